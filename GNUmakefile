@@ -1,0 +1,162 @@
+# One non-recursive build. Everything made goes under $(BUILD); `make help` lists the targets.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+# Debian's own interpreter, which sees the modules that apt installs.
+PYTHON ?= /usr/bin/python3
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \
+	-Wstrict-prototypes -Wmissing-prototypes -Wcast-qual -Wno-missing-field-initializers
+LANGUAGE := -std=gnu17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I.
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -ffunction-sections \
+	-fdata-sections
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
+
+# The collector is one file to copy, so it is static and stripped. Sanitizers need this emptied.
+COLLECT_LINKAGE ?= -static -s
+FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
+COLLECT_LIBS := -larchive -lelf -lz -lm
+FINALIZE_LIBS := -ldw -liberty $(FORMAT_LIBS)
+
+# Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
+LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
+	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h
+BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
+	binutils elfutils util-linux xz-utils zstd
+LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+PARTS := format collect finalize report
+PROGRAMS := $(addprefix $(BUILD)/bin/prof-,collect finalize report)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit))
+# For unit tests. A test takes from an archive only what it uses, so no main() comes along.
+ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
+
+.PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
+	lint-scripts reformat clean check-packages
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(PROGRAMS)
+
+help:
+	@echo 'make            build the three programs into $(BUILD)/bin/'
+	@echo 'make deps       install what the build needs; with test or lint, what they need too'
+	@echo 'make demo       profile a small program and print its report'
+	@echo 'make test       run the unit tests (test-unit) and the system tests (test-system)'
+	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
+	@echo 'make reformat   format the C sources'
+	@echo 'make clean      remove $(BUILD)/'
+
+# ---- Packages
+
+goal = $(filter $(1),$(MAKECMDGOALS))
+PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test%),$(TEST_PACKAGES)) \
+	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)))
+# Even with -j, `make deps X` installs before it starts on X.
+AFTER_DEPS := $(call goal,deps)
+
+deps:
+	@command -v apt-get >/dev/null || \
+		{ echo 'make deps needs apt-get; install the likes of: $(PACKAGES)' >&2; exit 1; }
+	@missing=; for package in $(PACKAGES); do \
+		dpkg-query -W -f='$${db:Status-Status}\n' $$package 2>/dev/null | grep -qx installed || \
+			missing="$$missing $$package"; \
+	done; \
+	[ -n "$$missing" ] || exit 0; \
+	echo "installing$$missing"; \
+	as_root=; [ "$$(id -u)" = 0 ] || as_root=sudo; \
+	$$as_root apt-get update -q && $$as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qy --no-install-recommends $$missing
+
+check-packages: | $(AFTER_DEPS)
+	@missing=; \
+	if command -v $(firstword $(CC)) >/dev/null; then \
+		for library in $(LIBRARIES); do \
+			echo | $(CC) $(CPPFLAGS) -E -include $${library#*:} - >/dev/null 2>&1 || \
+				missing="$$missing $${library%:*}"; \
+		done; \
+	else missing=' $(BUILD_PACKAGES)'; fi; \
+	[ -z "$$missing" ] || \
+		{ echo "missing packages:$$missing; run 'make deps' to install them" >&2; exit 1; }
+
+# ---- Programs
+
+$(BUILD)/obj/%.o: %.c | check-packages
+	@mkdir -p $(@D)
+	@echo "  CC  $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/lib/lib%.a: $$(call objects,$$*)
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/bin/prof-collect: LIBS = $(COLLECT_LINKAGE) $(COLLECT_LIBS)
+$(BUILD)/bin/prof-finalize: LIBS = $(FINALIZE_LIBS)
+$(BUILD)/bin/prof-report: LIBS = $(FORMAT_LIBS)
+$(BUILD)/bin/prof-%: $$(call objects,$$*) $(BUILD)/lib/libformat.a
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(LINK) $^ $(LIBS) $(LDLIBS) -o $@
+
+-include $(patsubst %.o,%.d,$(call objects,$(PARTS) tests/unit))
+
+demo: $(PROGRAMS)
+	@rm -rf $(BUILD)/demo
+	@mkdir -p $(BUILD)/demo
+	$(CC) -O2 -g -pthread tests/programs/demo.c -o $(BUILD)/demo/demo
+	$(BUILD)/bin/prof-collect -r $(BUILD)/demo/result.tar.gz -- $(BUILD)/demo/demo
+	$(BUILD)/bin/prof-finalize $(BUILD)/demo/result.tar.gz
+	$(BUILD)/bin/prof-report $(BUILD)/demo/result.tar.gz -R summary
+
+# ---- Tests
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
+
+test: test-unit test-system
+
+test-unit: $(UNIT_TESTS)
+	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+
+test-system: $(PROGRAMS) | $(call goal,test-unit) $(if $(call goal,test),test-unit)
+	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
+		$(PYTEST_FLAGS)
+
+# ---- Lint
+
+FORMATTED := $(shell find $(PARTS) tests -name '*.[ch]' -o -name '*.cpp' 2>/dev/null)
+
+lint: lint-format lint-compile lint-tidy lint-scripts
+
+lint-format: | $(AFTER_DEPS)
+	@clang-format --dry-run --Werror $(FORMATTED)
+
+lint-compile: | $(AFTER_DEPS)
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/strict CFLAGS='-O2 -Werror' all
+
+lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call sources,$(PARTS) tests))
+
+# The object stands in for the headers that the source includes.
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $$(wildcard $(BUILD)/obj/$$*.o) | check-packages
+	@mkdir -p $(@D)
+	@echo "  TIDY $<"
+	@clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+lint-scripts: | $(AFTER_DEPS)
+	shellcheck .ci/run $(shell find tests -name '*.sh')
+	flake8 tests
+
+reformat: | $(AFTER_DEPS)
+	@clang-format -i $(FORMATTED)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,69 @@
+#include "format/architecture.h"
+
+#include "format/support/array.h"
+
+#include <elf.h>
+#include <string.h>
+
+static const struct architecture x86_64 = {
+    .name = "x86_64",
+    .elf_machine = EM_X86_64,
+    .word_size = 8,
+    .register_count = 16,
+    .sp = 7,
+    .fp = 6,
+    .link = NO_REGISTER,
+    .pc = 16,
+    .callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12,
+    .code_mask = UINT64_MAX,
+    .perf_pc = 8,
+    .perf_numbers = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23},
+};
+
+static const struct architecture x86_32 = {
+    .name = "i386",
+    .elf_machine = EM_386,
+    .word_size = 4,
+    .register_count = 8,
+    .sp = 4,
+    .fp = 5,
+    .link = NO_REGISTER,
+    .pc = 8,
+    .callee_saved = 1U << 3 | 0x7U << 5,
+    .code_mask = UINT32_MAX,
+    .perf_pc = 8,
+    .perf_numbers = {0, 2, 3, 1, 7, 6, 4, 5},
+};
+
+static const struct architecture aarch64 = {
+    .name = "aarch64",
+    .elf_machine = EM_AARCH64,
+    .word_size = 8,
+    .register_count = 32,
+    .sp = 31,
+    .fp = 29,
+    .link = 30,
+    .pc = 32,
+    .callee_saved = 0x7ffU << 19,
+    .code_mask = (UINT64_C(1) << 48) - 1,
+    .perf_pc = 32,
+    .perf_numbers = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
+};
+
+const struct architecture *architecture_find(const char *machine, bool narrow) {
+    static const struct {
+        const char *machine;
+        const struct architecture *wide;
+        const struct architecture *narrow;
+    } machines[] = {
+        {"x86_64", &x86_64, &x86_32},
+        {"i386", &x86_32, &x86_32},
+        {"i686", &x86_32, &x86_32},
+        {"aarch64", &aarch64, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(machines); i++)
+        if (!strcmp(machines[i].machine, machine))
+            return narrow ? machines[i].narrow : machines[i].wide;
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* What differs between processors, as a table that is chosen at run time by the result's
+ * architecture. Registers go by their DWARF numbers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MOST_REGISTERS = 32,
+    NO_REGISTER = 0xff
+};
+
+struct architecture {
+    const char *name;
+    uint16_t elf_machine;
+    uint8_t word_size;
+    uint8_t register_count; /* the general ones, numbered from 0 */
+    uint8_t sp;
+    uint8_t fp;
+    uint8_t link; /* holds the return address at a call, or NO_REGISTER if that is pushed */
+    uint8_t pc;   /* its number in DWARF expressions */
+    uint32_t callee_saved; /* a bit for each register that a call leaves as it was */
+    uint64_t code_mask;    /* the bits of a return address that are not a signature */
+    uint8_t perf_pc;       /* the kernel's number for it in a sample */
+    uint8_t perf_numbers[MOST_REGISTERS]; /* and for each general register */
+};
+
+/* By the name that uname -m gives. `narrow` asks for the machine's 32-bit programs. NULL if it is
+ * not known; samples can then be named but not unwound. */
+const struct architecture *architecture_find(const char *machine, bool narrow);

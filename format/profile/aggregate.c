@@ -1,0 +1,132 @@
+/* The precomputed answers. Each takes one walk over the tree of stacks, however deep they are. */
+#include "format/profile/profile.h"
+
+struct amount {
+    uint64_t samples;
+    uint64_t weight;
+};
+
+struct node {
+    uint32_t first_callee;
+    uint32_t next_sibling;
+    struct amount self;
+    struct amount total; /* with all its callees */
+};
+
+struct tally {
+    uint32_t open_frames; /* of this function, on the path from the root to the present node */
+    struct amount self;
+    struct amount total;
+};
+
+static void add(struct amount *sum, struct amount more) {
+    sum->samples += more.samples;
+    sum->weight += more.weight;
+}
+
+static uint32_t innermost_frame(const struct profile *profile, uint32_t stack, bool inlining) {
+    uint32_t location = profile->stacks.items[stack].location;
+    while (!inlining && profile->locations.items[location].inlined_into)
+        location = profile->locations.items[location].inlined_into;
+    return location;
+}
+
+/* A function's total takes a node only if no frame further out is of that function too. */
+static void enter(const struct profile *profile, const struct node *nodes, uint32_t stack,
+                  bool inlining, struct tally *tallies) {
+    const struct profile_location *locations = profile->locations.items;
+    uint32_t at = innermost_frame(profile, stack, inlining);
+    add(&tallies[locations[at].function].self, nodes[stack].self);
+    for (; at; at = locations[at].inlined_into) {
+        struct tally *tally = &tallies[locations[at].function];
+        if (!tally->open_frames++)
+            add(&tally->total, nodes[stack].total);
+    }
+}
+
+static void leave(const struct profile *profile, uint32_t stack, bool inlining,
+                  struct tally *tallies) {
+    const struct profile_location *locations = profile->locations.items;
+    for (uint32_t at = innermost_frame(profile, stack, inlining); at;
+         at = locations[at].inlined_into)
+        tallies[locations[at].function].open_frames--;
+}
+
+static struct error *total_functions(struct profile *profile, const struct node *nodes,
+                                     uint32_t event, bool inlining) {
+    SCOPED(memory) struct tally *tallies = NULL;
+    TRY_ALLOCATE(tallies, profile->functions.count);
+    for (uint32_t stack = nodes[0].first_callee; stack;) {
+        enter(profile, nodes, stack, inlining, tallies);
+        uint32_t next = nodes[stack].first_callee;
+        for (; !next && stack; stack = profile->stacks.items[stack].caller) {
+            leave(profile, stack, inlining, tallies);
+            next = nodes[stack].next_sibling;
+        }
+        stack = next;
+    }
+    for (uint32_t function = 1; function < profile->functions.count; function++) {
+        const struct tally *tally = &tallies[function];
+        if (tally->total.samples)
+            TRY(array_push(&profile->function_totals,
+                           (struct profile_function_total){
+                               event, inlining, function, tally->self.samples, tally->self.weight,
+                               tally->total.samples, tally->total.weight}));
+    }
+    return NULL;
+}
+
+/* Links only the nodes that have samples of the event. */
+static void build_tree(const struct profile *profile, uint32_t event, struct node *nodes) {
+    for (size_t i = 0; i < profile->stack_totals.count; i++) {
+        const struct profile_stack_total *row = &profile->stack_totals.items[i];
+        if (row->event == event)
+            add(&nodes[row->stack].self, (struct amount){row->samples, row->weight});
+    }
+    for (uint32_t stack = (uint32_t)profile->stacks.count - 1; stack; stack--) {
+        struct node *node = &nodes[stack];
+        struct node *caller = &nodes[profile->stacks.items[stack].caller];
+        add(&node->total, node->self);
+        if (!node->total.samples)
+            continue;
+        add(&caller->total, node->total);
+        node->next_sibling = caller->first_callee;
+        caller->first_callee = stack;
+    }
+}
+
+static struct error *total_event(struct profile *profile, const struct node *nodes,
+                                 uint32_t event) {
+    struct profile_event *sums = &profile->events.items[event];
+    uint64_t endings[ENDING_COUNT] = {0};
+    sums->samples = nodes[0].total.samples;
+    sums->weight = nodes[0].total.weight;
+    sums->resolved_samples = 0;
+    for (size_t stack = 1; stack < profile->stacks.count; stack++) {
+        const struct profile_stack *row = &profile->stacks.items[stack];
+        uint32_t function = profile->locations.items[row->location].function;
+        endings[row->ending] += nodes[stack].self.samples;
+        if (!(profile->functions.items[function].flags & FUNCTION_UNNAMED))
+            sums->resolved_samples += nodes[stack].self.samples;
+    }
+    sums->complete_samples = endings[ENDING_COMPLETE];
+    for (uint32_t ending = 0; ending < ENDING_COUNT; ending++)
+        if (endings[ending])
+            TRY(array_push(&profile->ending_totals,
+                           (struct profile_ending_total){event, ending, endings[ending]}));
+    return NULL;
+}
+
+struct error *profile_aggregate(struct profile *profile) {
+    profile->function_totals.count = 0;
+    profile->ending_totals.count = 0;
+    for (uint32_t event = 0; event < profile->events.count; event++) {
+        SCOPED(memory) struct node *nodes = NULL;
+        TRY_ALLOCATE(nodes, profile->stacks.count);
+        build_tree(profile, event, nodes);
+        TRY(total_event(profile, nodes, event));
+        TRY(total_functions(profile, nodes, event, false));
+        TRY(total_functions(profile, nodes, event, true));
+    }
+    return NULL;
+}

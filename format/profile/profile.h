@@ -1,0 +1,259 @@
+/* final/profile: the tables that prof-finalize computes and prof-report reads.
+ *
+ * A row refers to another by its position. Tables marked "null row" begin with a row of zeros, so
+ * that a reference of 0 means none and is still safe to follow. A string is an offset for
+ * profile_text(), and 0 is "". Every reference is validated when its table is loaded, and
+ * can be trusted afterwards. Kinds, statuses and endings are not: a later writer may know more of
+ * them, so name them with choice_name() and index nothing by them. Times are nanoseconds since the
+ * collection began.
+ *
+ * A new column goes at the end of its table, here and in schema.c; older files give 0 for it. */
+#pragma once
+
+#include "format/manifest/manifest.h"
+#include "format/support/interner.h"
+#include "format/trace/records.h"
+
+/* Why a stack goes no further out. */
+enum stack_ending {
+    ENDING_COMPLETE,      /* it reached the entry of its process, thread or fiber */
+    ENDING_NOT_COLLECTED, /* --call-graph none */
+    ENDING_TOO_DEEP,      /* it is longer than what is copied */
+    ENDING_ABSENT_PAGE,   /* the copy stopped at a page that was not in memory */
+    ENDING_OTHER_STACK,   /* it goes on in another stack */
+    ENDING_NO_TABLES,     /* a module's unwind tables were not found */
+    ENDING_NO_RULE,       /* code that has no unwind rule and keeps no frame pointer */
+    ENDING_BAD_RULE,      /* a rule led to something that is no return address */
+    ENDING_FRAME_POINTER, /* only frame pointers were at hand, and a function keeps none */
+    ENDING_UNKNOWN_CODE,  /* an address outside every known mapping */
+    ENDING_COUNT,
+};
+
+/* The proper names, such as "too-deep". */
+extern const struct choice stack_ending_names[];
+
+enum module_status {
+    MODULE_MISSING,    /* no file with its identity was found */
+    MODULE_MISMATCHED, /* only files with another identity were */
+    MODULE_UNNAMED,    /* found, but no symbol table has its functions */
+    MODULE_SYMBOLS,    /* function names */
+    MODULE_DEBUG_INFO, /* names, inlining and lines */
+    MODULE_STATUS_COUNT,
+};
+
+extern const struct choice module_status_names[];
+
+/* The one row about the whole result. */
+struct profile_overview {
+    uint32_t state; /* enum result_state; never collecting */
+    uint64_t start; /* what is kept covers [start, end) */
+    uint64_t end;
+    uint64_t paused;
+    uint64_t user; /* the kernel's own CPU totals while sampling was on */
+    uint64_t system;
+    uint64_t unsampled;       /* CPU time that no sample stands for */
+    uint64_t lost_samples;    /* that the kernel dropped */
+    uint64_t damaged_samples; /* that were recorded but cannot be read */
+    uint64_t damaged_chunks;
+};
+
+/* In the manifest's order. */
+struct profile_event {
+    uint32_t name;
+    uint32_t unit; /* enum event_unit */
+    uint64_t period;
+    uint64_t samples;
+    uint64_t weight;
+    uint64_t complete_samples; /* whose stack is complete */
+    uint64_t resolved_samples; /* whose innermost frame has a real name */
+};
+
+/* Null row. One program image: exec makes a new row with the same pid. */
+struct profile_process {
+    uint32_t pid;
+    uint32_t namespace_pid; /* as the process sees itself; 0 if unknown */
+    uint32_t parent_pid;
+    uint32_t name;
+    uint32_t cgroup;
+    uint64_t start;
+};
+
+/* Null row. A thread under one name: renaming makes a new row with the same tid. */
+struct profile_thread {
+    uint32_t process;
+    uint32_t tid;
+    uint32_t name;
+};
+
+/* Null row. */
+struct profile_module {
+    uint32_t name; /* the base name, or [kernel], [vdso], [jit], [unknown] */
+    uint32_t path;
+    uint32_t identity;
+    uint32_t kind;         /* enum module_kind */
+    uint32_t status;       /* enum module_status */
+    uint32_t symbols_from; /* the file that gave the names */
+};
+
+enum {
+    FUNCTION_UNNAMED = 1 << 0, /* the name is made up: func@0x1f40, [unknown] */
+};
+
+/* Null row. A source function of one module, with all its clones, parts and inlined copies. */
+struct profile_function {
+    uint32_t name;      /* demangled and qualified, without parameters */
+    uint32_t full_name; /* with them */
+    uint32_t module;
+    uint32_t source_file; /* where it is declared */
+    uint32_t line;
+    uint32_t flags;
+    uint64_t start_address; /* in the module's own addresses; 0 if it is only ever inlined */
+};
+
+/* Null row. One frame at an address. An address inside inlined code has a row for each function,
+ * all with that address, linked from the innermost out. */
+struct profile_location {
+    uint64_t address; /* in the module's own addresses; for a caller, the return address less 1 */
+    uint32_t function;
+    uint32_t source_file;
+    uint32_t line;
+    uint32_t inlined_into; /* an earlier row, or 0 in the function that holds the code */
+};
+
+/* Null row. A node of the prefix tree of stacks. */
+struct profile_stack {
+    uint32_t caller;   /* an earlier row, or 0 in the outermost frame */
+    uint32_t location; /* the innermost row of its address */
+    uint32_t ending;   /* enum stack_ending, the same all along a stack */
+};
+
+/* The samples summed by everything but time and CPU, sorted by event, thread and stack. */
+struct profile_stack_total {
+    uint32_t event;
+    uint32_t thread;
+    uint32_t stack;
+    uint64_t samples;
+    uint64_t weight;
+};
+
+/* The samples summed by function, sorted by event, inlining and function. Functions with no total
+ * have no row, and recursion counts once. */
+struct profile_function_total {
+    uint32_t event;
+    uint32_t inlining; /* 1 if inlined functions are frames of their own, else 0 */
+    uint32_t function;
+    uint64_t self_samples;
+    uint64_t self_weight;
+    uint64_t total_samples;
+    uint64_t total_weight;
+};
+
+struct profile_ending_total {
+    uint32_t event;
+    uint32_t ending;
+    uint64_t samples;
+};
+
+/* In order of time. */
+struct profile_moment {
+    uint64_t time;
+    uint32_t kind; /* enum moment_kind */
+    uint64_t amount;
+    uint32_t text;
+};
+
+/* Ranked, the weightiest first. */
+struct profile_warning {
+    uint32_t code;
+    uint32_t message;
+    uint32_t share; /* in millionths */
+    uint32_t serious;
+};
+
+/* In order of recording, which is that of time within a thread. */
+struct profile_sample {
+    uint64_t time;
+    uint32_t thread;
+    uint32_t cpu;
+    uint32_t event;
+    uint64_t weight;
+    uint32_t stack;
+};
+
+/* The numbers are stored. */
+enum profile_table {
+    TABLE_END,
+    TABLE_STRINGS,
+    TABLE_OVERVIEW,
+    TABLE_EVENTS,
+    TABLE_WARNINGS,
+    TABLE_PROCESSES,
+    TABLE_THREADS,
+    TABLE_MODULES,
+    TABLE_FUNCTIONS,
+    TABLE_FUNCTION_TOTALS,
+    TABLE_ENDING_TOTALS,
+    TABLE_MOMENTS,
+    TABLE_LOCATIONS, /* this and what follows grow with the samples, and load on demand */
+    TABLE_STACKS,
+    TABLE_STACK_TOTALS,
+    TABLE_SAMPLES,
+    TABLE_COUNT,
+};
+
+struct profile {
+    ARRAY(struct profile_overview) overview; /* exactly one row */
+    ARRAY(struct profile_event) events;      /* at least one */
+    ARRAY(struct profile_warning) warnings;
+    ARRAY(struct profile_process) processes;
+    ARRAY(struct profile_thread) threads;
+    ARRAY(struct profile_module) modules;
+    ARRAY(struct profile_function) functions;
+    ARRAY(struct profile_function_total) function_totals;
+    ARRAY(struct profile_ending_total) ending_totals;
+    ARRAY(struct profile_moment) moments;
+    ARRAY(struct profile_location) locations;
+    ARRAY(struct profile_stack) stacks;
+    ARRAY(struct profile_stack_total) stack_totals;
+
+    /* Private to format/profile/. */
+    struct bytes strings;
+    struct interner new_strings;
+    struct buffer new_samples; /* their sections, encoded as they come */
+    struct bytes file;
+    uint64_t stored_rows[TABLE_COUNT];
+    bool stacks_loaded;
+};
+
+static inline const char *profile_text(const struct profile *profile, uint32_t string) {
+    return (const char *)profile->strings.data + string;
+}
+
+void profile_cleanup(struct profile *profile);
+
+/* Writing: begin with a zeroed profile, push rows onto its tables, and encode it. */
+
+/* Adds the null rows and the overview. */
+MUST_USE struct error *profile_begin(struct profile *profile);
+/* NULL counts as "". It invalidates what profile_text() gave before. */
+MUST_USE struct error *profile_add_text(struct profile *profile, const char *text,
+                                        uint32_t *string);
+MUST_USE struct error *profile_add_samples(struct profile *profile,
+                                           const struct profile_sample *samples, size_t count);
+/* Fills function_totals, ending_totals and the events' sums from stack_totals. */
+MUST_USE struct error *profile_aggregate(struct profile *profile);
+MUST_USE struct error *profile_encode(const struct profile *profile, struct buffer *out);
+
+/* Reading. `file` must outlive the profile. An error means damage, and finalizing again cures it.
+ */
+
+/* Loads the tables before TABLE_LOCATIONS, whose size does not follow the number of samples. */
+MUST_USE struct error *profile_open(struct profile *profile, struct bytes file);
+/* Loads locations, stacks and stack_totals, once. */
+MUST_USE struct error *profile_load_stacks(struct profile *profile);
+
+typedef struct error *profile_sample_visitor(void *context, const struct profile_sample *samples,
+                                             size_t count);
+/* Hands the samples over a block at a time, and stops at the visitor's first error. */
+MUST_USE struct error *profile_scan_samples(const struct profile *profile,
+                                            profile_sample_visitor *visit, void *context);

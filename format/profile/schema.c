@@ -1,0 +1,181 @@
+#include "format/profile/schema.h"
+
+const struct choice stack_ending_names[] = {
+    {"complete", ENDING_COMPLETE},
+    {"not-collected", ENDING_NOT_COLLECTED},
+    {"too-deep", ENDING_TOO_DEEP},
+    {"absent-page", ENDING_ABSENT_PAGE},
+    {"other-stack", ENDING_OTHER_STACK},
+    {"no-tables", ENDING_NO_TABLES},
+    {"no-rule", ENDING_NO_RULE},
+    {"bad-rule", ENDING_BAD_RULE},
+    {"frame-pointer", ENDING_FRAME_POINTER},
+    {"unknown-code", ENDING_UNKNOWN_CODE},
+    {0},
+};
+
+const struct choice module_status_names[] = {
+    {"missing", MODULE_MISSING}, {"mismatched", MODULE_MISMATCHED}, {"unnamed", MODULE_UNNAMED},
+    {"symbols", MODULE_SYMBOLS}, {"debug-info", MODULE_DEBUG_INFO}, {0},
+};
+
+#define COLUMN(row, field, target, limit)                                                          \
+    {                                                                                              \
+        (#field), offsetof(struct profile_##row, field),                                           \
+            sizeof(((struct profile_##row *)0)->field), target, limit                              \
+    }
+#define NUMBER(row, field) COLUMN(row, field, TABLE_END, 0)
+#define BELOW(row, field, limit) COLUMN(row, field, TABLE_END, limit)
+#define STRING(row, field) COLUMN(row, field, TABLE_STRINGS, 0)
+#define ROW_OF(row, field, table) COLUMN(row, field, table, 0)
+
+static const struct column overview_columns[] = {
+    BELOW(overview, state, STATE_INTERRUPTED + 1),
+    NUMBER(overview, start),
+    NUMBER(overview, end),
+    NUMBER(overview, paused),
+    NUMBER(overview, user),
+    NUMBER(overview, system),
+    NUMBER(overview, unsampled),
+    NUMBER(overview, lost_samples),
+    NUMBER(overview, damaged_samples),
+    NUMBER(overview, damaged_chunks),
+};
+
+static const struct column event_columns[] = {
+    STRING(event, name),
+    BELOW(event, unit, UNIT_COUNT + 1),
+    NUMBER(event, period),
+    NUMBER(event, samples),
+    NUMBER(event, weight),
+    NUMBER(event, complete_samples),
+    NUMBER(event, resolved_samples),
+};
+
+static const struct column warning_columns[] = {
+    STRING(warning, code),
+    STRING(warning, message),
+    NUMBER(warning, share),
+    BELOW(warning, serious, 2),
+};
+
+static const struct column process_columns[] = {
+    NUMBER(process, pid),  NUMBER(process, namespace_pid), NUMBER(process, parent_pid),
+    STRING(process, name), STRING(process, cgroup),        NUMBER(process, start),
+};
+
+static const struct column thread_columns[] = {
+    ROW_OF(thread, process, TABLE_PROCESSES),
+    NUMBER(thread, tid),
+    STRING(thread, name),
+};
+
+static const struct column module_columns[] = {
+    STRING(module, name), STRING(module, path),   STRING(module, identity),
+    NUMBER(module, kind), NUMBER(module, status), STRING(module, symbols_from),
+};
+
+static const struct column function_columns[] = {
+    STRING(function, name),
+    STRING(function, full_name),
+    ROW_OF(function, module, TABLE_MODULES),
+    STRING(function, source_file),
+    NUMBER(function, line),
+    NUMBER(function, flags),
+    NUMBER(function, start_address),
+};
+
+static const struct column function_total_columns[] = {
+    ROW_OF(function_total, event, TABLE_EVENTS),
+    BELOW(function_total, inlining, 2),
+    ROW_OF(function_total, function, TABLE_FUNCTIONS),
+    NUMBER(function_total, self_samples),
+    NUMBER(function_total, self_weight),
+    NUMBER(function_total, total_samples),
+    NUMBER(function_total, total_weight),
+};
+
+static const struct column ending_total_columns[] = {
+    ROW_OF(ending_total, event, TABLE_EVENTS),
+    NUMBER(ending_total, ending),
+    NUMBER(ending_total, samples),
+};
+
+static const struct column moment_columns[] = {
+    NUMBER(moment, time),
+    NUMBER(moment, kind),
+    NUMBER(moment, amount),
+    STRING(moment, text),
+};
+
+static const struct column location_columns[] = {
+    NUMBER(location, address),
+    ROW_OF(location, function, TABLE_FUNCTIONS),
+    STRING(location, source_file),
+    NUMBER(location, line),
+    ROW_OF(location, inlined_into, TABLE_LOCATIONS),
+};
+
+static const struct column stack_columns[] = {
+    ROW_OF(stack, caller, TABLE_STACKS),
+    ROW_OF(stack, location, TABLE_LOCATIONS),
+    NUMBER(stack, ending),
+};
+
+static const struct column stack_total_columns[] = {
+    ROW_OF(stack_total, event, TABLE_EVENTS),
+    ROW_OF(stack_total, thread, TABLE_THREADS),
+    ROW_OF(stack_total, stack, TABLE_STACKS),
+    NUMBER(stack_total, samples),
+    NUMBER(stack_total, weight),
+};
+
+static const struct column sample_columns[] = {
+    NUMBER(sample, time),   ROW_OF(sample, thread, TABLE_THREADS),
+    NUMBER(sample, cpu),    ROW_OF(sample, event, TABLE_EVENTS),
+    NUMBER(sample, weight), ROW_OF(sample, stack, TABLE_STACKS),
+};
+
+#define TABLE(array, row, null_row)                                                                \
+    {                                                                                              \
+        (#array), offsetof(struct profile, array), sizeof(struct profile_##row), null_row,         \
+            row##_columns, COUNT_OF(row##_columns)                                                 \
+    }
+
+const struct table_schema table_schemas[TABLE_COUNT] = {
+    [TABLE_END] = {.name = "end"},
+    [TABLE_STRINGS] = {.name = "strings"},
+    [TABLE_OVERVIEW] = TABLE(overview, overview, false),
+    [TABLE_EVENTS] = TABLE(events, event, false),
+    [TABLE_WARNINGS] = TABLE(warnings, warning, false),
+    [TABLE_PROCESSES] = TABLE(processes, process, true),
+    [TABLE_THREADS] = TABLE(threads, thread, true),
+    [TABLE_MODULES] = TABLE(modules, module, true),
+    [TABLE_FUNCTIONS] = TABLE(functions, function, true),
+    [TABLE_FUNCTION_TOTALS] = TABLE(function_totals, function_total, false),
+    [TABLE_ENDING_TOTALS] = TABLE(ending_totals, ending_total, false),
+    [TABLE_MOMENTS] = TABLE(moments, moment, false),
+    [TABLE_LOCATIONS] = TABLE(locations, location, true),
+    [TABLE_STACKS] = TABLE(stacks, stack, true),
+    [TABLE_STACK_TOTALS] = TABLE(stack_totals, stack_total, false),
+    [TABLE_SAMPLES] = {"samples", 0, sizeof(struct profile_sample), false, sample_columns,
+                       COUNT_OF(sample_columns)},
+};
+
+row_array profile_rows(const struct profile *profile, enum profile_table table) {
+    row_array rows;
+    memcpy(&rows, (const char *)profile + table_schemas[table].array_offset, sizeof rows);
+    return rows;
+}
+
+void profile_set_rows(struct profile *profile, enum profile_table table, row_array rows) {
+    memcpy((char *)profile + table_schemas[table].array_offset, &rows, sizeof rows);
+}
+
+void profile_cleanup(struct profile *profile) {
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_SAMPLES; table++)
+        free(profile_rows(profile, table).items);
+    interner_cleanup(&profile->new_strings);
+    buffer_cleanup(&profile->new_samples);
+    *profile = (struct profile){0};
+}

@@ -1,0 +1,162 @@
+#include "format/result/members.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum {
+    DEEPEST_FOLDER = 64
+};
+
+struct error *result_create(const char *path, struct result **out) {
+    SCOPED(result) struct result *result = NULL;
+    TRY_ALLOCATE(result, 1);
+    result->spool = -1;
+    TRY(text_copy(&result->path, path));
+    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
+        result->path[--end] = 0;
+    *out = TAKE(result);
+    return NULL;
+}
+
+void result_destroy(struct result *result) {
+    if (!result)
+        return;
+    for (size_t i = 0; i < result->members.count; i++)
+        free(result->members.items[i].name);
+    array_cleanup(&result->members);
+    for (size_t i = 0; i < result->entries.count; i++) {
+        archive_entry_free(result->entries.items[i].header);
+        free(result->entries.items[i].name);
+    }
+    array_cleanup(&result->entries);
+    descriptor_cleanup(&result->spool);
+    manifest_cleanup(&result->manifest);
+    free(result->folder);
+    free(result->damage);
+    free(result->path);
+    free(result);
+}
+
+struct error *result_refuse(const struct result *result, const char *reason) {
+    return error_new("%s is not a result: %s; give a directory or tarball made by prof-collect",
+                     strcmp(result->path, "-") ? result->path : "standard input", reason);
+}
+
+struct error *result_add_member(struct result *result, const char *name, size_t entry) {
+    TRY(array_reserve(&result->members, 1));
+    char *copy = NULL;
+    TRY(text_copy(&copy, name));
+    result->members.items[result->members.count++] = (struct member){copy, entry};
+    return NULL;
+}
+
+static int compare_members(const void *left_item, const void *right_item) {
+    const struct member *left = left_item;
+    const struct member *right = right_item;
+    int order = strcmp(left->name, right->name);
+    return order ? order : COMPARE(left->entry, right->entry);
+}
+
+void result_sort_members(struct result *result) {
+    array_sort(&result->members, compare_members);
+    struct member *members = result->members.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < result->members.count; i++) {
+        if (kept && !strcmp(members[kept - 1].name, members[i].name))
+            free(members[--kept].name);
+        members[kept++] = members[i];
+    }
+    result->members.count = kept;
+}
+
+/* Only regular files are members: a link could lead out of the result. */
+static struct error *list_folder(struct result *result, const char *folder, unsigned depth) {
+    SCOPED(memory) char *path = NULL;
+    SCOPED(text_list) text_list names = {0};
+    TRY(text_format(&path, "%s/%s", result->path, folder));
+    if (depth > DEEPEST_FOLDER)
+        return error_new("%s lies more than %d folders deep; remove it", path, DEEPEST_FOLDER);
+    TRY(error_advise(folder_list(path, &names), "ask its owner for access"));
+    for (size_t i = 0; i < names.count; i++) {
+        TRY(text_format(&path, "%s/%s%s", result->path, folder, names.items[i]));
+        struct stat status;
+        if (lstat(path, &status)) {
+            if (errno == ENOENT)
+                continue;
+            return error_system(errno, "cannot read %s", path);
+        }
+        SCOPED(memory) char *name = NULL;
+        TRY(text_format(&name, "%s%s%s", folder, names.items[i],
+                        S_ISDIR(status.st_mode) ? "/" : ""));
+        if (S_ISDIR(status.st_mode))
+            TRY(list_folder(result, name, depth + 1));
+        else if (S_ISREG(status.st_mode))
+            TRY(result_add_member(result, name, 0));
+    }
+    return NULL;
+}
+
+struct error *result_list_directory(struct result *result) {
+    TRY(list_folder(result, "", 0));
+    result_sort_members(result);
+    return NULL;
+}
+
+const char *result_path(const struct result *result) {
+    return result->path;
+}
+
+const struct manifest *result_manifest(const struct result *result) {
+    return &result->manifest;
+}
+
+const char *result_damage(const struct result *result) {
+    return result->damage;
+}
+
+/* A collector holds an exclusive lock on the directory for as long as it lives. */
+bool result_is_collecting(const struct result *result) {
+    if (result->is_tarball || result->manifest.state != STATE_COLLECTING)
+        return false;
+    SCOPED(descriptor) int folder = open(result->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 && flock(folder, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+}
+
+const char *result_member_name(const struct result *result, size_t index) {
+    return index < result->members.count ? result->members.items[index].name : NULL;
+}
+
+static int compare_name(const void *name, const void *member) {
+    return strcmp(name, ((const struct member *)member)->name);
+}
+
+static const struct member *find_member(const struct result *result, const char *name) {
+    if (!result->members.count)
+        return NULL;
+    return bsearch(name, result->members.items, result->members.count, sizeof(struct member),
+                   compare_name);
+}
+
+bool result_has_member(const struct result *result, const char *name) {
+    return find_member(result, name);
+}
+
+struct error *result_map_entry(const struct result *result, size_t entry,
+                               struct mapped_file *file) {
+    const struct tarball_entry *stored = &result->entries.items[entry];
+    return file_map_range(result->spool, result->path, stored->offset, stored->size, file);
+}
+
+struct error *result_map_member(const struct result *result, const char *name,
+                                struct mapped_file *file) {
+    const struct member *member = find_member(result, name);
+    if (!member)
+        return error_new("%s has no %s", result->path, name);
+    if (result->is_tarball)
+        return result_map_entry(result, member->entry, file);
+    SCOPED(memory) char *path = NULL;
+    TRY(text_format(&path, "%s/%s", result->path, name));
+    return file_map(path, file);
+}

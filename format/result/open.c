@@ -1,0 +1,108 @@
+#include "format/result/members.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+static struct error *open_directory(struct result *result) {
+    SCOPED(memory) char *path = NULL;
+    TRY(text_format(&path, "%s/" MEMBER_MANIFEST, result->path));
+    if (access(path, F_OK) && errno == ENOENT)
+        return result_refuse(result, "it has no " MEMBER_MANIFEST);
+    return result_list_directory(result);
+}
+
+static struct error *open_members(struct result *result, enum result_need need) {
+    struct stat status;
+    if (!strcmp(result->path, "-"))
+        return result_read_tarball(result, need);
+    if (stat(result->path, &status))
+        return error_advise(error_system(errno, "cannot open %s", result->path),
+                            "give a directory or tarball made by prof-collect");
+    if (S_ISDIR(status.st_mode))
+        return open_directory(result);
+    const char *name = text_base_name(result->path);
+    if (strcmp(name, MEMBER_MANIFEST) != 0)
+        return result_read_tarball(result, need);
+    int length = (int)(name - result->path);
+    TRY(text_format(&result->path, "%.*s", length > 1 ? length - 1 : 1,
+                    length ? result->path : "."));
+    return open_directory(result);
+}
+
+struct error *result_open(const char *path, enum result_need need, struct result **out) {
+    SCOPED(result) struct result *result = NULL;
+    TRY(result_create(path, &result));
+    TRY(open_members(result, need));
+    SCOPED(mapped_file) struct mapped_file text = {0};
+    TRY(result_map_member(result, MEMBER_MANIFEST, &text));
+    if (!manifest_is_recognized(mapped_file_bytes(&text)))
+        return result_refuse(result, "its " MEMBER_MANIFEST " is not that of a result");
+    TRY(error_context(manifest_parse(mapped_file_bytes(&text), &result->manifest),
+                      "cannot read %s/" MEMBER_MANIFEST, result->path));
+    *out = TAKE(result);
+    return NULL;
+}
+
+struct candidate {
+    const char *name;
+    struct timespec changed;
+    bool is_directory;
+};
+
+static int compare_newest_first(const void *left_item, const void *right_item) {
+    const struct candidate *left = left_item;
+    const struct candidate *right = right_item;
+    int order = COMPARE(right->changed.tv_sec, left->changed.tv_sec);
+    if (!order)
+        order = COMPARE(right->changed.tv_nsec, left->changed.tv_nsec);
+    return order ? order : strcmp(right->name, left->name);
+}
+
+static bool is_named_like_an_archive(const char *name) {
+    const char *ending = strrchr(name, '.');
+    return strcasestr(name, ".tar") ||
+           (ending && (!strcasecmp(ending, ".tgz") || !strcasecmp(ending, ".zip")));
+}
+
+/* A result that cannot be read still counts, so that an older one is not silently used instead. */
+static struct error *check_candidate(const struct candidate *candidate, bool *is_result) {
+    SCOPED(result) struct result *result = NULL;
+    TRY(result_create(candidate->name, &result));
+    SCOPED(mapped_file) struct mapped_file text = {0};
+    SCOPED(error) struct error *error = NULL;
+    if (candidate->is_directory) {
+        TRY(result_add_member(result, MEMBER_MANIFEST, 0));
+    } else {
+        error = result_read_tarball(result, NEED_MANIFEST);
+    }
+    if (!error)
+        error = result_map_member(result, MEMBER_MANIFEST, &text);
+    *is_result = !error && manifest_is_recognized(mapped_file_bytes(&text));
+    return error_is_no_memory(error) ? TAKE(error) : NULL;
+}
+
+struct error *result_find_newest(char **path) {
+    SCOPED(text_list) text_list names = {0};
+    SCOPED(array) ARRAY(struct candidate) candidates = {0};
+    TRY(folder_list(".", &names));
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        SCOPED(memory) char *manifest = NULL;
+        TRY(text_format(&manifest, "%s/" MEMBER_MANIFEST, name));
+        struct stat status;
+        bool is_directory = !stat(manifest, &status);
+        if (name[0] != '.' && (is_directory || (is_named_like_an_archive(name) &&
+                                                !stat(name, &status) && S_ISREG(status.st_mode))))
+            TRY(array_push(&candidates, (struct candidate){name, status.st_mtim, is_directory}));
+    }
+    array_sort(&candidates, compare_newest_first);
+    for (size_t i = 0; i < candidates.count; i++) {
+        bool is_result = false;
+        TRY(check_candidate(&candidates.items[i], &is_result));
+        if (is_result)
+            return text_copy(path, candidates.items[i].name);
+    }
+    return error_new("there is no result in the current directory; name one, or make one with "
+                     "prof-collect -- COMMAND");
+}

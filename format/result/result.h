@@ -1,0 +1,45 @@
+/* A stored result, as a directory or a tarball, opened for reading: its manifest, and its other
+ * members by name. A tarball is never unpacked under its members' names; what is wanted of it is
+ * spooled into one nameless file. This layer does not look inside the trace or the profile. */
+#pragma once
+
+#include "format/manifest/manifest.h"
+#include "format/support/file.h"
+
+#define MEMBER_MANIFEST "manifest.json"
+#define MEMBER_TRACE_PREFIX "raw/trace-"
+#define MEMBER_SYMBOLS "raw/symbols"
+#define MEMBER_FILES_PREFIX "raw/files/"
+#define MEMBER_PROFILE "final/profile"
+
+/* Which members will be asked for. */
+enum result_need {
+    NEED_MANIFEST,
+    NEED_FINAL, /* and final/ */
+    NEED_EVERYTHING,
+};
+
+struct result;
+
+/* `path` is a directory, its manifest, a tarball, or "-" for a tarball on standard input. */
+MUST_USE struct error *result_open(const char *path, enum result_need need, struct result **result);
+void result_destroy(struct result *result);
+DEFINE_SCOPED(result)
+
+/* The name of the newest result in the current directory, to be freed. */
+MUST_USE struct error *result_find_newest(char **path);
+
+/* The directory or tarball, without a trailing slash. */
+const char *result_path(const struct result *result);
+const struct manifest *result_manifest(const struct result *result);
+/* Why a tarball could not be read to its end, or NULL. What came before that is available. */
+const char *result_damage(const struct result *result);
+/* Whether a collector is still writing it. */
+bool result_is_collecting(const struct result *result);
+
+/* The members' names in sorted order; NULL after the last. */
+const char *result_member_name(const struct result *result, size_t index);
+bool result_has_member(const struct result *result, const char *name);
+/* Each call gives a private copy. Safe in any thread. */
+MUST_USE struct error *result_map_member(const struct result *result, const char *name,
+                                         struct mapped_file *file);

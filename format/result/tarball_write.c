@@ -1,0 +1,148 @@
+#include "format/result/tarball_write.h"
+
+#include "format/result/save.h"
+#include "format/support/staged.h"
+
+#include <strings.h>
+#include <sys/param.h>
+#include <time.h>
+
+enum {
+    WRITE_BLOCK = 1 << 20
+};
+
+static la_ssize_t write_block(struct archive *archive, void *context, const void *data,
+                              size_t size) {
+    (void)archive;
+    struct tarball_writer *writer = context;
+    if (!writer->failure)
+        writer->failure =
+            file_write_all(writer->descriptor, writer->name, (struct bytes){data, size});
+    return writer->failure ? -1 : (la_ssize_t)size;
+}
+
+static struct error *check(struct tarball_writer *writer, la_ssize_t status) {
+    if (writer->failure)
+        return TAKE(writer->failure);
+    if (status >= 0 || status == ARCHIVE_WARN)
+        return NULL;
+    const char *reason = archive_error_string(writer->archive);
+    return error_new("cannot write %s: %s", writer->name, reason ? reason : "libarchive failed");
+}
+
+struct error *tarball_begin(struct tarball_writer *writer, const char *name, int descriptor,
+                            archive_setting *format, archive_setting *filter) {
+    *writer = (struct tarball_writer){archive_write_new(), name, descriptor, NULL};
+    if (!writer->archive)
+        return error_no_memory();
+    TRY(check(writer, format(writer->archive)));
+    TRY(check(writer, filter ? filter(writer->archive) : ARCHIVE_OK));
+    /* Without the time in the gzip header, the same contents give the same bytes. */
+    if (filter == archive_write_add_filter_gzip)
+        TRY(check(writer, archive_write_set_options(writer->archive, "gzip:!timestamp")));
+    TRY(check(writer, archive_write_set_bytes_in_last_block(writer->archive, 1)));
+    return check(writer, archive_write_open(writer->archive, writer, NULL, write_block, NULL));
+}
+
+struct error *tarball_put_entry(struct tarball_writer *writer, struct archive_entry *header,
+                                struct bytes contents) {
+    archive_entry_set_size(header, (la_int64_t)contents.size);
+    TRY(check(writer, archive_write_header(writer->archive, header)));
+    for (size_t done = 0; done < contents.size; done += WRITE_BLOCK)
+        TRY(check(writer, archive_write_data(writer->archive, contents.data + done,
+                                             MIN(contents.size - done, (size_t)WRITE_BLOCK))));
+    return NULL;
+}
+
+static void header_cleanup(struct archive_entry **header) {
+    archive_entry_free(*header);
+}
+
+static struct error *put_new(struct tarball_writer *writer, const char *path, mode_t mode,
+                             uint64_t seconds, struct bytes contents) {
+    SCOPED(header) struct archive_entry *header = archive_entry_new();
+    if (!header)
+        return error_no_memory();
+    archive_entry_copy_pathname(header, path);
+    archive_entry_set_mode(header, mode);
+    archive_entry_set_mtime(header, (time_t)MIN(seconds, UINT32_MAX), 0);
+    return tarball_put_entry(writer, header, contents);
+}
+
+struct error *tarball_put_file(struct tarball_writer *writer, const char *folder, const char *name,
+                               uint64_t seconds, struct bytes contents) {
+    SCOPED(memory) char *path = NULL;
+    TRY(text_format(&path, "%s%s", folder, name));
+    return put_new(writer, path, AE_IFREG | PRIVATE_FILE, seconds, contents);
+}
+
+static int rank_of(const char *name) {
+    if (!strcmp(name, MEMBER_MANIFEST))
+        return 0;
+    return text_starts_with(name, "raw/") && !text_starts_with(name, MEMBER_FILES_PREFIX) ? 1 : 2;
+}
+
+struct error *tarball_put_members(struct tarball_writer *writer, const struct result *result,
+                                  const char *folder, const char *left_out) {
+    uint64_t seconds = result->manifest.start_seconds;
+    TRY(put_new(writer, folder, AE_IFDIR | PRIVATE_FOLDER, seconds, (struct bytes){0}));
+    for (int rank = 0; rank <= 2; rank++) {
+        const char *name = NULL;
+        for (size_t i = 0; (name = result_member_name(result, i)); i++) {
+            if (rank_of(name) != rank || (left_out && !strcmp(name, left_out)))
+                continue;
+            SCOPED(mapped_file) struct mapped_file file = {0};
+            TRY(result_map_member(result, name, &file));
+            TRY(tarball_put_file(writer, folder, name, seconds, mapped_file_bytes(&file)));
+        }
+    }
+    return NULL;
+}
+
+struct error *tarball_finish(struct tarball_writer *writer) {
+    return check(writer, archive_write_close(writer->archive));
+}
+
+void tarball_writer_cleanup(struct tarball_writer *writer) {
+    if (writer->archive) {
+        /* An unfinished tarball must not get the ending of a whole one. */
+        writer->descriptor = -1;
+        (void)archive_write_free(writer->archive);
+    }
+    error_destroy(writer->failure);
+    *writer = (struct tarball_writer){0};
+}
+
+size_t tarball_stem_length(const char *name) {
+    static const char *const endings[] = {".tar", ".tar.gz", ".tgz"};
+    size_t length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        size_t ending = strlen(endings[i]);
+        if (length > ending && !strcasecmp(name + length - ending, endings[i]))
+            return length - ending;
+    }
+    return length;
+}
+
+struct error *result_pack(const char *directory, const char *destination, int descriptor,
+                          const char *folder) {
+    SCOPED(result) struct result *result = NULL;
+    TRY(result_create(directory, &result));
+    TRY(result_list_directory(result));
+    result->manifest.start_seconds = (uint64_t)time(NULL);
+
+    bool piped = !strcmp(destination, "-");
+    SCOPED(staged) struct staged staged = {0};
+    if (!piped)
+        TRY(staged_create_file(&staged, destination));
+    bool plain = !strcasecmp(destination + tarball_stem_length(destination), ".tar");
+    SCOPED(tarball_writer) struct tarball_writer writer = {0};
+    TRY(tarball_begin(&writer, piped ? "standard output" : destination,
+                      piped ? descriptor : staged.descriptor, archive_write_set_format_gnutar,
+                      plain ? NULL : archive_write_add_filter_gzip));
+    SCOPED(memory) char *prefix = NULL;
+    TRY(text_format(&prefix, "%s/", folder));
+    TRY(tarball_put_members(&writer, result, prefix, NULL));
+    TRY(tarball_finish(&writer));
+    return piped ? NULL : staged_commit(&staged, STAGED_KEEP_EXISTING);
+}

@@ -1,0 +1,30 @@
+/* A tarball on its way to a descriptor. The caller picks the compression, so that the collector
+ * links only gzip. */
+#pragma once
+
+#include "format/result/members.h"
+
+struct tarball_writer {
+    struct archive *archive;
+    const char *name; /* for messages */
+    int descriptor;
+    struct error *failure; /* of a write, kept while libarchive unwinds */
+};
+
+typedef int archive_setting(struct archive *archive);
+
+MUST_USE struct error *tarball_begin(struct tarball_writer *writer, const char *name,
+                                     int descriptor, archive_setting *format,
+                                     archive_setting *filter);
+MUST_USE struct error *tarball_put_entry(struct tarball_writer *writer,
+                                         struct archive_entry *header, struct bytes contents);
+/* A private regular file. `folder` is "" or ends with a slash. */
+MUST_USE struct error *tarball_put_file(struct tarball_writer *writer, const char *folder,
+                                        const char *name, uint64_t seconds, struct bytes contents);
+/* The folder and all members but `left_out` (or NULL): the manifest first, then the trace, so that
+ * a tarball that gets cut keeps what cannot be had again. */
+MUST_USE struct error *tarball_put_members(struct tarball_writer *writer,
+                                           const struct result *result, const char *folder,
+                                           const char *left_out);
+MUST_USE struct error *tarball_finish(struct tarball_writer *writer);
+void tarball_writer_cleanup(struct tarball_writer *writer);

@@ -1,0 +1,39 @@
+/* Bytes that are built up piece by piece. Appending never fails on the spot: a buffer remembers
+ * that it ran out of memory, and buffer_check() says so before the contents are used. */
+#pragma once
+
+#include "format/support/bytes.h"
+#include "format/support/error.h"
+
+struct buffer {
+    uint8_t *data;
+    size_t size;
+    size_t capacity;
+    bool failed;
+};
+
+/* Appends `size` bytes for the caller to fill; NULL if the buffer has failed. */
+uint8_t *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_put(struct buffer *buffer, const void *data, size_t size);
+void buffer_put_text(struct buffer *buffer, const char *text);
+PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
+/* Little-endian, 1 to 8 bytes. */
+void buffer_put_fixed(struct buffer *buffer, size_t width, uint64_t value);
+/* Unsigned LEB128. */
+void buffer_put_varint(struct buffer *buffer, uint64_t value);
+/* A two's complement difference as a varint: 0, -1, 1, -2 become 0, 1, 2, 3. */
+void buffer_put_zigzag(struct buffer *buffer, uint64_t difference);
+/* A varint size, then the bytes. */
+void buffer_put_sized(struct buffer *buffer, struct bytes bytes);
+
+MUST_USE struct error *buffer_check(const struct buffer *buffer);
+/* The contents with a terminator after them, until the next change; "" if the buffer has failed. */
+const char *buffer_text(struct buffer *buffer);
+/* Hands the contents over as a string to free, and leaves the buffer empty. */
+MUST_USE struct error *buffer_take_text(struct buffer *buffer, char **text);
+
+static inline struct bytes buffer_bytes(const struct buffer *buffer) {
+    return (struct bytes){buffer->data, buffer->size};
+}
+
+void buffer_cleanup(struct buffer *buffer);

@@ -1,0 +1,28 @@
+/* Standard error: errors, warnings and notes, a line each, and one status line that is redrawn in
+ * place on a terminal. Whatever is printed is made printable first. Only a program's top level
+ * talks to the console; the layers below return errors and warnings. Safe in any thread. */
+#pragma once
+
+#include "format/support/error.h"
+
+#include <stdint.h>
+
+/* Called by main. Quiet leaves only errors and alerts. */
+void console_start(const char *program, bool quiet);
+
+void console_error(const struct error *error);
+PRINTF_LIKE(1) void console_warning(const char *format, ...);
+/* A warning that -q does not hide. */
+PRINTF_LIKE(1) void console_alert(const char *format, ...);
+PRINTF_LIKE(1) void console_note(const char *format, ...);
+
+/* These show nothing unless standard error is a terminal with this program in the foreground. */
+PRINTF_LIKE(1) void console_status(const char *format, ...);
+/* "[####    ]  50% STEP SUBJECT". A new subject is drawn at once, a new count now and then. */
+void console_progress(const char *step, const char *subject, uint64_t done, uint64_t total);
+void console_clear_status(void);
+
+/* The columns of the terminal on `descriptor`, or 0 if it is none. */
+unsigned terminal_width(int descriptor);
+/* Whether it is a terminal, not a dumb one, and NO_COLOR is unset or empty. */
+bool terminal_has_colour(int descriptor);

@@ -1,0 +1,97 @@
+#include "format/support/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char no_memory_message[] = "out of memory; free some, or raise the limit (ulimit -v)";
+static struct error no_memory = {.message = no_memory_message, .number = ENOMEM};
+
+/* Formats the calling function's own variable arguments; NULL without memory. */
+#define FORMAT_ARGUMENTS(format)                                                                   \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *text_ = NULL;                                                                        \
+        if (vasprintf(&text_, format, arguments_) < 0)                                             \
+            text_ = NULL;                                                                          \
+        va_end(arguments_);                                                                        \
+        text_;                                                                                     \
+    })
+
+static char *join(const char *left, const char *separator, const char *right) {
+    char *text = NULL;
+    if (!left || !right || asprintf(&text, "%s%s%s", left, separator, right) < 0)
+        return NULL;
+    return text;
+}
+
+static struct error *create(char *message, int number, bool misuse) {
+    struct error *error = message ? malloc(sizeof *error) : NULL;
+    if (!error) {
+        free(message);
+        return &no_memory;
+    }
+    *error = (struct error){.message = message, .number = number, .misuse = misuse};
+    return error;
+}
+
+struct error *error_new(const char *format, ...) {
+    return create(FORMAT_ARGUMENTS(format), 0, false);
+}
+
+struct error *error_misuse(const char *format, ...) {
+    return create(FORMAT_ARGUMENTS(format), 0, true);
+}
+
+struct error *error_system(int number, const char *format, ...) {
+    SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
+    char scratch[128];
+    return create(join(text, ": ", strerror_r(number, scratch, sizeof scratch)), number, false);
+}
+
+struct error *error_no_memory(void) {
+    return &no_memory;
+}
+
+bool error_is_no_memory(const struct error *error) {
+    return error == &no_memory;
+}
+
+/* Without memory for the longer message, the shorter one stands. */
+static struct error *reword(struct error *error, char *message) {
+    if (message) {
+        free(error->message);
+        error->message = message;
+    }
+    return error;
+}
+
+struct error *error_context(struct error *error, const char *format, ...) {
+    if (!error || error == &no_memory)
+        return error;
+    SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
+    return reword(error, join(text, ": ", error->message));
+}
+
+struct error *error_advise(struct error *error, const char *format, ...) {
+    if (!error || error == &no_memory)
+        return error;
+    SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
+    return reword(error, join(error->message, "; ", text));
+}
+
+struct error *error_first(struct error *first, struct error *second) {
+    if (!first)
+        return second;
+    error_destroy(second);
+    return first;
+}
+
+void error_destroy(struct error *error) {
+    if (!error || error == &no_memory)
+        return;
+    free(error->message);
+    free(error);
+}

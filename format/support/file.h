@@ -1,0 +1,50 @@
+/* Files and folders, with every call checked and every error naming its path. What is created here
+ * is private (0600, 0700), and descriptors are closed on exec. */
+#pragma once
+
+#include "format/support/text.h"
+
+enum {
+    PRIVATE_FILE = 0600,
+    PRIVATE_FOLDER = 0700
+};
+
+/* `name` is for the message only. */
+MUST_USE struct error *file_write_all(int descriptor, const char *name, struct bytes bytes);
+/* Closes an output, checked, and sets the descriptor to -1. */
+MUST_USE struct error *file_close(int *descriptor, const char *name);
+/* Adds the cure that fits the errno of a failed write or creation. */
+MUST_USE struct error *file_advise_on_write(struct error *error);
+
+/* Appends a whole file, of /proc too. More than `most` bytes are an error. */
+MUST_USE struct error *file_read(const char *path, size_t most, struct buffer *out);
+/* Reads a short file of /proc or /sys without its last line break; false if it cannot. */
+bool file_read_line(const char *path, char *line, size_t size);
+
+/* A file's bytes in memory. They may be written to, which does not change the file. */
+struct mapped_file {
+    uint8_t *data; /* NULL if the file is empty */
+    size_t size;
+};
+/* Refuses anything but a regular file, and never blocks on a FIFO. */
+MUST_USE struct error *file_map(const char *path, struct mapped_file *file);
+/* `offset` is a multiple of the page size. */
+MUST_USE struct error *file_map_range(int descriptor, const char *name, uint64_t offset,
+                                      uint64_t size, struct mapped_file *file);
+void mapped_file_cleanup(struct mapped_file *file);
+
+static inline struct bytes mapped_file_bytes(const struct mapped_file *file) {
+    return (struct bytes){file->data, file->size};
+}
+
+/* Creates a file that does not exist yet. */
+MUST_USE struct error *file_create(const char *path, int *descriptor);
+/* Creates a nameless file in $TMPDIR or /tmp, or failing that in memory. */
+MUST_USE struct error *file_create_scratch(int *descriptor);
+
+/* Makes the folders above `path` that are missing, with `mode` less the umask. */
+MUST_USE struct error *folder_make_parents(const char *path, unsigned mode);
+/* Adds the names in a folder, sorted, without "." and "..". */
+MUST_USE struct error *folder_list(const char *path, text_list *names);
+/* Removes a file, or a folder with all in it. Links are not followed. */
+MUST_USE struct error *folder_remove(const char *path);

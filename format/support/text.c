@@ -1,0 +1,139 @@
+#include "format/support/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static struct error *replace(char **text, char *made) {
+    if (!made)
+        return error_no_memory();
+    free(*text);
+    *text = made;
+    return NULL;
+}
+
+struct error *text_copy(char **text, const char *source) {
+    return replace(text, strdup(source ? source : ""));
+}
+
+struct error *text_from_bytes(char **text, struct bytes source) {
+    return replace(text, strndup(source.size ? (const char *)source.data : "", source.size));
+}
+
+struct error *text_format(char **text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *made = NULL;
+    int length = vasprintf(&made, format, arguments);
+    va_end(arguments);
+    return replace(text, length < 0 ? NULL : made);
+}
+
+bool text_starts_with(const char *text, const char *prefix) {
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text);
+    size_t wanted = strlen(suffix);
+    return length >= wanted && !strcmp(text + length - wanted, suffix);
+}
+
+const char *text_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+size_t text_decode(const char *text, uint32_t *code_point) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    *code_point = bytes[0];
+    if (bytes[0] < 0x80)
+        return bytes[0] ? 1 : 0;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
+    uint32_t value = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3fU);
+    }
+    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code_point = value;
+    return length;
+}
+
+static bool steers_terminal(uint32_t code_point) {
+    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
+static void put_escaped(struct buffer *out, const char *text, bool printable) {
+    const char *plain = text;
+    while (*text) {
+        uint32_t code_point = 0;
+        size_t length = text_decode(text, &code_point);
+        if (length && !(printable && steers_terminal(code_point))) {
+            text += length;
+            continue;
+        }
+        buffer_put(out, plain, (size_t)(text - plain));
+        buffer_printf(out, "\\x%02x", (uint8_t)*text);
+        plain = ++text;
+    }
+    buffer_put(out, plain, (size_t)(text - plain));
+}
+
+void text_put_valid(struct buffer *out, const char *text) {
+    put_escaped(out, text, false);
+}
+
+void text_put_printable(struct buffer *out, const char *text) {
+    put_escaped(out, text, true);
+}
+
+void text_put_shell_word(struct buffer *out, const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && !word[strspn(word, plain)]) {
+        buffer_put_text(out, word);
+        return;
+    }
+    buffer_put_text(out, "'");
+    for (; *word; word++) {
+        if (*word == '\'')
+            buffer_put_text(out, "'\\''");
+        else
+            buffer_put(out, word, 1);
+    }
+    buffer_put_text(out, "'");
+}
+
+void text_put_hex(struct buffer *out, struct bytes bytes) {
+    for (size_t i = 0; i < bytes.size; i++)
+        buffer_printf(out, "%02x", bytes.data[i]);
+}
+
+struct error *text_list_add(text_list *list, const char *text) {
+    TRY(array_reserve(list, 1));
+    char *copy = NULL;
+    TRY(text_copy(&copy, text));
+    list->items[list->count++] = copy;
+    return NULL;
+}
+
+static int compare_texts(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+void text_list_sort(text_list *list) {
+    array_sort(list, compare_texts);
+}
+
+void text_list_cleanup(text_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    array_cleanup(list);
+}

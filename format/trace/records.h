@@ -1,0 +1,123 @@
+/* The records of a trace that say what its samples refer to: processes, threads, modules and so on.
+ *
+ * Ids are nonzero and never reused within a result. Each chunk restates the records that its own
+ * samples need, and a later statement of an id replaces an earlier one. Times are nanoseconds since
+ * the collection began. Strings are never NULL once decoded; for encoding, NULL stands for "". */
+#pragma once
+
+#include "format/support/buffer.h"
+#include "format/support/cursor.h"
+
+/* The numbers are stored, as are those of the enums below. */
+enum record_type {
+    RECORD_PROCESS = 1,
+    RECORD_THREAD,
+    RECORD_MODULE,
+    RECORD_USAGE,
+    RECORD_MOMENT,
+    RECORD_SYMBOL,
+    RECORD_ADDRESSES,
+    RECORD_SAMPLE,
+};
+
+/* One program image: exec starts a new one with the same pid. */
+struct trace_process {
+    uint64_t id;
+    uint64_t pid; /* 0 outside the collector's PID namespace */
+    uint64_t parent_pid;
+    uint64_t namespace_pid; /* as the process sees itself; 0 if unknown */
+    uint64_t start;
+    const char *name;
+    const char *cgroup;
+};
+
+/* A thread under one name: renaming starts a new one with the same tid. */
+struct trace_thread {
+    uint64_t id;
+    uint64_t process;
+    uint64_t tid;
+    const char *name;
+};
+
+/* The kind says what an offset into the module means. */
+enum module_kind {
+    MODULE_UNKNOWN,       /* the address itself, which lay in no mapping */
+    MODULE_FILE,          /* a position in the file */
+    MODULE_VDSO,          /* a position in the image */
+    MODULE_JIT,           /* the address itself, in one process's anonymous memory */
+    MODULE_KERNEL,        /* the distance from _text, modulo 2^64 */
+    MODULE_KERNEL_MODULE, /* the distance from where its code was loaded */
+};
+
+struct trace_module {
+    uint64_t id;
+    uint64_t kind; /* enum module_kind */
+    const char *path;
+    const char *identity;  /* see format/identity.h; "" if it is not known */
+    const char *problem;   /* why there is no identity or no bundled file, or "" */
+    struct bytes segments; /* its loadable program headers: see segments_translate() */
+    const char *bundled;   /* the member of the result that holds its tables or all of it, or "" */
+    uint64_t bundled_size;
+    uint64_t bundled_crc;
+};
+
+/* What the kernel counted during [start, end). The records of a trace add up. */
+struct trace_usage {
+    uint64_t start;
+    uint64_t end;
+    uint64_t paused;
+    uint64_t user; /* the target's CPU time while sampling was on */
+    uint64_t system;
+    uint64_t lost_samples;
+    uint64_t lost_records;      /* about mappings, threads and processes */
+    uint64_t throttles;         /* times that the kernel held sampling back */
+    uint64_t unsampled_threads; /* that ended without a sample */
+};
+
+enum moment_kind {
+    MOMENT_MARK,
+    MOMENT_PAUSE,
+    MOMENT_RESUME,
+    MOMENT_LOSS, /* amount: samples */
+};
+
+struct trace_moment {
+    uint64_t time;
+    uint64_t kind; /* enum moment_kind */
+    uint64_t amount;
+    const char *text;
+};
+
+/* A name for the offsets [start, start + size) of a module that has no file: the kernel, JIT code.
+ * It was learnt at time `seen`, so it came to be no later than that. */
+struct trace_symbol {
+    uint64_t module;
+    uint64_t start;
+    uint64_t size;
+    uint64_t seen;
+    const char *name;
+};
+
+/* Any of the above. */
+struct trace_record {
+    uint64_t type; /* enum record_type */
+    union {
+        struct trace_process process;
+        struct trace_thread thread;
+        struct trace_module module;
+        struct trace_usage usage;
+        struct trace_moment moment;
+        struct trace_symbol symbol;
+    };
+};
+
+/* Appends a type, a size and a body. */
+void record_put_framed(struct buffer *out, enum record_type type, struct bytes body);
+/* `fields` points to the struct of that type. */
+void record_put(struct buffer *out, enum record_type type, const void *fields);
+/* Reads the next record of a type above and skips others. Its strings point into the cursor's
+ * bytes. False at the end, and if the cursor fails. */
+bool record_next(struct cursor *cursor, struct trace_record *record);
+
+/* Adds the counts of `more`, and widens the span to cover it. */
+void usage_add(struct trace_usage *sum, const struct trace_usage *more);

@@ -1,0 +1,79 @@
+#include "format/warning.h"
+
+#include "format/support/console.h"
+#include "format/support/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static struct error *add(warning_list *warnings, const char *code, const char *message,
+                         double share, bool serious) {
+    SCOPED(memory) char *code_copy = NULL;
+    SCOPED(memory) char *message_copy = NULL;
+    TRY(text_copy(&code_copy, code));
+    TRY(text_copy(&message_copy, message));
+    TRY(array_reserve(warnings, 1));
+    warnings->items[warnings->count++] =
+        (struct warning){TAKE(code_copy), TAKE(message_copy), share, serious};
+    return NULL;
+}
+
+struct error *warning_add(warning_list *warnings, const char *code, double share,
+                          const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *made = NULL;
+    int length = vasprintf(&made, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return error_no_memory();
+    SCOPED(memory) char *message = made;
+    return add(warnings, code, message, share, false);
+}
+
+struct error *warning_add_serious(warning_list *warnings, const char *code, const char *message) {
+    return add(warnings, code, message, 1, true);
+}
+
+struct error *warning_add_copies(warning_list *warnings, const warning_list *more) {
+    for (size_t i = 0; i < more->count; i++) {
+        const struct warning *warning = &more->items[i];
+        TRY(add(warnings, warning->code, warning->message, warning->share, warning->serious));
+    }
+    return NULL;
+}
+
+bool warning_is_listed(const warning_list *warnings, const char *code) {
+    for (size_t i = 0; i < warnings->count; i++)
+        if (!strcmp(warnings->items[i].code, code))
+            return true;
+    return false;
+}
+
+static int compare_rank(const void *left_item, const void *right_item) {
+    const struct warning *left = left_item;
+    const struct warning *right = right_item;
+    if (left->serious != right->serious)
+        return left->serious ? -1 : 1;
+    int order = COMPARE(right->share, left->share);
+    return order ? order : strcmp(left->message, right->message);
+}
+
+void warning_list_rank(warning_list *warnings) {
+    array_sort(warnings, compare_rank);
+}
+
+void warning_print(const struct warning *warning) {
+    if (warning->serious)
+        console_alert("%s [%s]", warning->message, warning->code);
+    else
+        console_warning("%s [%s]", warning->message, warning->code);
+}
+
+void warning_list_cleanup(warning_list *warnings) {
+    for (size_t i = 0; i < warnings->count; i++) {
+        free(warnings->items[i].code);
+        free(warnings->items[i].message);
+    }
+    array_cleanup(warnings);
+}

@@ -1,0 +1,27 @@
+/* Something that the user should know about a result: a stable code for scripts, and one line that
+ * gives the cause and the cure. docs/warnings.md lists every code. */
+#pragma once
+
+#include "format/support/array.h"
+
+struct warning {
+    char *code;
+    char *message;
+    double share; /* of the result that it affects, 0 to 1; warnings are ranked by it */
+    bool serious; /* data is damaged or the target was at risk: shown even under -q */
+};
+
+typedef ARRAY(struct warning) warning_list;
+
+MUST_USE PRINTF_LIKE(4) struct error *warning_add(warning_list *warnings, const char *code,
+                                                  double share, const char *format, ...);
+/* Adds a serious warning, which ranks first. */
+MUST_USE struct error *warning_add_serious(warning_list *warnings, const char *code,
+                                           const char *message);
+MUST_USE struct error *warning_add_copies(warning_list *warnings, const warning_list *more);
+bool warning_is_listed(const warning_list *warnings, const char *code);
+/* Serious ones first, then the largest share. */
+void warning_list_rank(warning_list *warnings);
+/* To the console, as "MESSAGE [code]". */
+void warning_print(const struct warning *warning);
+void warning_list_cleanup(warning_list *warnings);
