@@ -1,0 +1,50 @@
+/* Finds the files of a module. A file is used only if its identity is the recorded one: names,
+ * paths and dates merely say where to look. It reads no symbols and no unwind rules. */
+#pragma once
+
+#include "format/identity.h"
+#include "format/result/result.h"
+#include "format/trace/records.h"
+
+/* A file that is known to belong to the module: the binary, its skeleton or its debug file. */
+struct elf_file {
+    char *path; /* as shown to the user; a bundled file goes by its member name */
+    struct mapped_file bytes;
+    struct elf_source source;
+};
+
+struct rejection {
+    char *path;
+    char *reason; /* such as "its identity is 4f2a..." */
+    bool other_identity;
+};
+
+/* The best file for each need, or NULL. One file may meet several needs. All of it, libelf's
+ * handles included, is for one thread at a time. */
+struct module_files {
+    ARRAY(struct elf_file *) owned;
+    struct elf_file *loaded;      /* the binary or its skeleton: .eh_frame, .dynsym, the PLT */
+    struct elf_file *debug_frame; /* has .debug_frame */
+    struct elf_file *symbols;     /* has .symtab */
+    struct elf_file *debug_info;  /* has DWARF units */
+    ARRAY(struct rejection) rejections;
+};
+
+void module_files_cleanup(struct module_files *files);
+
+struct locator_settings {
+    text_list search_dirs;
+    const char *sysroot; /* or NULL */
+};
+
+struct locator;
+
+/* `settings` must outlive the locator, which may serve many results. */
+MUST_USE struct error *locator_create(const struct locator_settings *settings,
+                                      struct locator **locator);
+void locator_destroy(struct locator *locator);
+DEFINE_SCOPED(locator)
+
+/* Finding nothing is no error. Safe in any thread. */
+MUST_USE struct error *locator_find(struct locator *locator, const struct result *result,
+                                    const struct trace_module *module, struct module_files *files);

@@ -1,0 +1,51 @@
+"""Fixtures for the system tests. The helpers that they hand out are in harness.py."""
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from harness import Prof, Subjects
+
+
+@pytest.fixture(scope="session")
+def public_folder():
+    """A folder that an ordinary user can read, with the programs under test in bin/."""
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="prof-test-"))
+    folder.chmod(0o755)
+    default = pathlib.Path(__file__).resolve().parents[2] / "build"
+    shutil.copytree(pathlib.Path(os.environ.get("PROF_BUILD", default)) / "bin", folder / "bin")
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def subjects(public_folder):
+    return Subjects(public_folder / "subjects")
+
+
+@pytest.fixture
+def prof(public_folder):
+    """The programs, run as the present user in an empty folder."""
+    return Prof(public_folder)
+
+
+@pytest.fixture(scope="module")
+def shared_prof(public_folder):
+    """The same for a whole file, so that its tests can share one result."""
+    return Prof(public_folder)
+
+
+@pytest.fixture
+def user_prof(public_folder):
+    """The programs, run as an ordinary user."""
+    return Prof(public_folder, ordinary=True)
+
+
+@pytest.fixture(params=["root", "user"])
+def either_prof(request, public_folder):
+    """Runs the test once as root and once as an ordinary user."""
+    if request.param == "root" and os.geteuid():
+        pytest.skip("needs root")
+    return Prof(public_folder, ordinary=request.param == "user")

@@ -1,0 +1,140 @@
+"""Runs the three programs, and builds the programs that they profile."""
+import csv
+import io
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+PROGRAMS = pathlib.Path(__file__).resolve().parents[1] / "programs"
+PYTHON = "/usr/bin/python3"
+NOBODY = 65534
+TIMEOUT = 180
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def unavailable(reason):
+    """Skips for something that `make deps test` installs. Under CI that is a failure."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need(program):
+    return shutil.which(program) or unavailable(f"needs {program}")
+
+
+class Subjects:
+    """Compiles tests/programs/, once for each set of flags."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.built = {}
+
+    def build(self, source, *flags, compiler=None, name=None):
+        key = (source, flags, compiler, name)
+        if key not in self.built:
+            path = PROGRAMS / source
+            compiler = compiler or ("g++" if path.suffix == ".cpp" else "gcc")
+            output = self.folder / str(len(self.built)) / (name or path.stem)
+            output.parent.mkdir(parents=True, exist_ok=True)
+            subprocess.run([need(compiler), "-D_GNU_SOURCE", "-O2", "-g", "-pthread", path,
+                            *flags, "-o", output], check=True)
+            self.built[key] = output
+        return self.built[key]
+
+
+class Prof:
+    """The programs under test, with a working folder of their own."""
+
+    def __init__(self, public_folder, ordinary=False):
+        self.bin = public_folder / "bin"
+        self.folder = pathlib.Path(tempfile.mkdtemp(dir=public_folder))
+        self.is_root = os.geteuid() == 0 and not ordinary
+        self.identity = {}
+        if ordinary and os.geteuid() == 0:
+            os.chown(self.folder, NOBODY, NOBODY)
+            self.identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+    def command(self, program, *arguments):
+        return [self.bin / f"prof-{program}", *(a if isinstance(a, bytes) else str(a)
+                                                for a in arguments)]
+
+    def options(self, env=None, **more):
+        """What subprocess needs to run something in this folder as this user."""
+        environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), **(env or {})}
+        environment.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
+        return {"cwd": self.folder, "env": environment, **self.identity, **more}
+
+    def run(self, program, *arguments, status=0, **more):
+        """Runs prof-PROGRAM, and checks its exit status unless that is None."""
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        if "input" not in more:
+            defaults["stdin"] = subprocess.DEVNULL
+        done = subprocess.run(self.command(program, *arguments), timeout=TIMEOUT,
+                              **self.options(**{**defaults, **more}))
+        assert status is None or done.returncode == status, done.stderr
+        return done
+
+    def collect(self, *arguments, **more):
+        return self.run("collect", *arguments, **more)
+
+    def finalize(self, *arguments, **more):
+        return self.run("finalize", *arguments, **more)
+
+    def report(self, *arguments, **more):
+        return self.run("report", *arguments, **more)
+
+    def profile(self, *arguments, result="r", **more):
+        """Collects and finalizes; gives the collector's process."""
+        done = self.collect("-r", result, *arguments, **more)
+        self.finalize(result)
+        return done
+
+    def rows(self, *arguments, result="r"):
+        text = self.report(result, "--format=csv", *arguments).stdout
+        return list(csv.DictReader(io.StringIO(text)))
+
+    def json(self, *arguments, result="r"):
+        return json.loads(self.report(result, "--format=json", *arguments).stdout)
+
+    def summary(self, result="r"):
+        return self.json("-R", "summary", result=result)["summary"]
+
+    def warnings(self, result="r"):
+        """Each code with its messages, joined."""
+        found = {}
+        for warning in self.json("-R", "summary", result=result)["warnings"]:
+            found[warning["code"]] = found.get(warning["code"], "") + warning["message"] + "\n"
+        return found
+
+    def stacks(self, *arguments, result="r"):
+        """(frames from the process name to the leaf, samples) for each folded line."""
+        lines = self.report(result, "--format=folded", *arguments).stdout.splitlines()
+        pairs = (line.rsplit(" ", 1) for line in lines)
+        return [(stack.split(";"), int(samples)) for stack, samples in pairs]
+
+    def manifest(self, result="r"):
+        return json.loads((self.folder / result / "manifest.json").read_text())
+
+
+def share(stacks, condition):
+    """The percentage of samples whose frames meet the condition."""
+    return 100 * sum(n for frames, n in stacks if condition(frames)) / sum(n for _, n in stacks)
+
+
+def calls(frames, *names):
+    """Whether the names stand one after another among the frames."""
+    return any(tuple(frames[i:i + len(names)]) == names for i in range(len(frames)))
+
+
+def error_line(done):
+    """The one line that a failed run printed."""
+    lines = done.stderr.splitlines()
+    assert len(lines) == 1, done.stderr
+    return lines[0]
