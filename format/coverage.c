@@ -1,0 +1,168 @@
+#include "format/coverage.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    FEW_SAMPLES = 100,
+    SHORT_RUN = 250000000,   /* nanoseconds */
+    NOTABLE_TIME = 50000000, /* less unsampled time than this is within the clocks' grain */
+    NOTABLE_PERCENT = 5,
+    STATUS_NOT_RUNNABLE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+static const char kernel_cure[] =
+    "collect as root, with CAP_PERFMON, or with kernel.perf_event_paranoid at 1";
+
+static uint64_t counted(const struct coverage *coverage) {
+    return coverage->usage.user + coverage->usage.system;
+}
+
+static double share_of(uint64_t part, uint64_t whole) {
+    return whole ? (double)part / (double)whole : 0;
+}
+
+uint64_t coverage_unsampled(const struct coverage *coverage) {
+    return counted(coverage) > coverage->cpu_time ? counted(coverage) - coverage->cpu_time : 0;
+}
+
+static bool is_ptrace(const struct manifest *manifest) {
+    return manifest->sampling.sampler && !strcmp(manifest->sampling.sampler, "ptrace");
+}
+
+static bool describe_failure(const struct manifest *manifest, uint64_t elapsed,
+                             struct buffer *out) {
+    uint64_t status = manifest->end.exit_status;
+    if (!status || strcmp(manifest->end.reason, "exit") != 0)
+        return false;
+    if (manifest->end.signal)
+        buffer_printf(out, "the target was killed by signal %" PRIu64, manifest->end.signal);
+    else
+        buffer_printf(out, "the target exited with status %" PRIu64, status);
+    buffer_printf(out, " after %s", duration_phrase(elapsed).text);
+    if (status == STATUS_NOT_FOUND)
+        buffer_put_text(out, ", which means that a command or library was not found");
+    if (status == STATUS_NOT_RUNNABLE)
+        buffer_put_text(out, ", which means that a command could not be run");
+    buffer_put_text(out, "; see that it works without the profiler");
+    return true;
+}
+
+/* Why so much CPU time has no samples: the likeliest cause, and its cure. */
+static void describe_gap(const struct coverage *coverage, struct buffer *out) {
+    const struct manifest *manifest = coverage->manifest;
+    const struct trace_usage *usage = &coverage->usage;
+    uint64_t half = coverage_unsampled(coverage) / 2;
+    uint64_t period = manifest->events.items[0].period;
+    if (usage->lost_samples * period > half)
+        buffer_put_text(out, "samples were lost; lower the rate with -F");
+    else if (warning_is_listed(&manifest->warnings, "sampling-ended"))
+        buffer_put_text(out, "a privileged program could not be followed; collect as root");
+    else if (is_ptrace(manifest))
+        buffer_put_text(out, "the ptrace sampler misses threads that end between two looks; "
+                             "raise the rate with -F, or permit perf_event_open");
+    else if (usage->unsampled_threads * period > half &&
+             (manifest->sampling.kernel || usage->system <= half))
+        buffer_printf(out,
+                      "%" PRIu64 " threads or processes ended before their first sample was due; "
+                      "raise the rate with -F, or collect with -a",
+                      usage->unsampled_threads);
+    else if (!manifest->sampling.kernel && usage->system > half)
+        buffer_printf(out, "%s were spent in the kernel, which this user may not sample; %s",
+                      duration_phrase(usage->system).text, kernel_cure);
+    else if (usage->throttles)
+        buffer_put_text(out, "the kernel throttled sampling; lower the rate with -F");
+    else
+        buffer_put_text(out, "it passed where the sampling timer cannot fire, such as in "
+                             "interrupts, hypervisor calls and the last moments of threads; "
+                             "raise the rate with -F, or collect with -a");
+}
+
+static bool has_notable_gap(const struct coverage *coverage) {
+    uint64_t unsampled = coverage_unsampled(coverage);
+    return unsampled >= NOTABLE_TIME && unsampled * 100 / NOTABLE_PERCENT >= counted(coverage);
+}
+
+static void describe_scarcity(const struct coverage *coverage, struct buffer *out) {
+    const struct manifest *manifest = coverage->manifest;
+    const struct trace_usage *usage = &coverage->usage;
+    uint64_t elapsed = usage->end - usage->start;
+    uint64_t active = elapsed - MIN(usage->paused, elapsed);
+    uint64_t cpu = MAX(counted(coverage), coverage->cpu_time);
+    bool launched = manifest->target.kind == TARGET_LAUNCH;
+    if (manifest->target.kind == TARGET_IMPORT)
+        buffer_put_text(out, "the imported file holds no more; record for longer");
+    else if (manifest->state != STATE_COMPLETE && elapsed < NANOSECONDS_PER_SECOND)
+        buffer_put_text(out,
+                        "the collection was interrupted within its first second; run it again");
+    else if (describe_failure(manifest, elapsed, out))
+        return;
+    else if (usage->paused > elapsed / 2)
+        buffer_printf(out, "sampling was paused for %s of %s; resume it earlier",
+                      duration_phrase(usage->paused).text, duration_phrase(elapsed).text);
+    else if (has_notable_gap(coverage) && coverage_unsampled(coverage) > coverage->cpu_time)
+        describe_gap(coverage, out);
+    else if (cpu < active / 10 && active >= SHORT_RUN / 5)
+        buffer_printf(out,
+                      "the target slept or waited nearly throughout, and used %s of CPU time in "
+                      "%s; profile it under load, or profile the process that does its work",
+                      duration_phrase(cpu).text, duration_phrase(active).text);
+    else if (active < SHORT_RUN)
+        buffer_printf(out, "the %s ran for only %s; %s, or raise the rate with -F",
+                      launched ? "target" : "collection", duration_phrase(active).text,
+                      launched ? "give it more work, run it in a loop" : "collect for longer");
+    else
+        buffer_printf(out,
+                      "the target used %s of CPU time, and a sample is due every %s; collect for "
+                      "longer, or raise the rate with -F",
+                      duration_phrase(cpu).text,
+                      duration_phrase(manifest->events.items[0].period).text);
+}
+
+static struct error *explain_losses(const struct coverage *coverage, warning_list *warnings) {
+    const struct trace_usage *usage = &coverage->usage;
+    double share = share_of(usage->lost_samples, usage->lost_samples + coverage->samples);
+    if (usage->lost_samples)
+        TRY(warning_add(warnings, "lost-samples", share,
+                        "%" PRIu64 " sample%s (%.1f%%) did not fit the kernel's buffer before the "
+                        "collector could empty it; lower the rate with -F, raise ulimit -l, or use "
+                        "--call-graph fp",
+                        usage->lost_samples, plural(usage->lost_samples), share * 100));
+    if (usage->lost_records)
+        TRY(warning_add(warnings, "lost-records", 0,
+                        "%" PRIu64 " record%s of mappings and processes did not fit the kernel's "
+                        "buffer, so short-lived processes may lack names; raise ulimit -l",
+                        usage->lost_records, plural(usage->lost_records)));
+    if (usage->throttles)
+        TRY(warning_add(warnings, "throttled", 0,
+                        "the kernel held sampling back %" PRIu64 " time%s "
+                        "(kernel.perf_event_max_sample_rate); lower the rate with -F",
+                        usage->throttles, plural(usage->throttles)));
+    return NULL;
+}
+
+struct error *coverage_explain(const struct coverage *coverage, warning_list *warnings) {
+    TRY(explain_losses(coverage, warnings));
+    SCOPED(buffer) struct buffer cause = {0};
+    if (coverage->samples < FEW_SAMPLES) {
+        describe_scarcity(coverage, &cause);
+        TRY(buffer_check(&cause));
+        if (!coverage->samples)
+            TRY(warning_add(warnings, "no-samples", 1, "there are no samples: %s",
+                            buffer_text(&cause)));
+        else
+            TRY(warning_add(warnings, "few-samples", 1,
+                            "with only %" PRIu64 " sample%s the shares are rough: %s",
+                            coverage->samples, plural(coverage->samples), buffer_text(&cause)));
+    }
+    if (!has_notable_gap(coverage))
+        return NULL;
+    cause.size = 0;
+    describe_gap(coverage, &cause);
+    TRY(buffer_check(&cause));
+    double share = share_of(coverage_unsampled(coverage), counted(coverage));
+    return warning_add(
+        warnings, "unsampled-time", share, "%s of CPU time (%.0f%%) has no samples: %s",
+        duration_phrase(coverage_unsampled(coverage)).text, share * 100, buffer_text(&cause));
+}

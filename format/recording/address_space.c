@@ -1,0 +1,49 @@
+#include "format/recording/address_space.h"
+
+struct error *address_space_map(address_space *space, struct mapping mapping) {
+    if (mapping.end <= mapping.start)
+        return NULL;
+    TRY(array_reserve(space, 2));
+    size_t first = address_space_search(space, mapping.start);
+    size_t last = first;
+    while (last < space->count && space->items[last].start < mapping.end)
+        last++;
+
+    /* [first, last) gives way to the new mapping and to what sticks out at either side. */
+    struct mapping pieces[3];
+    size_t count = 0;
+    if (first < last && space->items[first].start < mapping.start) {
+        pieces[count] = space->items[first];
+        pieces[count++].end = mapping.start;
+    }
+    pieces[count++] = mapping;
+    if (first < last && space->items[last - 1].end > mapping.end) {
+        pieces[count] = space->items[last - 1];
+        pieces[count].offset += mapping.end - pieces[count].start;
+        pieces[count++].start = mapping.end;
+    }
+    for (size_t i = 0; i < count; i++)
+        pieces[i].module->mappings++;
+    for (size_t i = first; i < last; i++)
+        space->items[i].module->mappings--;
+    memmove(space->items + first + count, space->items + last,
+            (space->count - last) * sizeof mapping);
+    memcpy(space->items + first, pieces, count * sizeof mapping);
+    space->count += count - (last - first);
+    return NULL;
+}
+
+struct error *address_space_copy(address_space *space, const address_space *original) {
+    TRY(array_reserve(space, original->count));
+    for (size_t i = 0; i < original->count; i++) {
+        space->items[space->count++] = original->items[i];
+        original->items[i].module->mappings++;
+    }
+    return NULL;
+}
+
+void address_space_cleanup(address_space *space) {
+    for (size_t i = 0; i < space->count; i++)
+        space->items[i].module->mappings--;
+    array_cleanup(space);
+}

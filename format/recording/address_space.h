@@ -1,0 +1,48 @@
+/* The executable memory of one process as it is now. It keeps no history: a sample is resolved
+ * against it when its turn comes, in order of time. */
+#pragma once
+
+#include "format/support/array.h"
+#include "format/trace/records.h"
+
+/* A module while it is being recorded. Whoever made it owns it, and keeps it while it is mapped. */
+struct live_module {
+    struct trace_module record;
+    size_t mappings;    /* that refer to it, in all address spaces */
+    uint64_t stated_in; /* 1 + the number of the last chunk that stated it; 0 if none has */
+};
+
+struct mapping {
+    uint64_t start; /* [start, end) */
+    uint64_t end;
+    uint64_t offset; /* into the module, of start */
+    struct live_module *module;
+};
+
+/* Sorted and disjoint. */
+typedef ARRAY(struct mapping) address_space;
+
+/* Whatever was there is cut away. */
+MUST_USE struct error *address_space_map(address_space *space, struct mapping mapping);
+/* `space` is empty. */
+MUST_USE struct error *address_space_copy(address_space *space, const address_space *original);
+void address_space_cleanup(address_space *space);
+
+/* The position of the first mapping that ends after `address`. */
+static inline size_t address_space_search(const address_space *space, uint64_t address) {
+    size_t low = 0;
+    for (size_t high = space->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (space->items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static inline const struct mapping *address_space_find(const address_space *space,
+                                                       uint64_t address) {
+    size_t at = address_space_search(space, address);
+    return at < space->count && space->items[at].start <= address ? &space->items[at] : NULL;
+}

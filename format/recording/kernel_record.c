@@ -1,0 +1,129 @@
+#include "format/recording/kernel_record.h"
+
+#include <linux/perf_event.h>
+
+static uint64_t optional(struct cursor *cursor, const struct record_shape *shape, uint64_t field) {
+    return shape->sample_type & field ? cursor_u64(cursor) : 0;
+}
+
+static struct bytes words(struct cursor *cursor, uint64_t count) {
+    return cursor_bytes(cursor, count > cursor_left(cursor) ? UINT64_MAX : count * 8);
+}
+
+static void read_thread(struct cursor *cursor, struct kernel_record *record) {
+    record->pid = cursor_u32(cursor);
+    record->tid = cursor_u32(cursor);
+}
+
+static void read_user_side(struct cursor *cursor, const struct record_shape *shape,
+                           struct raw_sample *sample) {
+    uint64_t abi = optional(cursor, shape, PERF_SAMPLE_REGS_USER);
+    if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
+        sample->narrow = abi == PERF_SAMPLE_REGS_ABI_32;
+        sample->register_mask = shape->register_mask;
+        sample->registers = words(cursor, (uint64_t)__builtin_popcountll(shape->register_mask));
+    }
+    uint64_t window = optional(cursor, shape, PERF_SAMPLE_STACK_USER);
+    if (window) {
+        sample->stack = cursor_bytes(cursor, window);
+        uint64_t copied = cursor_u64(cursor);
+        sample->window_full = copied >= window;
+        if (copied < sample->stack.size)
+            sample->stack.size = (size_t)copied;
+    }
+}
+
+static void read_sample(struct cursor *cursor, const struct record_shape *shape, uint16_t misc,
+                        struct kernel_record *record) {
+    struct raw_sample *sample = &record->sample;
+    record->kind = KERNEL_SAMPLE;
+    sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    (void)optional(cursor, shape, PERF_SAMPLE_IDENTIFIER);
+    sample->address = optional(cursor, shape, PERF_SAMPLE_IP);
+    if (shape->sample_type & PERF_SAMPLE_TID)
+        read_thread(cursor, record);
+    record->time = optional(cursor, shape, PERF_SAMPLE_TIME);
+    (void)optional(cursor, shape, PERF_SAMPLE_ADDR);
+    (void)optional(cursor, shape, PERF_SAMPLE_ID);
+    (void)optional(cursor, shape, PERF_SAMPLE_STREAM_ID);
+    record->cpu = (uint32_t)optional(cursor, shape, PERF_SAMPLE_CPU);
+    sample->weight = optional(cursor, shape, PERF_SAMPLE_PERIOD);
+    sample->call_chain = words(cursor, optional(cursor, shape, PERF_SAMPLE_CALLCHAIN));
+    read_user_side(cursor, shape, sample);
+}
+
+/* Any other record ends with some of a sample's fields. */
+static void read_trailer(struct cursor *cursor, const struct record_shape *shape,
+                         struct kernel_record *record) {
+    const uint64_t fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                            PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+    size_t size = 8 * (size_t)__builtin_popcountll(shape->sample_type & fields);
+    if (!shape->has_trailer || size > cursor_left(cursor))
+        return;
+    cursor->size -= size;
+    struct cursor trailer = cursor_over((struct bytes){cursor->data + cursor->size, size});
+    (void)optional(&trailer, shape, PERF_SAMPLE_TID);
+    record->time = optional(&trailer, shape, PERF_SAMPLE_TIME);
+}
+
+static void read_mapping(struct cursor *cursor, struct kernel_record *record) {
+    struct raw_mapping *mapping = &record->mapping;
+    record->kind = KERNEL_MAPPING;
+    read_thread(cursor, record);
+    mapping->start = cursor_u64(cursor);
+    mapping->size = cursor_u64(cursor);
+    mapping->offset = cursor_u64(cursor);
+    mapping->major = cursor_u32(cursor);
+    mapping->minor = cursor_u32(cursor);
+    mapping->inode = cursor_u64(cursor);
+    (void)words(cursor, 2); /* the inode's generation, the protection and the flags */
+    mapping->path = cursor_string(cursor);
+}
+
+static void read_task(struct cursor *cursor, struct kernel_record *record) {
+    record->pid = cursor_u32(cursor);
+    record->parent_pid = cursor_u32(cursor);
+    record->tid = cursor_u32(cursor);
+    record->parent_tid = cursor_u32(cursor);
+    record->time = cursor_u64(cursor);
+}
+
+struct error *kernel_record_decode(const struct record_shape *shape, struct bytes bytes,
+                                   struct kernel_record *record) {
+    *record = (struct kernel_record){.sample = {0}};
+    struct cursor cursor = cursor_over(bytes);
+    uint32_t type = cursor_u32(&cursor);
+    uint16_t misc = cursor_u16(&cursor);
+    (void)cursor_u16(&cursor);
+    if (type != PERF_RECORD_SAMPLE)
+        read_trailer(&cursor, shape, record);
+    switch (type) {
+    case PERF_RECORD_SAMPLE:
+        read_sample(&cursor, shape, misc, record);
+        break;
+    case PERF_RECORD_MMAP2:
+        read_mapping(&cursor, record);
+        break;
+    case PERF_RECORD_COMM:
+        record->kind = misc & PERF_RECORD_MISC_COMM_EXEC ? KERNEL_EXEC : KERNEL_RENAME;
+        read_thread(&cursor, record);
+        record->name = cursor_string(&cursor);
+        break;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        record->kind = type == PERF_RECORD_FORK ? KERNEL_FORK : KERNEL_EXIT;
+        read_task(&cursor, record);
+        break;
+    case PERF_RECORD_LOST:
+        record->kind = KERNEL_LOST;
+        (void)cursor_u64(&cursor);
+        record->lost = cursor_u64(&cursor);
+        break;
+    case PERF_RECORD_THROTTLE:
+        record->kind = KERNEL_THROTTLE;
+        break;
+    default:
+        break;
+    }
+    return error_context(cursor_check(&cursor), "in a kernel record of type %u", type);
+}

@@ -1,0 +1,71 @@
+/* Decodes the records that perf_event writes, from a ring or from a perf.data file. What they mean
+ * for processes and stacks is the tracker's and the recorder's business. */
+#pragma once
+
+#include "format/support/cursor.h"
+
+/* The parts of a perf_event_attr that shape its records. */
+struct record_shape {
+    uint64_t sample_type;
+    uint64_t register_mask; /* sample_regs_user */
+    bool has_trailer;       /* sample_id_all */
+};
+
+/* A sample as a sampler has it, with the target's data still in it. It is never stored. */
+struct raw_sample {
+    uint64_t weight;
+    uint64_t address; /* the sampled one */
+    bool in_kernel;
+    struct bytes call_chain; /* 8-byte entries, innermost first, with perf's context markers */
+    struct bytes registers;  /* 8 bytes for each bit of register_mask; empty without a user side */
+    uint64_t register_mask;  /* by the kernel's numbers */
+    bool narrow;             /* the thread runs 32-bit code */
+    struct bytes stack;      /* from sp up */
+    bool window_full;
+};
+
+/* Executable memory of a process, from a record or from /proc/PID/maps. */
+struct raw_mapping {
+    uint64_t start;
+    uint64_t size;
+    uint64_t offset;
+    uint32_t major;
+    uint32_t minor;
+    uint64_t inode; /* 0 for anonymous memory */
+    const char *path;
+};
+
+enum kernel_record_kind {
+    KERNEL_OTHER,
+    KERNEL_SAMPLE,
+    KERNEL_MAPPING,
+    KERNEL_RENAME,
+    KERNEL_EXEC,
+    KERNEL_FORK, /* of a process, or of a thread if pid is parent_pid */
+    KERNEL_EXIT,
+    KERNEL_LOST,
+    KERNEL_THROTTLE,
+};
+
+/* Pointers lead into the bytes that were decoded. */
+struct kernel_record {
+    enum kernel_record_kind kind;
+    uint64_t time;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    union {
+        struct raw_sample sample;
+        struct raw_mapping mapping;
+        const char *name;
+        struct {
+            uint32_t parent_pid;
+            uint32_t parent_tid;
+        };
+        uint64_t lost;
+    };
+};
+
+/* `bytes` is one whole record with its header. */
+MUST_USE struct error *kernel_record_decode(const struct record_shape *shape, struct bytes bytes,
+                                            struct kernel_record *record);

@@ -1,0 +1,235 @@
+#include "format/recording/recorder.h"
+
+#include <linux/perf_event.h>
+#include <sys/param.h>
+
+enum {
+    FULL_CHUNK = 1 << 20
+};
+
+void recorder_add_record(struct recorder *recorder, enum record_type type, const void *fields) {
+    record_put(&recorder->state, type, fields);
+}
+
+static void state_once(struct recorder *recorder, enum record_type type, const void *fields,
+                       uint64_t *stated_in) {
+    if (*stated_in != recorder->chunks + 1)
+        record_put(&recorder->state, type, fields);
+    *stated_in = recorder->chunks + 1;
+}
+
+void recorder_restate_module(struct recorder *recorder, struct live_module *module) {
+    if (module->stated_in)
+        record_put(&recorder->state, RECORD_MODULE, &module->record);
+}
+
+/* `mapping` holds `address`, or is NULL if none does. */
+static struct error *intern(struct recorder *recorder, const struct mapping *mapping,
+                            uint64_t address, uint32_t *position) {
+    struct code_address code = {0, address};
+    if (mapping)
+        code = (struct code_address){mapping->module->record.id,
+                                     address - mapping->start + mapping->offset};
+    bool is_new = false;
+    TRY(sample_encoder_intern(&recorder->encoder, code, position, &is_new));
+    if (!is_new || !mapping)
+        return NULL;
+    struct live_module *module = mapping->module;
+    state_once(recorder, RECORD_MODULE, &module->record, &module->stated_in);
+    return recorder->observe ? recorder->observe(recorder->context, module, code.offset) : NULL;
+}
+
+static struct error *value_of(struct recorder *recorder, const struct kept_word *word,
+                              uint64_t *value) {
+    uint32_t position = 0;
+    if (word->mapping)
+        TRY(intern(recorder, word->mapping, word->value, &position));
+    *value = word->mapping ? VALUE_CODE | position : word->value;
+    return NULL;
+}
+
+/* The entries of a call chain between the marker `context` and the next marker. */
+static struct bytes chain_part(struct bytes chain, uint64_t context) {
+    size_t start = 0;
+    while (start < chain.size && bytes_load(chain.data + start, 8) != context)
+        start += 8;
+    if (start == chain.size)
+        return (struct bytes){0};
+    size_t end = start += 8;
+    while (end < chain.size && bytes_load(chain.data + end, 8) < (uint64_t)PERF_CONTEXT_MAX)
+        end += 8;
+    return (struct bytes){chain.data + start, MIN(end - start, (size_t)MOST_CHAIN_ENTRIES * 8)};
+}
+
+static struct call_chain outermost_first(position_list *list) {
+    for (size_t i = 0; i < list->count / 2; i++) {
+        uint32_t inner = list->items[i];
+        list->items[i] = list->items[list->count - 1 - i];
+        list->items[list->count - 1 - i] = inner;
+    }
+    return (struct call_chain){list->items, list->count};
+}
+
+static struct error *add_kernel_frame(struct recorder *recorder, uint64_t address) {
+    const struct mapping core = {.start = recorder->kernel_base, .module = recorder->kernel};
+    const struct mapping *mapping = address_space_find(&recorder->kernel_modules, address);
+    uint32_t position = 0;
+    TRY(intern(recorder, mapping ? mapping : &core, address, &position));
+    return array_push(&recorder->kernel_chain, position);
+}
+
+static struct error *take_kernel_chain(struct recorder *recorder, const struct raw_sample *raw,
+                                       struct trace_sample *sample) {
+    recorder->kernel_chain.count = 0;
+    TRY(add_kernel_frame(recorder, raw->address));
+    struct bytes entries = chain_part(raw->call_chain, PERF_CONTEXT_KERNEL);
+    /* The first entry is the sampled address again. */
+    for (size_t at = 8; at < entries.size; at += 8)
+        TRY(add_kernel_frame(recorder, bytes_load(entries.data + at, 8)));
+    sample->kernel = outermost_first(&recorder->kernel_chain);
+    return NULL;
+}
+
+/* In code without frame pointers the kernel reads the target's data for return addresses, so the
+ * chain ends at the first entry that is none. */
+static struct error *take_user_chain(struct recorder *recorder, const struct stack_filter *filter,
+                                     const struct raw_sample *raw, struct trace_sample *sample) {
+    recorder->user_chain.count = 0;
+    struct bytes entries = chain_part(raw->call_chain, PERF_CONTEXT_USER);
+    for (size_t at = 8; at < entries.size; at += 8) {
+        uint64_t address = bytes_load(entries.data + at, 8);
+        const struct mapping *mapping = stack_filter_code(filter, &address);
+        if (!mapping)
+            break;
+        uint32_t position = 0;
+        TRY(intern(recorder, mapping, address, &position));
+        TRY(array_push(&recorder->user_chain, position));
+    }
+    sample->chain = outermost_first(&recorder->user_chain);
+    return NULL;
+}
+
+static bool read_register(const struct raw_sample *raw, unsigned number, uint64_t *value) {
+    if (!(raw->register_mask >> number & 1))
+        return false;
+    size_t before = (size_t)__builtin_popcountll(raw->register_mask & ((1ULL << number) - 1));
+    *value = bytes_load(raw->registers.data + 8 * before, raw->narrow ? 4 : 8);
+    return true;
+}
+
+static const struct architecture *architecture_of(const struct recorder *recorder,
+                                                  const struct raw_sample *raw) {
+    return raw->narrow ? recorder->narrow : recorder->wide;
+}
+
+bool recorder_user_pc(const struct recorder *recorder, const struct raw_sample *raw, uint64_t *pc) {
+    const struct architecture *architecture = architecture_of(recorder, raw);
+    *pc = raw->address;
+    if (!raw->in_kernel || (architecture && read_register(raw, architecture->perf_pc, pc)))
+        return true;
+    struct bytes entries = chain_part(raw->call_chain, PERF_CONTEXT_USER);
+    *pc = entries.size ? bytes_load(entries.data, 8) : 0;
+    return *pc;
+}
+
+static struct error *take_stack(struct recorder *recorder, const struct stack_filter *filter,
+                                const struct raw_sample *raw, struct trace_sample *sample) {
+    const struct architecture *architecture = architecture_of(recorder, raw);
+    sample->has_stack = true;
+    sample->narrow = architecture->word_size == 4;
+    sample->window_full = raw->window_full;
+    sample->sp = filter->sp;
+    sample->copied = filter->copied;
+    for (unsigned i = 0; i < architecture->register_count; i++) {
+        uint64_t value = 0;
+        struct kept_word word;
+        if (i != architecture->sp && read_register(raw, architecture->perf_numbers[i], &value) &&
+            stack_filter_register(filter, value, &word)) {
+            sample->register_mask |= 1U << i;
+            TRY(value_of(recorder, &word, &sample->registers[i]));
+        }
+    }
+    TRY(stack_filter_words(filter, raw->stack, &recorder->kept));
+    size_t count = MIN(recorder->kept.count, (size_t)MOST_SAMPLE_WORDS);
+    const struct kept_word *kept = recorder->kept.items + recorder->kept.count - count;
+    TRY(array_reserve(&recorder->words, count));
+    for (size_t i = 0; i < count; i++) {
+        recorder->words.items[i].address = kept[i].address;
+        TRY(value_of(recorder, &kept[i], &recorder->words.items[i].value));
+    }
+    sample->words = recorder->words.items;
+    sample->word_count = count;
+    return NULL;
+}
+
+static struct error *take_user_side(struct recorder *recorder, struct live_process *process,
+                                    const struct raw_sample *raw, struct trace_sample *sample) {
+    uint64_t pc = 0;
+    if (!recorder_user_pc(recorder, raw, &pc))
+        return NULL;
+    const struct mapping *mapping = address_space_find(&process->space, pc);
+    if (process->executing && raw->in_kernel && (!mapping || !raw->stack.size))
+        return NULL;
+    process->executing = false;
+    sample->has_pc = true;
+    TRY(intern(recorder, mapping, pc, &sample->pc));
+
+    const struct architecture *architecture = architecture_of(recorder, raw);
+    struct stack_filter filter = {
+        .space = &process->space,
+        .word_size = architecture ? architecture->word_size : 8,
+        .code_mask = architecture ? architecture->code_mask : UINT64_MAX,
+        .copied = raw->stack.size,
+    };
+    if (architecture &&
+        read_register(raw, architecture->perf_numbers[architecture->sp], &filter.sp) &&
+        filter.sp < VALUE_CODE / 2)
+        TRY(take_stack(recorder, &filter, raw, sample));
+    return take_user_chain(recorder, &filter, raw, sample);
+}
+
+struct error *recorder_add_sample(struct recorder *recorder, struct live_thread *thread,
+                                  struct sample_origin origin, const struct raw_sample *raw) {
+    struct live_process *process = thread->process;
+    process->record.cgroup = process->cgroup;
+    state_once(recorder, RECORD_PROCESS, &process->record, &process->stated_in);
+    state_once(recorder, RECORD_THREAD, &thread->record, &thread->stated_in);
+    thread->sampled = true;
+
+    struct trace_sample sample = {.time = origin.time,
+                                  .thread = thread->record.id,
+                                  .cpu = origin.cpu,
+                                  .event = origin.event,
+                                  .weight = raw->weight};
+    if (raw->in_kernel)
+        TRY(take_kernel_chain(recorder, raw, &sample));
+    TRY(take_user_side(recorder, process, raw, &sample));
+    TRY(sample_encoder_put(&recorder->encoder, &sample));
+    recorder->samples++;
+    return NULL;
+}
+
+bool recorder_is_full(const struct recorder *recorder) {
+    return recorder->state.size + recorder->encoder.records.size >= FULL_CHUNK;
+}
+
+struct error *recorder_take_chunk(struct recorder *recorder, struct chunk_draft *draft) {
+    uint32_t count = recorder->encoder.sample_count;
+    draft->header = (struct chunk_header){.number = recorder->chunks++,
+                                          .first_sample = recorder->samples - count,
+                                          .sample_count = count,
+                                          .state_size = (uint32_t)recorder->state.size};
+    draft->contents = recorder->state;
+    recorder->state = (struct buffer){0};
+    return sample_encoder_finish(&recorder->encoder, &draft->contents);
+}
+
+void recorder_cleanup(struct recorder *recorder) {
+    address_space_cleanup(&recorder->kernel_modules);
+    buffer_cleanup(&recorder->state);
+    sample_encoder_cleanup(&recorder->encoder);
+    array_cleanup(&recorder->kept);
+    array_cleanup(&recorder->words);
+    array_cleanup(&recorder->kernel_chain);
+    array_cleanup(&recorder->user_chain);
+}

@@ -1,0 +1,58 @@
+/* Turns raw samples into chunks of the trace: it filters the stack, resolves each code address
+ * against the process's mappings, and states in every chunk the processes, threads and modules that
+ * its samples refer to. It reads nothing from the system, and leaves compressing and writing to
+ * its caller. */
+#pragma once
+
+#include "format/recording/kernel_record.h"
+#include "format/recording/stack_filter.h"
+#include "format/recording/tracker.h"
+#include "format/trace/chunk.h"
+#include "format/trace/sample.h"
+
+/* Called for each code address when a chunk first refers to it. */
+typedef struct error *address_observer(void *context, struct live_module *module, uint64_t offset);
+
+struct recorder {
+    /* Set by the caller. */
+    const struct architecture *wide; /* either may be NULL */
+    const struct architecture *narrow;
+    struct live_module *kernel; /* takes kernel addresses that kernel_modules does not */
+    uint64_t kernel_base;
+    address_space kernel_modules;
+    address_observer *observe;
+    void *context;
+
+    uint64_t chunks;  /* taken so far */
+    uint64_t samples; /* recorded so far */
+
+    struct buffer state;
+    struct sample_encoder encoder;
+    kept_word_list kept;
+    stack_word_list words;
+    position_list kernel_chain;
+    position_list user_chain;
+};
+
+/* When and what a sample was. */
+struct sample_origin {
+    uint64_t time; /* since the collection began */
+    uint64_t cpu;
+    uint64_t event;
+};
+
+/* The user-mode address of a sample, if it has one. */
+bool recorder_user_pc(const struct recorder *recorder, const struct raw_sample *raw, uint64_t *pc);
+MUST_USE struct error *recorder_add_sample(struct recorder *recorder, struct live_thread *thread,
+                                           struct sample_origin origin,
+                                           const struct raw_sample *raw);
+/* For a usage or moment record. */
+void recorder_add_record(struct recorder *recorder, enum record_type type, const void *fields);
+/* To be called when more is known of a module. It does nothing if no sample has referred to it. */
+void recorder_restate_module(struct recorder *recorder, struct live_module *module);
+
+/* Whether the chunk in hand is as large as one should get. */
+bool recorder_is_full(const struct recorder *recorder);
+/* Ends the chunk in hand. The caller owns the draft's contents. */
+MUST_USE struct error *recorder_take_chunk(struct recorder *recorder, struct chunk_draft *draft);
+void recorder_cleanup(struct recorder *recorder);

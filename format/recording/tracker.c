@@ -1,0 +1,142 @@
+#include "format/recording/tracker.h"
+
+#include "format/support/text.h"
+
+#include <stdio.h>
+
+struct live_process *tracker_process(const struct tracker *tracker, uint32_t pid) {
+    return map_get_pointer(&tracker->processes, pid, 0);
+}
+
+struct live_thread *tracker_thread(const struct tracker *tracker, uint32_t pid, uint32_t tid) {
+    struct live_thread *thread = map_get_pointer(&tracker->threads, tid, 0);
+    return thread && thread->process->record.pid == pid ? thread : NULL;
+}
+
+static void set_name(char name[TASK_NAME_SIZE], const char *text) {
+    (void)snprintf(name, TASK_NAME_SIZE, "%s", text);
+}
+
+static void destroy_thread(struct tracker *tracker, struct live_thread *thread) {
+    map_remove(&tracker->threads, thread->record.tid, 0);
+    LIST_REMOVE(thread, siblings);
+    free(thread);
+}
+
+static void destroy_process(struct tracker *tracker, struct live_process *process) {
+    for (struct live_thread *thread = LIST_FIRST(&process->threads), *next; thread; thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        destroy_thread(tracker, thread);
+    }
+    address_space_cleanup(&process->space);
+    free(process->cgroup);
+    free(process);
+}
+
+static void forget_process(struct tracker *tracker, struct live_process *process) {
+    map_remove(&tracker->processes, process->record.pid, 0);
+    destroy_process(tracker, process);
+}
+
+/* Its process goes with its last thread, unless that is `spared`. */
+static void forget_thread(struct tracker *tracker, struct live_thread *thread,
+                          const struct live_process *spared) {
+    struct live_process *process = thread->process;
+    destroy_thread(tracker, thread);
+    if (LIST_EMPTY(&process->threads) && process != spared)
+        forget_process(tracker, process);
+}
+
+struct error *tracker_start_thread(struct tracker *tracker, struct live_process *process,
+                                   uint32_t tid, const char *name, struct live_thread **out) {
+    SCOPED(memory) struct live_thread *thread = NULL;
+    TRY_ALLOCATE(thread, 1);
+    set_name(thread->name, name);
+    thread->process = process;
+    thread->record =
+        (struct trace_thread){++tracker->last_thread_id, process->record.id, tid, thread->name};
+    struct live_thread *former = map_get_pointer(&tracker->threads, tid, 0);
+    if (former)
+        forget_thread(tracker, former, process);
+    TRY(map_put_pointer(&tracker->threads, tid, 0, thread));
+    LIST_INSERT_HEAD(&process->threads, thread, siblings);
+    *out = TAKE(thread);
+    return NULL;
+}
+
+static struct error *inherit(struct live_process *process, const struct live_process *parent) {
+    process->record.parent_pid = parent->record.pid;
+    process->maps_stale = parent->maps_stale;
+    if (parent->cgroup)
+        TRY(text_copy(&process->cgroup, parent->cgroup));
+    return address_space_copy(&process->space, &parent->space);
+}
+
+struct error *tracker_start_process(struct tracker *tracker, uint32_t pid,
+                                    const struct live_process *parent, const char *name,
+                                    uint64_t time, struct live_process **out) {
+    struct live_process *process = NULL;
+    TRY_ALLOCATE(process, 1);
+    set_name(process->name, name);
+    process->record = (struct trace_process){
+        .id = ++tracker->last_process_id, .pid = pid, .start = time, .name = process->name};
+    struct error *error = parent ? inherit(process, parent) : NULL;
+    struct live_process *former = tracker_process(tracker, pid);
+    if (!error)
+        error = map_put_pointer(&tracker->processes, pid, 0, process);
+    if (error) {
+        destroy_process(tracker, process);
+        return error;
+    }
+    if (former)
+        destroy_process(tracker, former);
+    *out = process;
+    struct live_thread *thread = NULL;
+    return tracker_start_thread(tracker, process, pid, process->name, &thread);
+}
+
+struct error *tracker_exec(struct tracker *tracker, uint32_t pid, const char *name, uint64_t time) {
+    struct live_process *former = tracker_process(tracker, pid);
+    struct trace_process old = former ? former->record : (struct trace_process){0};
+    SCOPED(memory) char *cgroup = former ? TAKE(former->cgroup) : NULL;
+    struct live_process *process = NULL;
+    TRY(tracker_start_process(tracker, pid, NULL, name, time, &process));
+    process->record.parent_pid = old.parent_pid;
+    process->record.namespace_pid = old.namespace_pid;
+    process->cgroup = TAKE(cgroup);
+    process->executing = true;
+    return NULL;
+}
+
+void tracker_rename(struct tracker *tracker, struct live_thread *thread, const char *name) {
+    if (!strcmp(thread->name, name))
+        return;
+    set_name(thread->name, name);
+    if (thread->stated_in)
+        thread->record.id = ++tracker->last_thread_id;
+    thread->stated_in = 0;
+    if (thread->record.tid == thread->process->record.pid) {
+        set_name(thread->process->name, name);
+        thread->process->stated_in = 0;
+    }
+}
+
+struct error *tracker_sweep(struct tracker *tracker, uint64_t time) {
+    SCOPED(array) ARRAY(struct live_thread *) gone = {0};
+    size_t position = 0;
+    for (struct live_thread *thread; (thread = map_next_pointer(&tracker->threads, &position));)
+        if (thread->exit_time && thread->exit_time < time)
+            TRY(array_push(&gone, thread));
+    for (size_t i = 0; i < gone.count; i++)
+        forget_thread(tracker, gone.items[i], NULL);
+    return NULL;
+}
+
+void tracker_cleanup(struct tracker *tracker) {
+    size_t position = 0;
+    for (struct live_process *process;
+         (process = map_next_pointer(&tracker->processes, &position));)
+        destroy_process(tracker, process);
+    map_cleanup(&tracker->processes);
+    map_cleanup(&tracker->threads);
+}

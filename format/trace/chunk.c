@@ -1,0 +1,116 @@
+#include "format/trace/chunk.h"
+
+#include "format/support/cursor.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum {
+    MARKER_SIZE = 8,
+    RAW_DEFLATE = -15,
+    DEFLATE_LEVEL = 6,
+    DEFLATE_MEMORY = 8
+};
+/* Deflate cannot do better than this, so a header that claims more is wrong. */
+enum {
+    BEST_RATIO = 1032
+};
+
+static const uint8_t marker[MARKER_SIZE] = {0x89, 'P', 'R', 'O', 'F', 'C', 'H', 'K'};
+
+static void deflater_cleanup(z_stream *stream) {
+    (void)deflateEnd(stream);
+}
+
+static void inflater_cleanup(z_stream *stream) {
+    (void)inflateEnd(stream);
+}
+
+struct error *chunk_encode(const struct chunk_draft *draft, struct buffer *out) {
+    const struct chunk_header *header = &draft->header;
+    if (draft->contents.size > LARGEST_CHUNK)
+        return error_new("a chunk of the trace is too large to store");
+    SCOPED(deflater) z_stream stream = {0};
+    if (deflateInit2(&stream, DEFLATE_LEVEL, Z_DEFLATED, RAW_DEFLATE, DEFLATE_MEMORY,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory();
+    size_t bound = deflateBound(&stream, draft->contents.size);
+    uint8_t *room = buffer_extend(out, CHUNK_HEADER_SIZE + bound);
+    TRY(buffer_check(out));
+    stream.next_in = draft->contents.data;
+    stream.avail_in = (uInt)draft->contents.size;
+    stream.next_out = room + CHUNK_HEADER_SIZE;
+    stream.avail_out = (uInt)bound;
+    if (deflate(&stream, Z_FINISH) != Z_STREAM_END)
+        return error_new("cannot compress a chunk of the trace");
+    out->size -= stream.avail_out;
+
+    struct bytes stored = {room + CHUNK_HEADER_SIZE, stream.total_out};
+    memcpy(room, marker, MARKER_SIZE);
+    bytes_store(room + 8, 8, header->number);
+    bytes_store(room + 16, 8, header->first_sample);
+    bytes_store(room + 24, 4, header->sample_count);
+    bytes_store(room + 28, 4, header->state_size);
+    bytes_store(room + 32, 4, draft->contents.size);
+    bytes_store(room + 36, 4, stored.size);
+    bytes_store(room + 40, 4, bytes_crc(0, stored));
+    bytes_store(room + 44, 4, bytes_crc(0, (struct bytes){room, CHUNK_HEADER_SIZE - 4}));
+    return NULL;
+}
+
+/* CHUNK_NONE if the marker at the start of `bytes` does not lead a sound header. */
+static enum chunk_finding read_chunk(struct bytes bytes, struct chunk *chunk) {
+    struct cursor cursor = cursor_over(bytes);
+    cursor_seek(&cursor, MARKER_SIZE);
+    struct chunk_header *header = &chunk->header;
+    header->number = cursor_u64(&cursor);
+    header->first_sample = cursor_u64(&cursor);
+    header->sample_count = cursor_u32(&cursor);
+    header->state_size = cursor_u32(&cursor);
+    header->size = cursor_u32(&cursor);
+    uint64_t stored_size = cursor_u32(&cursor);
+    uint32_t crc = cursor_u32(&cursor);
+    uint32_t header_crc = cursor_u32(&cursor);
+    if (cursor.problem ||
+        header_crc != bytes_crc(0, (struct bytes){bytes.data, CHUNK_HEADER_SIZE - 4}))
+        return CHUNK_NONE;
+    chunk->stored = cursor_bytes(&cursor, stored_size);
+    if (cursor.problem)
+        return CHUNK_CUT;
+    bool possible = header->state_size <= header->size && header->size <= LARGEST_CHUNK &&
+                    header->size <= stored_size * BEST_RATIO &&
+                    header->sample_count <= header->size;
+    return possible && bytes_crc(0, chunk->stored) == crc ? CHUNK_SOUND : CHUNK_DAMAGED;
+}
+
+enum chunk_finding chunk_find(struct bytes file, size_t *at, struct chunk *chunk) {
+    while (*at < file.size) {
+        const uint8_t *start = memmem(file.data + *at, file.size - *at, marker, MARKER_SIZE);
+        if (!start)
+            break;
+        size_t offset = (size_t)(start - file.data);
+        enum chunk_finding finding = read_chunk((struct bytes){start, file.size - offset}, chunk);
+        /* Bytes may be missing from a damaged chunk, so the next can begin inside it. */
+        *at = offset + (finding == CHUNK_SOUND ? CHUNK_HEADER_SIZE + chunk->stored.size : 1);
+        if (finding != CHUNK_NONE)
+            return finding;
+    }
+    *at = file.size;
+    return CHUNK_NONE;
+}
+
+struct error *chunk_inflate(const struct chunk *chunk, uint32_t size, struct buffer *out) {
+    out->size = 0;
+    uint8_t *room = buffer_extend(out, size);
+    TRY(buffer_check(out));
+    SCOPED(inflater) z_stream stream = {0};
+    if (inflateInit2(&stream, RAW_DEFLATE) != Z_OK)
+        return error_no_memory();
+    stream.next_in = chunk->stored.data;
+    stream.avail_in = (uInt)chunk->stored.size;
+    stream.next_out = room;
+    stream.avail_out = size;
+    if (inflate(&stream, Z_FINISH) == Z_MEM_ERROR)
+        return error_no_memory();
+    return stream.avail_out ? error_new("it does not inflate to its stated size") : NULL;
+}

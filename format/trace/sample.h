@@ -1,0 +1,107 @@
+/* One sample of the trace, and its coding within a chunk.
+ *
+ * A sample holds no process addresses of code. The recorder has already turned each into a module
+ * and an offset, and a chunk lists the distinct ones once; a sample refers to them by position. So
+ * a chunk can be read alone, with no history of mappings. Samples are stored as the difference from
+ * their thread's last one in the same chunk. Nothing here unwinds. */
+#pragma once
+
+#include "format/architecture.h"
+#include "format/support/array.h"
+#include "format/support/map.h"
+#include "format/trace/records.h"
+
+/* A kept word or register is a stack address, or this bit and the position of a code address. */
+#define VALUE_CODE (UINT64_C(1) << 63)
+
+enum {
+    MOST_SAMPLE_WORDS = 1 << 16,
+    MOST_CHAIN_ENTRIES = 1 << 13
+};
+
+struct code_address {
+    uint64_t module; /* its id, or 0 for an address in no mapping */
+    uint64_t offset; /* see enum module_kind */
+};
+
+struct stack_word {
+    uint64_t address; /* a multiple of the word size */
+    uint64_t value;
+};
+
+/* Positions of code addresses, the outermost frame first. */
+struct call_chain {
+    const uint32_t *entries;
+    size_t count;
+};
+
+struct trace_sample {
+    uint64_t time;
+    uint64_t thread;
+    uint64_t cpu;
+    uint64_t event;
+    uint64_t weight;
+
+    struct call_chain kernel; /* ends with the sampled address; empty in user mode */
+    bool has_pc;              /* false if the thread has no user-mode side */
+    uint32_t pc;
+    struct call_chain chain; /* the return addresses that frame pointers led to */
+
+    bool has_stack;
+    bool narrow;      /* a 32-bit program: words have 4 bytes */
+    bool window_full; /* the copy ended because no more was asked for */
+    uint64_t sp;
+    uint64_t copied;        /* [sp, sp + copied) was looked at */
+    uint32_t register_mask; /* those that were kept; never sp */
+    uint64_t registers[MOST_REGISTERS];
+    const struct stack_word *words; /* within the copy, the highest address first */
+    size_t word_count;
+};
+
+typedef ARRAY(struct code_address) code_address_list;
+typedef ARRAY(struct stack_word) stack_word_list;
+typedef ARRAY(uint32_t) position_list;
+
+/* What the samples of a chunk so far have left behind. Private to the coders. */
+struct sample_history {
+    struct map threads; /* id -> struct thread_history */
+    struct map weights; /* event -> last weight + 1 */
+    uint64_t time;
+};
+
+/* A zeroed encoder is ready for a chunk. */
+struct sample_encoder {
+    struct sample_history history;
+    struct map positions;        /* (module, offset) -> position + 1 */
+    code_address_list addresses; /* by position */
+    position_list stored_as;     /* by position: 1 + its place in `stored`, or 0 */
+    code_address_list stored;    /* in the order in which the samples first use them */
+    struct buffer records;
+    struct buffer body;
+    uint32_t sample_count;
+};
+
+/* Gives a code address its position in this chunk, and tells whether it is new there. */
+MUST_USE struct error *sample_encoder_intern(struct sample_encoder *encoder,
+                                             struct code_address address, uint32_t *position,
+                                             bool *is_new);
+MUST_USE struct error *sample_encoder_put(struct sample_encoder *encoder,
+                                          const struct trace_sample *sample);
+/* Appends the chunk's addresses and samples, and makes the encoder ready for the next chunk. */
+MUST_USE struct error *sample_encoder_finish(struct sample_encoder *encoder, struct buffer *out);
+void sample_encoder_cleanup(struct sample_encoder *encoder);
+
+struct sample_decoder {
+    code_address_list addresses; /* every position in a sample is below its count */
+    struct cursor cursor;
+    struct sample_history history;
+    uint32_t addresses_used;
+    stack_word_list spare;
+};
+
+/* `records` is what sample_encoder_finish() wrote, and must outlive the decoder. */
+MUST_USE struct error *sample_decoder_begin(struct sample_decoder *decoder, struct bytes records);
+/* What `sample` points to lasts until the next call. `*found` is false at the end. */
+MUST_USE struct error *sample_decoder_next(struct sample_decoder *decoder,
+                                           struct trace_sample *sample, bool *found);
+void sample_decoder_cleanup(struct sample_decoder *decoder);

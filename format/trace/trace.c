@@ -1,0 +1,198 @@
+#include "format/trace/trace.h"
+
+bool trace_position(const struct trace *trace, enum record_type type, uint64_t id,
+                    size_t *position) {
+    uint64_t found = map_get(&trace->positions, id, type);
+    *position = (size_t)found - 1;
+    return found;
+}
+
+/* Points `bytes` at a copy that lasts. Chunks restate much, so equal bytes share one. */
+static struct error *keep_bytes(struct trace *trace, struct bytes *bytes) {
+    uint32_t number = 0;
+    TRY(interner_add(&trace->copied, *bytes, &number));
+    if (number == trace->copies.count) {
+        SCOPED(memory) uint8_t *copy = NULL;
+        TRY_ALLOCATE(copy, bytes->size + 1);
+        memcpy(copy, interner_get(&trace->copied, number).data, bytes->size);
+        TRY(array_reserve(&trace->copies, 1));
+        trace->copies.items[trace->copies.count++] = TAKE(copy);
+    }
+    bytes->data = trace->copies.items[number];
+    return NULL;
+}
+
+static struct error *keep_text(struct trace *trace, const char **text) {
+    struct bytes bytes = bytes_of_text(*text);
+    TRY(keep_bytes(trace, &bytes));
+    *text = (const char *)bytes.data;
+    return NULL;
+}
+
+/* Adds a record to its array, or replaces the one with its id. */
+#define RESTATE(trace, array, type, record)                                                        \
+    ({                                                                                             \
+        size_t position_ = 0;                                                                      \
+        if (trace_position(trace, type, (record)->id, &position_)) {                               \
+            (trace)->array.items[position_] = *(record);                                           \
+        } else {                                                                                   \
+            TRY(array_push(&(trace)->array, *(record)));                                           \
+            TRY(map_put(&(trace)->positions, (record)->id, type, (trace)->array.count));           \
+        }                                                                                          \
+    })
+
+static struct error *take_module(struct trace *trace, struct trace_module *module) {
+    TRY(keep_text(trace, &module->path));
+    TRY(keep_text(trace, &module->identity));
+    TRY(keep_text(trace, &module->problem));
+    TRY(keep_text(trace, &module->bundled));
+    TRY(keep_bytes(trace, &module->segments));
+    RESTATE(trace, modules, RECORD_MODULE, module);
+    return NULL;
+}
+
+static struct error *take_record(struct trace *trace, struct trace_record *record) {
+    switch (record->type) {
+    case RECORD_PROCESS:
+        TRY(keep_text(trace, &record->process.name));
+        TRY(keep_text(trace, &record->process.cgroup));
+        RESTATE(trace, processes, RECORD_PROCESS, &record->process);
+        return NULL;
+    case RECORD_THREAD:
+        TRY(keep_text(trace, &record->thread.name));
+        RESTATE(trace, threads, RECORD_THREAD, &record->thread);
+        return NULL;
+    case RECORD_MODULE:
+        return take_module(trace, &record->module);
+    case RECORD_USAGE:
+        usage_add(&trace->usage, &record->usage);
+        return NULL;
+    case RECORD_MOMENT:
+        TRY(keep_text(trace, &record->moment.text));
+        return array_push(&trace->moments, record->moment);
+    case RECORD_SYMBOL:
+        TRY(keep_text(trace, &record->symbol.name));
+        return array_push(&trace->symbols, record->symbol);
+    default:
+        return NULL;
+    }
+}
+
+/* `*sound` turns false if the records are malformed in spite of their checksum. */
+static struct error *read_state(struct trace *trace, const struct chunk *chunk, bool *sound) {
+    SCOPED(buffer) struct buffer state = {0};
+    SCOPED(error) struct error *error = chunk_inflate(chunk, chunk->header.state_size, &state);
+    if (error_is_no_memory(error))
+        return TAKE(error);
+    struct cursor cursor = cursor_over(error ? (struct bytes){0} : buffer_bytes(&state));
+    struct trace_record record;
+    while (record_next(&cursor, &record))
+        TRY(take_record(trace, &record));
+    *sound = !error && !cursor.problem;
+    return NULL;
+}
+
+/* Where the next chunk should carry on. Whatever lies between that and the next sound one is
+ * missing. */
+struct continuity {
+    bool started;
+    uint64_t chunk;
+    uint64_t sample;
+};
+
+static void count_gap(struct trace *trace, struct continuity *next, uint64_t chunk,
+                      uint64_t sample) {
+    if (next->started && chunk > next->chunk) {
+        trace->damaged_chunks += chunk - next->chunk;
+        trace->damaged_samples += sample > next->sample ? sample - next->sample : 0;
+    }
+    *next = (struct continuity){true, chunk, sample};
+}
+
+static struct error *map_file(struct trace *trace, const struct result *result, const char *name,
+                              struct bytes *bytes) {
+    TRY(array_push(&trace->files, (struct mapped_file){0}));
+    struct mapped_file *file = &trace->files.items[trace->files.count - 1];
+    TRY(result_map_member(result, name, file));
+    *bytes = mapped_file_bytes(file);
+    return NULL;
+}
+
+static struct error *read_trace_file(struct trace *trace, struct bytes file,
+                                     struct continuity *next) {
+    struct chunk chunk;
+    size_t at = 0;
+    for (enum chunk_finding finding; (finding = chunk_find(file, &at, &chunk)) != CHUNK_NONE;) {
+        const struct chunk_header *header = &chunk.header;
+        if (finding == CHUNK_CUT || (next->started && header->number < next->chunk))
+            continue;
+        count_gap(trace, next, header->number, header->first_sample);
+        next->chunk++;
+        next->sample += header->sample_count;
+        bool sound = finding == CHUNK_SOUND;
+        if (sound)
+            TRY(read_state(trace, &chunk, &sound));
+        if (sound) {
+            TRY(array_push(&trace->chunks, chunk));
+        } else {
+            trace->damaged_chunks++;
+            trace->damaged_samples += header->sample_count;
+        }
+    }
+    return NULL;
+}
+
+static struct error *read_symbols(struct trace *trace, struct bytes file, bool complete) {
+    struct chunk chunk;
+    size_t at = 0;
+    size_t sound_size = 0;
+    for (enum chunk_finding finding; (finding = chunk_find(file, &at, &chunk)) != CHUNK_NONE;) {
+        bool sound = finding == CHUNK_SOUND;
+        if (sound)
+            TRY(read_state(trace, &chunk, &sound));
+        sound_size += sound ? CHUNK_HEADER_SIZE + chunk.stored.size : 0;
+        trace->damaged_symbols |= !sound && finding != CHUNK_CUT;
+    }
+    trace->damaged_symbols |= complete && sound_size != file.size;
+    return NULL;
+}
+
+struct error *trace_open(const struct result *result, struct trace *trace) {
+    const struct manifest *manifest = result_manifest(result);
+    /* Only the manifest's ending can tell where a flight recorder's trace should begin. */
+    struct continuity next = {
+        .started = manifest->state != STATE_COLLECTING || !manifest->sampling.keep_nanoseconds,
+        .chunk = manifest->end.first_chunk,
+        .sample = manifest->end.first_sample,
+    };
+    const char *name = NULL;
+    struct bytes file;
+    for (size_t i = 0; (name = result_member_name(result, i)); i++) {
+        if (text_starts_with(name, MEMBER_TRACE_PREFIX)) {
+            TRY(map_file(trace, result, name, &file));
+            TRY(read_trace_file(trace, file, &next));
+        } else if (!strcmp(name, MEMBER_SYMBOLS)) {
+            TRY(map_file(trace, result, name, &file));
+            TRY(read_symbols(trace, file, manifest->state == STATE_COMPLETE));
+        }
+    }
+    count_gap(trace, &next, manifest->end.chunks, manifest->end.samples);
+    return NULL;
+}
+
+void trace_cleanup(struct trace *trace) {
+    for (size_t i = 0; i < trace->files.count; i++)
+        mapped_file_cleanup(&trace->files.items[i]);
+    for (size_t i = 0; i < trace->copies.count; i++)
+        free(trace->copies.items[i]);
+    array_cleanup(&trace->files);
+    array_cleanup(&trace->copies);
+    array_cleanup(&trace->chunks);
+    array_cleanup(&trace->processes);
+    array_cleanup(&trace->threads);
+    array_cleanup(&trace->modules);
+    array_cleanup(&trace->moments);
+    array_cleanup(&trace->symbols);
+    map_cleanup(&trace->positions);
+    interner_cleanup(&trace->copied);
+}

@@ -1,0 +1,36 @@
+/* A result's whole trace, opened for reading: its sound chunks in order, the last word on every
+ * process, thread and module, and a count of what is damaged. Samples stay in their chunks. */
+#pragma once
+
+#include "format/result/result.h"
+#include "format/support/interner.h"
+#include "format/trace/chunk.h"
+#include "format/trace/records.h"
+
+struct trace {
+    ARRAY(struct chunk) chunks;
+    /* In the order in which they were first stated. */
+    ARRAY(struct trace_process) processes;
+    ARRAY(struct trace_thread) threads;
+    ARRAY(struct trace_module) modules;
+    ARRAY(struct trace_moment) moments;
+    ARRAY(struct trace_symbol) symbols;
+    struct trace_usage usage; /* the sum over the sound chunks */
+
+    uint64_t damaged_chunks; /* or missing; an interrupted result's cut last chunk is neither */
+    uint64_t damaged_samples;
+    bool damaged_symbols;
+
+    struct map positions; /* (id, record type) -> position + 1 */
+    ARRAY(struct mapped_file) files;
+    struct interner copied;  /* the strings and bytes that the records point to */
+    ARRAY(uint8_t *) copies; /* each at an address that stays */
+};
+
+/* Damage is counted, and is no error. `result` must outlive the trace. */
+MUST_USE struct error *trace_open(const struct result *result, struct trace *trace);
+void trace_cleanup(struct trace *trace);
+
+/* Where a process, thread or module stands in its array. */
+bool trace_position(const struct trace *trace, enum record_type type, uint64_t id,
+                    size_t *position);
