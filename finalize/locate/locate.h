@@ -2,16 +2,9 @@
  * paths and dates merely say where to look. It reads no symbols and no unwind rules. */
 #pragma once
 
-#include "format/identity.h"
+#include "finalize/locate/elf_file.h"
 #include "format/result/result.h"
 #include "format/trace/records.h"
-
-/* A file that is known to belong to the module: the binary, its skeleton or its debug file. */
-struct elf_file {
-    char *path; /* as shown to the user; a bundled file goes by its member name */
-    struct mapped_file bytes;
-    struct elf_source source;
-};
 
 struct rejection {
     char *path;

@@ -1,0 +1,158 @@
+#include "finalize/locate/candidates.h"
+
+#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+/* How well a file stands for what was loaded. */
+enum {
+    MERIT_NONE, /* a debug file */
+    MERIT_BUNDLED_WITHOUT_SECTIONS,
+    MERIT_WITHOUT_SECTIONS,
+    MERIT_SKELETON,
+    MERIT_WHOLE,
+};
+
+static unsigned loaded_merit(const struct elf_file *file, bool bundled) {
+    bool has_code = false;
+    bool lacks_code = false;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
+        if (elf_section_is_code(&section) && section.header.sh_size)
+            *(section.header.sh_type == SHT_NOBITS ? &lacks_code : &has_code) = true;
+    }
+    if (!lacks_code && has_code)
+        return MERIT_WHOLE;
+    if (!lacks_code)
+        return bundled ? MERIT_BUNDLED_WITHOUT_SECTIONS : MERIT_WITHOUT_SECTIONS;
+    bool has_tables =
+        elf_file_section_size(file, ".eh_frame") || elf_file_section_size(file, ".dynsym");
+    return bundled || has_tables ? MERIT_SKELETON : MERIT_NONE;
+}
+
+/* The larger wins, because `strip -x` and the like leave a part behind. */
+static bool improve(struct elf_file **best, struct elf_file *file, const char *section) {
+    if (elf_file_section_size(file, section) <= (*best ? elf_file_section_size(*best, section) : 0))
+        return false;
+    *best = file;
+    return true;
+}
+
+/* Takes the file out of its guard if it is of any use. */
+static struct error *take(struct candidates *candidates, struct elf_file **file, bool bundled) {
+    struct module_files *files = candidates->files;
+    TRY(array_reserve(&files->owned, 1));
+    unsigned merit = loaded_merit(*file, bundled);
+    bool useful = merit > candidates->loaded_merit;
+    if (useful) {
+        files->loaded = *file;
+        candidates->loaded_merit = merit;
+    }
+    useful |= improve(&files->debug_frame, *file, ".debug_frame");
+    useful |= improve(&files->symbols, *file, ".symtab");
+    useful |= improve(&files->debug_info, *file, ".debug_info");
+    if (!candidates->link_name) {
+        const char *link = dwelf_elf_gnu_debuglink((*file)->source.elf, &candidates->link_crc);
+        candidates->link_name = link ? text_base_name(link) : NULL;
+        useful |= link != NULL;
+    }
+    if (useful)
+        files->owned.items[files->owned.count++] = TAKE(*file);
+    return NULL;
+}
+
+/* Takes `reason` over. */
+static struct error *reject(struct candidates *candidates, const char *path, struct error *reason,
+                            bool other_identity) {
+    if (error_is_no_memory(reason))
+        return reason;
+    SCOPED(error) struct error *owned = reason;
+    SCOPED(memory) char *path_copy = NULL;
+    SCOPED(memory) char *reason_copy = NULL;
+    TRY(text_copy(&path_copy, path));
+    TRY(text_copy(&reason_copy, owned->message));
+    struct module_files *files = candidates->files;
+    TRY(array_reserve(&files->rejections, 1));
+    files->rejections.items[files->rejections.count++] =
+        (struct rejection){TAKE(path_copy), TAKE(reason_copy), other_identity};
+    return NULL;
+}
+
+static struct error *open_bundled(const struct result *result, const struct trace_module *module,
+                                  struct elf_file **file) {
+    if (!result_has_member(result, module->bundled))
+        return error_new("it is missing from the result");
+    SCOPED(mapped_file) struct mapped_file bytes = {0};
+    TRY(result_map_member(result, module->bundled, &bytes));
+    if (bytes.size != module->bundled_size ||
+        bytes_crc(0, mapped_file_bytes(&bytes)) != module->bundled_crc)
+        return error_new("it is damaged: its size or checksum is not the recorded one");
+    return elf_file_adopt(module->bundled, &bytes, file);
+}
+
+struct error *candidates_offer_bundled(struct candidates *candidates, const struct result *result) {
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    struct error *error = open_bundled(result, candidates->module, &file);
+    return error ? reject(candidates, candidates->module->bundled, error, false)
+                 : take(candidates, &file, true);
+}
+
+bool candidates_need_crc(const struct candidates *candidates) {
+    return candidates->link_name && text_starts_with(candidates->module->identity, IDENTITY_HASH);
+}
+
+static struct error *judge(struct candidates *candidates, struct elf_file **file) {
+    const char *path = (*file)->path;
+    if (candidates_need_crc(candidates)) {
+        uint32_t crc = bytes_crc(0, mapped_file_bytes(&(*file)->bytes));
+        if (crc == candidates->link_crc)
+            return take(candidates, file, false);
+        if (loaded_merit(*file, false) == MERIT_NONE)
+            return reject(candidates, path,
+                          error_new("its checksum is %08x, and the debug link wants %08x", crc,
+                                    candidates->link_crc),
+                          true);
+    }
+    SCOPED(memory) char *identity = NULL;
+    struct error *error = identity_of(&(*file)->source, &identity);
+    if (error)
+        return reject(candidates, path, error, false);
+    if (strcmp(identity, candidates->module->identity) != 0)
+        return reject(candidates, path, error_new("its identity is %s", identity), true);
+    return take(candidates, file, false);
+}
+
+struct error *candidates_offer(struct candidates *candidates, const char *path) {
+    struct stat status;
+    if (!stat(path, &status)) {
+        if (map_get(&candidates->seen, status.st_dev, status.st_ino))
+            return NULL;
+        TRY(map_put(&candidates->seen, status.st_dev, status.st_ino, 1));
+    } else if (errno != EACCES || candidates->files->rejections.count) {
+        /* A closed folder hides whether the file exists, and is worth one mention at most. */
+        return NULL;
+    }
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    struct error *error = elf_file_open(path, &file);
+    return error ? reject(candidates, path, error, false) : judge(candidates, &file);
+}
+
+bool candidates_suffice(const struct candidates *candidates) {
+    return candidates->loaded_merit == MERIT_WHOLE && candidates->files->symbols &&
+           candidates->files->debug_info;
+}
+
+void candidates_cleanup(struct candidates *candidates) {
+    map_cleanup(&candidates->seen);
+}
+
+void module_files_cleanup(struct module_files *files) {
+    for (size_t i = 0; i < files->owned.count; i++)
+        elf_file_destroy(files->owned.items[i]);
+    for (size_t i = 0; i < files->rejections.count; i++) {
+        free(files->rejections.items[i].path);
+        free(files->rejections.items[i].reason);
+    }
+    array_cleanup(&files->owned);
+    array_cleanup(&files->rejections);
+    *files = (struct module_files){0};
+}

@@ -1,0 +1,45 @@
+/* An ELF file in memory, of any class and machine, and which sections it really holds: a skeleton
+ * and a debug file keep the headers of sections whose contents are gone. It does not know which
+ * module the file belongs to. */
+#pragma once
+
+#include "format/identity.h"
+#include "format/support/file.h"
+
+#include <gelf.h>
+
+/* A binary, its skeleton or its debug file. */
+struct elf_file {
+    char *path; /* as shown to the user; a bundled file goes by its member name */
+    struct mapped_file bytes;
+    struct elf_source source;
+};
+
+/* Takes `bytes` over, even if it fails. A file that is cut short is refused. An error does not
+ * name the path. */
+MUST_USE struct error *elf_file_adopt(const char *path, struct mapped_file *bytes,
+                                      struct elf_file **file);
+/* The same for a regular file on this machine. */
+MUST_USE struct error *elf_file_open(const char *path, struct elf_file **file);
+void elf_file_destroy(struct elf_file *file);
+DEFINE_SCOPED(elf_file)
+
+struct elf_section {
+    Elf_Scn *handle;
+    GElf_Shdr header;
+    const char *name; /* "" if it cannot be read */
+};
+
+/* Steps to the next section, from a zeroed one at first; false after the last. */
+bool elf_file_next_section(const struct elf_file *file, struct elf_section *section);
+/* Finds a section that has contents. .zdebug_X answers to .debug_X. */
+bool elf_file_find_section(const struct elf_file *file, const char *name,
+                           struct elf_section *section);
+/* The size of its contents, or 0 if it has none. */
+uint64_t elf_file_section_size(const struct elf_file *file, const char *name);
+/* Empty if there are none. They stay compressed until libdw has opened the file. */
+struct bytes elf_section_bytes(const struct elf_section *section);
+
+static inline bool elf_section_is_code(const struct elf_section *section) {
+    return (section->header.sh_flags & SHF_ALLOC) && (section->header.sh_flags & SHF_EXECINSTR);
+}

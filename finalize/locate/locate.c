@@ -1,0 +1,165 @@
+/* The places where a module's files may be, tried in order until nothing more is needed. */
+#include "finalize/locate/locate.h"
+
+#include "finalize/locate/candidates.h"
+#include "finalize/locate/search_index.h"
+#include "finalize/locate/sysroot.h"
+#include "format/support/interner.h"
+
+#include <pthread.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+struct locator {
+    const struct locator_settings *settings;
+    pthread_mutex_t lock;    /* over what follows */
+    struct interner folders; /* the search directories that have been asked for */
+    struct map indexes;      /* (number of a folder, whether under the sysroot) -> search_index */
+};
+
+struct search {
+    struct locator *locator;
+    const struct result *result;
+    const struct trace_module *module;
+    struct candidates *candidates;
+};
+
+struct error *locator_create(const struct locator_settings *settings, struct locator **locator) {
+    TRY_ALLOCATE(*locator, 1);
+    **locator = (struct locator){.settings = settings, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return NULL;
+}
+
+void locator_destroy(struct locator *locator) {
+    if (!locator)
+        return;
+    size_t position = 0;
+    for (struct search_index *index; (index = map_next_pointer(&locator->indexes, &position));)
+        search_index_destroy(index);
+    map_cleanup(&locator->indexes);
+    interner_cleanup(&locator->folders);
+    pthread_mutex_destroy(&locator->lock);
+    free(locator);
+}
+
+static struct error *find_in_folder(struct locator *locator, const char *root, const char *folder,
+                                    const struct search_wish *wish, text_list *paths) {
+    uint32_t number = 0;
+    TRY(interner_add(&locator->folders, bytes_of_text(folder), &number));
+    struct search_index *index = map_get_pointer(&locator->indexes, number, root != NULL);
+    if (!index) {
+        SCOPED(search_index) struct search_index *made = NULL;
+        TRY(search_index_create(root, folder, &made));
+        TRY(map_put_pointer(&locator->indexes, number, root != NULL, made));
+        index = TAKE(made);
+    }
+    return search_index_find(index, wish, paths);
+}
+
+/* The manifest's folders are recorded paths, so the sysroot applies to them. */
+static struct error *find_in_folders(const struct search *search, const struct search_wish *wish,
+                                     text_list *paths) {
+    const struct locator_settings *settings = search->locator->settings;
+    const text_list *hints = &result_manifest(search->result)->search_dirs;
+    for (size_t i = 0; i < settings->search_dirs.count; i++)
+        TRY(find_in_folder(search->locator, NULL, settings->search_dirs.items[i], wish, paths));
+    for (size_t i = 0; i < hints->count; i++)
+        TRY(find_in_folder(search->locator, settings->sysroot, hints->items[i], wish, paths));
+    return NULL;
+}
+
+static struct error *offer_wished(const struct search *search, struct search_wish wish) {
+    SCOPED(text_list) text_list paths = {0};
+    pthread_mutex_lock(&search->locator->lock);
+    struct error *error = find_in_folders(search, &wish, &paths);
+    pthread_mutex_unlock(&search->locator->lock);
+    TRY(error);
+    for (size_t i = 0; i < paths.count && !candidates_suffice(search->candidates); i++)
+        TRY(candidates_offer(search->candidates, paths.items[i]));
+    return NULL;
+}
+
+static struct error *offer_target_path(const struct search *search, const char *path) {
+    SCOPED(memory) char *found = NULL;
+    TRY(sysroot_resolve(search->locator->settings->sysroot, path, &found));
+    return found ? candidates_offer(search->candidates, found) : NULL;
+}
+
+static bool has_path(const struct trace_module *module) {
+    return module->kind == MODULE_FILE && module->path[0] == '/';
+}
+
+static struct error *try_bundle(const struct search *search) {
+    return *search->module->bundled ? candidates_offer_bundled(search->candidates, search->result)
+                                    : NULL;
+}
+
+static struct error *try_recorded_path(const struct search *search) {
+    return has_path(search->module) ? offer_target_path(search, search->module->path) : NULL;
+}
+
+static struct error *try_build_id_tree(const struct search *search) {
+    static const char *const suffixes[] = {".debug", ""};
+    const char *id = search->module->identity;
+    if (strlen(id) <= 2 || id[strspn(id, "0123456789abcdef")])
+        return NULL;
+    SCOPED(memory) char *path = NULL;
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        TRY(text_format(&path, SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s%s", id, id + 2,
+                        suffixes[i]));
+        TRY(offer_target_path(search, path));
+    }
+    return NULL;
+}
+
+static struct error *try_search_by_identity(const struct search *search) {
+    return offer_wished(search, (struct search_wish){.identity = search->module->identity});
+}
+
+static struct error *try_debug_link(const struct search *search) {
+    static const struct {
+        const char *before; /* the binary's folder */
+        const char *after;
+    } places[] = {{"", ""}, {"", ".debug/"}, {SYSTEM_DEBUG_FOLDER, ""}};
+    const char *link = search->candidates->link_name;
+    if (!link || !*link || !has_path(search->module))
+        return NULL;
+    const char *binary = search->module->path;
+    SCOPED(memory) char *path = NULL;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        TRY(text_format(&path, "%s%.*s%s%s", places[i].before,
+                        (int)(text_base_name(binary) - binary), binary, places[i].after, link));
+        TRY(offer_target_path(search, path));
+    }
+    return NULL;
+}
+
+static struct error *try_search_by_link(const struct search *search) {
+    const struct candidates *candidates = search->candidates;
+    const uint32_t *crc = candidates_need_crc(candidates) ? &candidates->link_crc : NULL;
+    return offer_wished(search, (struct search_wish){NULL, candidates->link_name, crc});
+}
+
+/* What this finds has been passed over already. It is offered so that the user learns why. */
+static struct error *try_search_by_name(const struct search *search) {
+    return offer_wished(search,
+                        (struct search_wish){.base_name = text_base_name(search->module->path)});
+}
+
+/* A debug link comes from a binary, so the places that hold binaries come before it. */
+static struct error *(*const attempts[])(const struct search *) = {
+    try_bundle,     try_recorded_path,  try_build_id_tree,  try_search_by_identity,
+    try_debug_link, try_search_by_link, try_search_by_name,
+};
+
+struct error *locator_find(struct locator *locator, const struct result *result,
+                           const struct trace_module *module, struct module_files *files) {
+    *files = (struct module_files){0};
+    if (!*module->identity)
+        return NULL;
+    SCOPED(candidates) struct candidates candidates = {.module = module, .files = files};
+    struct search search = {locator, result, module, &candidates};
+    for (size_t i = 0; i < COUNT_OF(attempts) && !candidates_suffice(&candidates); i++)
+        TRY(attempts[i](&search));
+    return NULL;
+}

@@ -1,0 +1,153 @@
+#include "finalize/locate/search_index.h"
+
+#include "finalize/locate/elf_file.h"
+#include "finalize/locate/sysroot.h"
+#include "format/support/map.h"
+
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
+
+struct indexed_file {
+    char *path;
+    char *identity; /* NULL while it would take a hash; "" if there is none */
+    uint32_t crc;
+    bool has_crc;
+};
+
+struct search_index {
+    ARRAY(struct indexed_file) files;
+};
+
+struct walk {
+    const char *root;
+    struct search_index *index;
+    text_list folders; /* in the order in which they were met */
+    struct map seen;   /* (device, inode) of each of them */
+};
+
+static void walk_cleanup(struct walk *walk) {
+    text_list_cleanup(&walk->folders);
+    map_cleanup(&walk->seen);
+}
+
+/* A file or folder that cannot be used is no concern of a search. */
+static struct error *unless_unusable(struct error *error) {
+    if (error && error_is_no_memory(error))
+        return error;
+    error_destroy(error);
+    return NULL;
+}
+
+static bool has_build_id(const struct elf_file *file) {
+    const void *id = NULL;
+    return dwelf_elf_gnu_build_id(file->source.elf, &id) > 0 ||
+           elf_file_section_size(file, ".note.go.buildid");
+}
+
+static bool is_linked(const struct elf_file *file) {
+    GElf_Ehdr header;
+    return gelf_getehdr(file->source.elf, &header) &&
+           (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+}
+
+static struct error *add_file(struct search_index *index, const char *path) {
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    TRY(elf_file_open(path, &file));
+    SCOPED(memory) char *identity = NULL;
+    if (has_build_id(file))
+        TRY(unless_unusable(identity_of(&file->source, &identity)));
+    else if (!is_linked(file))
+        return NULL;
+    TRY(array_reserve(&index->files, 1));
+    index->files.items[index->files.count++] =
+        (struct indexed_file){.path = TAKE(file->path), .identity = TAKE(identity)};
+    return NULL;
+}
+
+/* `path` is the target's if there is a root. */
+static struct error *visit(struct walk *walk, const char *path) {
+    SCOPED(memory) char *found = NULL;
+    TRY(sysroot_resolve(walk->root, path, &found));
+    struct stat status;
+    if (!found || stat(found, &status))
+        return NULL;
+    if (S_ISREG(status.st_mode))
+        return unless_unusable(add_file(walk->index, found));
+    if (!S_ISDIR(status.st_mode) || map_get(&walk->seen, status.st_dev, status.st_ino))
+        return NULL;
+    TRY(map_put(&walk->seen, status.st_dev, status.st_ino, 1));
+    return text_list_add(&walk->folders, found);
+}
+
+static struct error *visit_entries(struct walk *walk, const char *folder) {
+    SCOPED(text_list) text_list names = {0};
+    TRY(unless_unusable(folder_list(folder, &names)));
+    const char *inside = folder + (walk->root ? strlen(walk->root) : 0);
+    const char *separator = text_ends_with(inside, "/") ? "" : "/";
+    SCOPED(memory) char *path = NULL;
+    for (size_t i = 0; i < names.count; i++) {
+        TRY(text_format(&path, "%s%s%s", inside, separator, names.items[i]));
+        TRY(visit(walk, path));
+    }
+    return NULL;
+}
+
+struct error *search_index_create(const char *root, const char *folder,
+                                  struct search_index **index) {
+    SCOPED(search_index) struct search_index *made = NULL;
+    TRY_ALLOCATE(made, 1);
+    SCOPED(walk) struct walk walk = {.root = root, .index = made};
+    TRY(visit(&walk, folder));
+    for (size_t i = 0; i < walk.folders.count; i++)
+        TRY(visit_entries(&walk, walk.folders.items[i]));
+    *index = TAKE(made);
+    return NULL;
+}
+
+void search_index_destroy(struct search_index *index) {
+    if (!index)
+        return;
+    for (size_t i = 0; i < index->files.count; i++) {
+        free(index->files.items[i].path);
+        free(index->files.items[i].identity);
+    }
+    array_cleanup(&index->files);
+    free(index);
+}
+
+/* Reads the whole of a file without a build ID, if the wish needs that and it is not yet done. */
+static struct error *complete(struct indexed_file *entry, const struct search_wish *wish) {
+    bool needs_hash =
+        !entry->identity && wish->identity && text_starts_with(wish->identity, IDENTITY_HASH);
+    bool needs_crc =
+        wish->crc && !entry->has_crc &&
+        (!entry->identity || !*entry->identity || text_starts_with(entry->identity, IDENTITY_HASH));
+    if (!needs_hash && !needs_crc)
+        return NULL;
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    TRY(elf_file_open(entry->path, &file));
+    if (needs_crc) {
+        entry->crc = bytes_crc(0, mapped_file_bytes(&file->bytes));
+        entry->has_crc = true;
+    }
+    if (needs_hash)
+        TRY(unless_unusable(identity_of(&file->source, &entry->identity)));
+    return needs_hash && !entry->identity ? text_copy(&entry->identity, "") : NULL;
+}
+
+static bool is_wanted(const struct indexed_file *entry, const struct search_wish *wish) {
+    return (wish->identity && entry->identity && !strcmp(entry->identity, wish->identity)) ||
+           (wish->base_name && !strcmp(text_base_name(entry->path), wish->base_name)) ||
+           (wish->crc && entry->has_crc && entry->crc == *wish->crc);
+}
+
+struct error *search_index_find(struct search_index *index, const struct search_wish *wish,
+                                text_list *paths) {
+    for (size_t i = 0; i < index->files.count; i++) {
+        struct indexed_file *entry = &index->files.items[i];
+        TRY(unless_unusable(complete(entry, wish)));
+        if (is_wanted(entry, wish))
+            TRY(text_list_add(paths, entry->path));
+    }
+    return NULL;
+}

@@ -1,0 +1,105 @@
+#include "finalize/symbols/demangle.h"
+
+#include "format/support/text.h"
+
+#include <libiberty/demangle.h>
+#include <sys/param.h>
+
+enum {
+    /* libiberty's own limit refuses real names of 1 KB. Its stack grows with the length. */
+    LONGEST_MANGLED = 16384
+};
+
+/* A dot is part of the name in Go and elsewhere, so only these count as suffixes. */
+static const struct suffix {
+    const char *word;
+    bool numbered; /* a number must follow */
+    enum copy_kind kind;
+} suffixes[] = {
+    {".cold", false, COPY_COLD},        {".part", true, COPY_PART},
+    {".__part", true, COPY_COLD},       {".constprop", true, COPY_CLONE},
+    {".isra", true, COPY_CLONE},        {".clone", true, COPY_CLONE},
+    {".specialized", true, COPY_CLONE}, {".localalias", false, COPY_CLONE},
+    {".lto_priv", true, COPY_MAIN},     {".llvm", true, COPY_MAIN},
+    {".__uniq", true, COPY_MAIN},       {"", true, COPY_MAIN},
+};
+
+static bool ends_word(char letter) {
+    return !letter || letter == '.' || letter == '@';
+}
+
+static const struct suffix *match_suffix(const char *text) {
+    for (const struct suffix *suffix = suffixes; suffix < suffixes + COUNT_OF(suffixes); suffix++) {
+        if (!text_starts_with(text, suffix->word))
+            continue;
+        const char *rest = text + strlen(suffix->word);
+        size_t digits = *rest == '.' ? strspn(rest + 1, "0123456789") : 0;
+        if (suffix->numbered ? digits && ends_word(rest[1 + digits]) : ends_word(*rest))
+            return suffix;
+    }
+    return NULL;
+}
+
+bool symbol_is_mangled(const char *symbol) {
+    return text_starts_with(symbol, "_Z");
+}
+
+struct symbol_parts symbol_split(const char *symbol) {
+    size_t size = *symbol ? 1 + strcspn(symbol + 1, "@") : 0;
+    struct symbol_parts parts = {size, size, COPY_MAIN};
+    bool mangled = symbol_is_mangled(symbol);
+    bool first_dot = true;
+    for (size_t at = 1; at < size; at++) {
+        if (symbol[at] != '.' || symbol[at - 1] == '.' || symbol[at + 1] == '.')
+            continue;
+        const struct suffix *suffix = match_suffix(symbol + at);
+        /* A bare number after another word is that word's: main._omp_fn.0, runtime.init.0. */
+        if (mangled || (suffix && (*suffix->word || first_dot)))
+            parts.stem_size = MIN(parts.stem_size, at);
+        if (suffix && suffix->kind != COPY_MAIN) {
+            parts.family_size = MIN(parts.family_size, at);
+            parts.kind = MAX(parts.kind, suffix->kind);
+        }
+        first_dot = false;
+    }
+    return parts;
+}
+
+static void append(const char *text, size_t size, void *buffer) {
+    buffer_put(buffer, text, size);
+}
+
+static void demangle_into(struct buffer *out, const char *stem, int options) {
+    out->size = 0;
+    options |= DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
+    if (symbol_is_mangled(stem) && strlen(stem) <= LONGEST_MANGLED &&
+        cplus_demangle_v3_callback(stem, options, append, out))
+        return;
+    out->size = 0;
+    buffer_put_text(out, stem);
+}
+
+/* Such as [abi:cxx11], which nobody wrote in the source. */
+static void remove_abi_tags(struct buffer *name) {
+    for (const char *tag; (tag = strstr(buffer_text(name), "[abi:")) && strchr(tag, ']');) {
+        size_t start = (size_t)(tag - (const char *)name->data);
+        size_t size = strcspn(tag, "]") + 1;
+        name->size -= size;
+        memmove(name->data + start, name->data + start + size, name->size - start);
+    }
+}
+
+struct error *symbol_demangle(const char *symbol, struct source_name *out) {
+    SCOPED(memory) char *stem = NULL;
+    TRY(text_from_bytes(&stem,
+                        (struct bytes){(const uint8_t *)symbol, symbol_split(symbol).stem_size}));
+    demangle_into(&out->name, stem, 0);
+    remove_abi_tags(&out->name);
+    demangle_into(&out->full, stem, DMGL_PARAMS | DMGL_RET_DROP);
+    return error_first(buffer_check(&out->name), buffer_check(&out->full));
+}
+
+void source_name_cleanup(struct source_name *name) {
+    buffer_cleanup(&name->name);
+    buffer_cleanup(&name->full);
+}

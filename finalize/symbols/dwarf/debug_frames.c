@@ -1,0 +1,188 @@
+#include "finalize/symbols/dwarf/debug_frames.h"
+
+struct description {
+    struct function_key key;
+    struct named_function function;
+    bool demangled; /* the names are those of a linkage name */
+    bool spelled;   /* they were put together from C++ entries */
+};
+
+/* Empties frames->path into a string. */
+static struct error *take_path(struct debug_frames *frames, uint32_t *string) {
+    TRY(function_table_text(frames->functions, buffer_text(&frames->path), string));
+    frames->path.size = 0;
+    return buffer_check(&frames->path);
+}
+
+static bool is_cplusplus(Dwarf_Die *entry) {
+    int language = entry_language(entry);
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
+/* The name that the function's symbols have, as far as DWARF tells; NULL if it has none. */
+static const char *symbol_name_of(Dwarf_Die *entry) {
+    const char *name = entry_linkage_name(entry);
+    name = name && *name ? name : entry_text(entry, DW_AT_name);
+    return name && *name ? name : NULL;
+}
+
+static struct error *describe_name(struct debug_frames *frames, Dwarf_Die *entry,
+                                   struct description *out) {
+    const char *symbol = symbol_name_of(entry);
+    const char *plain = entry_text(entry, DW_AT_name);
+    Dwarf_Die declaration = entry_declaration(entry);
+    out->demangled = symbol && symbol_is_mangled(symbol);
+    out->spelled = !out->demangled && plain && is_cplusplus(&declaration);
+    if (out->spelled)
+        TRY(speller_spell(&frames->speller, entry, &frames->name));
+    else if (symbol)
+        TRY(symbol_demangle(out->demangled || !plain ? symbol : plain, &frames->name));
+    else
+        TRY(symbol_demangle("[unknown]", &frames->name));
+    out->function.flags = symbol ? 0 : FUNCTION_UNNAMED;
+    return function_table_name(frames->functions, &frames->name, &out->function);
+}
+
+/* A mangled global name is one function wherever it is declared. Any other needs its place. */
+static struct error *describe(struct debug_frames *frames, Dwarf_Die *entry,
+                              struct description *out) {
+    *out = (struct description){0};
+    TRY(describe_name(frames, entry, out));
+    Dwarf_Die place = *entry;
+    /* gcc gives the place of a lambda to its class alone. */
+    if (out->spelled && !entry_number(entry, DW_AT_decl_line)) {
+        Dwarf_Die declaration = entry_declaration(entry);
+        TRY(speller_find_scope(&frames->speller, &declaration, &place));
+    }
+    if (place.addr) {
+        entry_put_file(&frames->path, &place, DW_AT_decl_file);
+        TRY(take_path(frames, &out->function.source_file));
+        out->function.line = entry_number(&place, DW_AT_decl_line);
+    }
+    out->key.full_name = out->function.full_name;
+    if (out->demangled && entry_flag(entry, DW_AT_external))
+        return NULL;
+    out->key.source_file = out->function.source_file;
+    out->key.line = out->function.line;
+    out->key.column = out->spelled && place.addr ? entry_number(&place, DW_AT_decl_column) : 0;
+    return NULL;
+}
+
+struct main_copy {
+    uint64_t start; /* 0 while there is none */
+    enum copy_kind kind;
+};
+
+static void consider(const struct debug_frames *frames, uint64_t start, struct main_copy *best) {
+    const struct symbol *symbol = symbol_table_at(frames->symbols, start);
+    enum copy_kind kind = symbol ? symbol->parts.kind : COPY_MAIN;
+    if (!best->start || kind < best->kind || (kind == best->kind && start < best->start))
+        *best = (struct main_copy){start, kind};
+}
+
+/* The main copy can be in a unit that no sample fell into. Symbols say which units to look in. */
+static struct error *consider_namesakes(struct debug_frames *frames, const char *name,
+                                        const struct function_key *key, struct main_copy *best) {
+    for (const struct symbol *symbol = NULL;
+         name && (symbol = symbol_table_next_namesake(frames->symbols, name, symbol));) {
+        if (best->start && symbol->parts.kind >= best->kind)
+            continue;
+        struct code_copy *copy = NULL;
+        TRY(debug_info_find_copy(frames->info, symbol->start, &copy));
+        struct description other = {0};
+        if (copy)
+            TRY(describe(frames, &copy->entry, &other));
+        bool is_global_name = !key->source_file && !key->line && symbol_is_mangled(name);
+        if (is_global_name || (copy && !memcmp(&other.key, key, sizeof *key)))
+            consider(frames, symbol->start, best);
+    }
+    return NULL;
+}
+
+static struct error *find_start(struct debug_frames *frames, Dwarf_Die *entry,
+                                struct description *description) {
+    struct main_copy best = {0};
+    Dwarf_Die declaration = entry_declaration(entry);
+    for (const struct code_copy *copy = debug_info_copies_of(frames->info, &declaration); copy;
+         copy = copy->next)
+        consider(frames, copy->start, &best);
+    TRY(consider_namesakes(frames, symbol_name_of(entry), &description->key, &best));
+    description->function.start_address = best.start;
+    return NULL;
+}
+
+/* The symbol wins where it is the name that users know: malloc for __libc_malloc, and in C++ the
+ * same name as without debug info. A linker that folds equal functions makes aliases of them. */
+static struct error *prefer_symbol(struct debug_frames *frames, Dwarf_Die *entry,
+                                   struct description *description) {
+    const struct symbol *symbol =
+        symbol_table_at(frames->symbols, description->function.start_address);
+    const char *plain = entry_text(entry, DW_AT_name);
+    if (!symbol || !plain || description->demangled || symbol->type != STT_FUNC)
+        return NULL;
+    bool better = symbol_is_mangled(symbol->name)
+                      ? description->spelled && !symbol->has_alias
+                      : symbol->has_alias && strspn(symbol->name, "_") < strspn(plain, "_");
+    if (!better)
+        return NULL;
+    TRY(symbol_demangle(symbol->name, &frames->name));
+    return function_table_name(frames->functions, &frames->name, &description->function);
+}
+
+static struct error *find_function(struct debug_frames *frames, Dwarf_Die *entry,
+                                   uint32_t *position) {
+    /* All inlined calls of a function refer to one entry, which need be described only once. */
+    Dwarf_Die function;
+    if (dwarf_tag(entry) != DW_TAG_inlined_subroutine ||
+        !entry_reference(entry, DW_AT_abstract_origin, &function))
+        function = *entry;
+    uint64_t known = map_get(&frames->known, (uintptr_t)function.addr, 0);
+    if (known) {
+        *position = (uint32_t)(known - 1);
+        return NULL;
+    }
+    struct description description;
+    TRY(describe(frames, &function, &description));
+    if (!function_table_find(frames->functions, &description.key, position)) {
+        TRY(find_start(frames, &function, &description));
+        TRY(prefer_symbol(frames, &function, &description));
+        TRY(function_table_add(frames->functions, &description.key, &description.function,
+                               position));
+    }
+    return map_put(&frames->known, (uintptr_t)function.addr, 0, (uint64_t)*position + 1);
+}
+
+struct error *debug_frames_place(struct debug_frames *frames, uint64_t address,
+                                 struct named_frame *frame) {
+    TRY(debug_info_find_line(frames->info, address, &frames->path, &frame->line));
+    return take_path(frames, &frame->source_file);
+}
+
+struct error *debug_frames_add(struct debug_frames *frames, uint64_t address) {
+    TRY(debug_info_find_chain(frames->info, address, &frames->chain));
+    Dwarf_Die *chain = frames->chain.items;
+    if (!frames->chain.count || !symbol_name_of(&chain[frames->chain.count - 1]))
+        return NULL;
+    for (size_t i = frames->chain.count; i--;) {
+        struct named_frame frame = {0};
+        TRY(find_function(frames, &chain[i], &frame.function));
+        if (i) {
+            entry_put_file(&frames->path, &chain[i - 1], DW_AT_call_file);
+            TRY(take_path(frames, &frame.source_file));
+            frame.line = entry_number(&chain[i - 1], DW_AT_call_line);
+        } else {
+            TRY(debug_frames_place(frames, address, &frame));
+        }
+        TRY(array_push(&frames->functions->names->frames, frame));
+    }
+    return NULL;
+}
+
+void debug_frames_cleanup(struct debug_frames *frames) {
+    speller_cleanup(&frames->speller);
+    map_cleanup(&frames->known);
+    array_cleanup(&frames->chain);
+    source_name_cleanup(&frames->name);
+    buffer_cleanup(&frames->path);
+}

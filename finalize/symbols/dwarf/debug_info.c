@@ -1,0 +1,255 @@
+#include "finalize/symbols/dwarf/debug_info.h"
+
+#include "finalize/symbols/dwarf/line_table.h"
+#include "format/support/map.h"
+
+struct inlined_call {
+    Dwarf_Die entry;
+    size_t caller; /* position + 1 of the call that it is inlined into, or 0 */
+};
+
+struct inlined_calls {
+    ARRAY(struct inlined_call) calls; /* callers first */
+    struct range_index ranges;        /* items are positions in calls */
+};
+
+struct unit {
+    Dwarf_Die entry;
+    bool has_copies; /* whether the next two have been filled */
+    ARRAY(struct code_copy) copies;
+    struct range_index copy_ranges;
+    bool has_lines;
+    struct line_table lines;
+};
+
+struct debug_info {
+    Dwarf *dwarf;
+    struct bytes line_section;
+    struct range_index code; /* the executable sections */
+    ARRAY(struct unit) units;
+    struct range_index unit_ranges;
+    struct map copies; /* (where a declaration is in memory, 0) -> its first code_copy */
+    struct error *problem;
+};
+
+struct error *debug_info_tolerate(struct debug_info *info, struct error *error) {
+    if (!error || error_is_no_memory(error))
+        return error;
+    info->problem = error_first(info->problem, error);
+    return NULL;
+}
+
+/* A linker leaves the ranges of what it discarded at 0, 1 or -1, where they can reach into live
+ * code, so a range counts only if it begins in code. `*first` is where the first such begins. */
+static struct error *add_ranges(struct debug_info *info, Dwarf_Die *entry,
+                                struct range_index *index, size_t item, uint64_t *first) {
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    ptrdiff_t next = 0;
+    *first = 0;
+    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0) {
+        if (start >= end || !range_index_find(&info->code, start))
+            continue;
+        TRY(range_index_add(index, start, end, item));
+        *first = *first ? *first : start;
+    }
+    return next < 0 ? debug_info_tolerate(info, error_new("%s", dwarf_errmsg(-1))) : NULL;
+}
+
+static struct error *read_units(struct debug_info *info) {
+    Dwarf_CU *handle = NULL;
+    Dwarf_Die entry;
+    int status = 0;
+    while (!(status = dwarf_get_units(info->dwarf, handle, &handle, NULL, NULL, &entry, NULL))) {
+        if (!entry.addr)
+            return error_new("a unit is of an unknown version or kind");
+        uint64_t first = 0;
+        TRY(array_reserve(&info->units, 1));
+        TRY(add_ranges(info, &entry, &info->unit_ranges, info->units.count, &first));
+        if (first)
+            info->units.items[info->units.count++] = (struct unit){.entry = entry};
+    }
+    return status < 0 ? error_new("%s", dwarf_errmsg(-1)) : NULL;
+}
+
+static struct error *read_file(struct debug_info *info, const struct elf_file *file) {
+    struct elf_section section = {0};
+    while (elf_file_next_section(file, &section))
+        if (elf_section_is_code(&section) && section.header.sh_addr)
+            TRY(range_index_add(&info->code, section.header.sh_addr,
+                                section.header.sh_addr + section.header.sh_size, 0));
+    range_index_finish(&info->code);
+    info->dwarf = dwarf_begin_elf(file->source.elf, DWARF_C_READ, NULL);
+    if (!info->dwarf)
+        return error_new("%s", dwarf_errmsg(-1));
+    if (elf_file_find_section(file, ".debug_info", &section) &&
+        (section.header.sh_flags & SHF_COMPRESSED))
+        return error_new("it cannot be decompressed");
+    if (elf_file_find_section(file, ".debug_line", &section))
+        info->line_section = elf_section_bytes(&section);
+    return read_units(info);
+}
+
+struct error *debug_info_open(const struct elf_file *file, struct debug_info **info) {
+    SCOPED(debug_info) struct debug_info *made = NULL;
+    TRY_ALLOCATE(made, 1);
+    TRY(debug_info_tolerate(made, read_file(made, file)));
+    range_index_finish(&made->unit_ranges);
+    *info = TAKE(made);
+    return NULL;
+}
+
+static void unit_cleanup(struct unit *unit) {
+    for (size_t i = 0; i < unit->copies.count; i++) {
+        struct inlined_calls *calls = unit->copies.items[i].calls;
+        if (calls) {
+            array_cleanup(&calls->calls);
+            range_index_cleanup(&calls->ranges);
+        }
+        free(calls);
+    }
+    array_cleanup(&unit->copies);
+    range_index_cleanup(&unit->copy_ranges);
+    line_table_cleanup(&unit->lines);
+}
+
+void debug_info_destroy(struct debug_info *info) {
+    if (!info)
+        return;
+    for (size_t i = 0; i < info->units.count; i++)
+        unit_cleanup(&info->units.items[i]);
+    array_cleanup(&info->units);
+    range_index_cleanup(&info->unit_ranges);
+    range_index_cleanup(&info->code);
+    map_cleanup(&info->copies);
+    error_destroy(info->problem);
+    (void)dwarf_end(info->dwarf);
+    free(info);
+}
+
+bool debug_info_is_empty(const struct debug_info *info) {
+    return !info->units.count;
+}
+
+const char *debug_info_problem(const struct debug_info *info) {
+    return info->problem ? info->problem->message : NULL;
+}
+
+/* Units that share an inline function may all claim it. The linker kept the first one's. */
+static struct unit *find_unit(const struct debug_info *info, uint64_t address) {
+    const struct indexed_range *range = range_index_find_first(&info->unit_ranges, address);
+    return range ? &info->units.items[range->item] : NULL;
+}
+
+struct indexing {
+    struct debug_info *info;
+    struct unit *unit;
+    struct inlined_calls *calls;
+};
+
+static struct error *visit_copy(void *context, Dwarf_Die *entry, struct walk_step *step) {
+    const struct indexing *indexing = context;
+    struct unit *unit = indexing->unit;
+    int tag = dwarf_tag(entry);
+    step->descend = tag_holds_functions(tag);
+    if (tag != DW_TAG_subprogram)
+        return NULL;
+    uint64_t start = 0;
+    TRY(add_ranges(indexing->info, entry, &unit->copy_ranges, unit->copies.count, &start));
+    return start ? array_push(&unit->copies, (struct code_copy){*entry, start}) : NULL;
+}
+
+/* An assembler describes every alias as a function, so there the symbols know better. */
+static struct error *index_copies(struct debug_info *info, struct unit *unit) {
+    unit->has_copies = true;
+    if (dwarf_srclang(&unit->entry) == DW_LANG_Mips_Assembler)
+        return NULL;
+    struct indexing indexing = {info, unit};
+    TRY(debug_info_tolerate(info, entry_walk(&unit->entry, 0, visit_copy, &indexing)));
+    range_index_finish(&unit->copy_ranges);
+    for (size_t i = 0; i < unit->copies.count; i++) {
+        struct code_copy *copy = &unit->copies.items[i];
+        Dwarf_Die declaration = entry_declaration(&copy->entry);
+        copy->next = debug_info_copies_of(info, &declaration);
+        TRY(map_put_pointer(&info->copies, (uintptr_t)declaration.addr, 0, copy));
+    }
+    return NULL;
+}
+
+struct error *debug_info_find_copy(struct debug_info *info, uint64_t address,
+                                   struct code_copy **copy) {
+    struct unit *unit = find_unit(info, address);
+    if (unit && !unit->has_copies)
+        TRY(index_copies(info, unit));
+    const struct indexed_range *range = unit ? range_index_find(&unit->copy_ranges, address) : NULL;
+    *copy = range ? &unit->copies.items[range->item] : NULL;
+    return NULL;
+}
+
+const struct code_copy *debug_info_copies_of(const struct debug_info *info,
+                                             Dwarf_Die *declaration) {
+    return map_get_pointer(&info->copies, (uintptr_t)declaration->addr, 0);
+}
+
+static struct error *visit_call(void *context, Dwarf_Die *entry, struct walk_step *step) {
+    const struct indexing *indexing = context;
+    struct inlined_calls *calls = indexing->calls;
+    int tag = dwarf_tag(entry);
+    step->descend = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
+                    tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+    if (tag != DW_TAG_inlined_subroutine)
+        return NULL;
+    TRY(array_push(&calls->calls, (struct inlined_call){*entry, (size_t)step->mark}));
+    step->mark = calls->calls.count;
+    uint64_t start = 0;
+    return add_ranges(indexing->info, entry, &calls->ranges, calls->calls.count - 1, &start);
+}
+
+static struct error *index_calls(struct debug_info *info, struct code_copy *copy) {
+    TRY_ALLOCATE(copy->calls, 1);
+    struct indexing indexing = {.info = info, .calls = copy->calls};
+    TRY(debug_info_tolerate(info, entry_walk(&copy->entry, 0, visit_call, &indexing)));
+    range_index_finish(&copy->calls->ranges);
+    return NULL;
+}
+
+struct error *debug_info_find_chain(struct debug_info *info, uint64_t address, entry_list *chain) {
+    chain->count = 0;
+    struct code_copy *copy = NULL;
+    TRY(debug_info_find_copy(info, address, &copy));
+    if (!copy)
+        return NULL;
+    if (!copy->calls)
+        TRY(index_calls(info, copy));
+    const struct inlined_call *calls = copy->calls->calls.items;
+    const struct indexed_range *range = range_index_find(&copy->calls->ranges, address);
+    for (size_t next = range ? range->item + 1 : 0; next; next = calls[next - 1].caller)
+        TRY(array_push(chain, calls[next - 1].entry));
+    return array_push(chain, copy->entry);
+}
+
+static struct error *index_lines(struct debug_info *info, struct unit *unit) {
+    unit->has_lines = true;
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset = 0;
+    if (!dwarf_attr(&unit->entry, DW_AT_stmt_list, &attribute))
+        return NULL;
+    struct error *error =
+        dwarf_formudata(&attribute, &offset)
+            ? error_new("%s", dwarf_errmsg(-1))
+            : line_table_read(&unit->lines, info->line_section, offset, &info->code);
+    return debug_info_tolerate(info, error_context(error, "a line table"));
+}
+
+struct error *debug_info_find_line(struct debug_info *info, uint64_t address, struct buffer *path,
+                                   uint32_t *line) {
+    struct unit *unit = find_unit(info, address);
+    if (unit && !unit->has_lines)
+        TRY(index_lines(info, unit));
+    const struct line_row *row = unit ? line_table_find(&unit->lines, address) : NULL;
+    *line = row ? row->line : 0;
+    if (row)
+        unit_put_file(path, &unit->entry, row->file);
+    return NULL;
+}

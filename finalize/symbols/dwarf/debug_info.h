@@ -1,0 +1,44 @@
+/* What a file's DWARF has at an address: the function, the calls inlined into it, and the line.
+ * Opening reads only the first entry of each unit, and needs no .debug_aranges. A unit, a function
+ * and a line program are each indexed once, when first asked about. Damage costs what it touches
+ * and is remembered. Entries are handed out as they are; nothing is named here. */
+#pragma once
+
+#include "finalize/locate/elf_file.h"
+#include "finalize/symbols/dwarf/entries.h"
+
+struct debug_info;
+
+/* Code that was compiled out of line: a function, or a clone or a part of one. */
+struct code_copy {
+    Dwarf_Die entry;
+    uint64_t start;
+    const struct code_copy *next; /* another with the same declaration, or NULL */
+    struct inlined_calls *calls;  /* private; NULL until they are asked for */
+};
+
+typedef ARRAY(Dwarf_Die) entry_list;
+
+/* `file` must outlive it. A file that libdw refuses gives one that knows no address. */
+MUST_USE struct error *debug_info_open(const struct elf_file *file, struct debug_info **info);
+void debug_info_destroy(struct debug_info *info);
+DEFINE_SCOPED(debug_info)
+
+bool debug_info_is_empty(const struct debug_info *info);
+/* The first thing that could not be read, or NULL. */
+const char *debug_info_problem(const struct debug_info *info);
+/* Takes an error over and remembers it as damage. Only a lack of memory comes back. */
+MUST_USE struct error *debug_info_tolerate(struct debug_info *info, struct error *error);
+
+/* `*copy` is NULL if there is none. It lives as long as `info`. */
+MUST_USE struct error *debug_info_find_copy(struct debug_info *info, uint64_t address,
+                                            struct code_copy **copy);
+/* The first copy of a declaration among the units indexed so far, or NULL. */
+const struct code_copy *debug_info_copies_of(const struct debug_info *info, Dwarf_Die *declaration);
+/* Replaces `chain` with the entries at the address, from the innermost inlined call to the function
+ * that holds the code. It is empty if no function does. */
+MUST_USE struct error *debug_info_find_chain(struct debug_info *info, uint64_t address,
+                                             entry_list *chain);
+/* Appends the source path, if there is one. `*line` is 0 if it is not known. */
+MUST_USE struct error *debug_info_find_line(struct debug_info *info, uint64_t address,
+                                            struct buffer *path, uint32_t *line);

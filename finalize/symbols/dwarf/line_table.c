@@ -1,0 +1,150 @@
+#include "finalize/symbols/dwarf/line_table.h"
+
+#include "format/support/cursor.h"
+
+#include <dwarf.h>
+
+struct line_machine {
+    struct line_table *table;
+    const struct range_index *code;
+    struct cursor program;
+    uint8_t instruction_size;
+    int8_t line_base;
+    uint8_t line_range; /* not 0 */
+    uint8_t opcode_base;
+    struct bytes operand_counts; /* of the opcodes from 1 to opcode_base - 1 */
+    struct line_row row;
+};
+
+static const struct line_row FIRST_ROW = {.file = 1, .line = 1};
+
+/* Leaves the cursor at the first instruction, and ends it after the last. */
+static void read_header(struct line_machine *machine) {
+    struct cursor *cursor = &machine->program;
+    uint64_t size = cursor_u32(cursor);
+    size_t offset_size = size == UINT32_MAX ? 8 : 4;
+    if (size == UINT32_MAX)
+        size = cursor_u64(cursor);
+    *cursor = cursor_over(cursor_bytes(cursor, size));
+    uint16_t version = cursor_u16(cursor);
+    if (version >= 5)
+        (void)cursor_u16(cursor); /* the sizes of an address and a segment selector */
+    struct cursor header = cursor_over(cursor_bytes(cursor, cursor_fixed(cursor, offset_size)));
+    machine->instruction_size = cursor_u8(&header);
+    (void)cursor_bytes(&header, version >= 4 ? 2 : 1); /* operations per instruction, is_stmt */
+    machine->line_base = (int8_t)cursor_u8(&header);
+    machine->line_range = cursor_u8(&header);
+    machine->opcode_base = cursor_u8(&header);
+    machine->operand_counts = cursor_bytes(&header, (uint64_t)machine->opcode_base - 1);
+    if (header.problem || version < 2 || version > 5 || !machine->line_range)
+        cursor_fail(cursor, "the header is not valid");
+}
+
+static size_t sequence_start(const struct line_table *table, size_t sequence) {
+    return sequence ? table->sequence_ends.items[sequence - 1] : 0;
+}
+
+/* Of several rows at one address, the last is the one that has the instructions. */
+static struct error *add_row(struct line_machine *machine) {
+    struct line_table *table = machine->table;
+    if (table->rows.count > sequence_start(table, table->sequence_ends.count) &&
+        table->rows.items[table->rows.count - 1].address == machine->row.address)
+        table->rows.count--;
+    return array_push(&table->rows, machine->row);
+}
+
+static struct error *end_sequence(struct line_machine *machine) {
+    struct line_table *table = machine->table;
+    size_t first = sequence_start(table, table->sequence_ends.count);
+    uint64_t end = machine->row.address;
+    machine->row = FIRST_ROW;
+    if (first == table->rows.count ||
+        !range_index_find(machine->code, table->rows.items[first].address)) {
+        table->rows.count = first;
+        return NULL;
+    }
+    TRY(array_push(&table->sequence_ends, table->rows.count));
+    return range_index_add(&table->sequences, table->rows.items[first].address, end,
+                           table->sequence_ends.count - 1);
+}
+
+static struct error *run_extended(struct line_machine *machine) {
+    struct cursor operands = cursor_over(cursor_sized(&machine->program));
+    uint8_t opcode = cursor_u8(&operands);
+    size_t size = cursor_left(&operands);
+    if (opcode == DW_LNE_set_address && size && size <= sizeof(uint64_t))
+        machine->row.address = cursor_fixed(&operands, size);
+    return opcode == DW_LNE_end_sequence ? end_sequence(machine) : NULL;
+}
+
+static void advance(struct line_machine *machine, uint64_t instructions) {
+    machine->row.address += instructions * machine->instruction_size;
+}
+
+static struct error *run_instruction(struct line_machine *machine) {
+    struct cursor *program = &machine->program;
+    uint8_t opcode = cursor_u8(program);
+    if (opcode >= machine->opcode_base) {
+        int special = opcode - machine->opcode_base;
+        advance(machine, (uint64_t)(special / machine->line_range));
+        machine->row.line += (uint32_t)(machine->line_base + special % machine->line_range);
+        return add_row(machine);
+    }
+    switch (opcode) {
+    case 0:
+        return run_extended(machine);
+    case DW_LNS_copy:
+        return add_row(machine);
+    case DW_LNS_advance_pc:
+        advance(machine, cursor_varint(program));
+        break;
+    case DW_LNS_advance_line:
+        machine->row.line += (uint32_t)cursor_signed_varint(program);
+        break;
+    case DW_LNS_set_file:
+        machine->row.file = (uint32_t)cursor_bounded(program, UINT32_MAX);
+        break;
+    case DW_LNS_const_add_pc:
+        advance(machine, (uint64_t)((UINT8_MAX - machine->opcode_base) / machine->line_range));
+        break;
+    case DW_LNS_fixed_advance_pc:
+        machine->row.address += cursor_u16(program);
+        break;
+    default:
+        for (uint8_t left = machine->operand_counts.data[opcode - 1]; left; left--)
+            (void)cursor_varint(program);
+    }
+    return NULL;
+}
+
+struct error *line_table_read(struct line_table *table, struct bytes section, uint64_t offset,
+                              const struct range_index *code) {
+    struct line_machine machine = {table, code, cursor_over(section), .row = FIRST_ROW};
+    cursor_seek(&machine.program, offset);
+    read_header(&machine);
+    while (cursor_left(&machine.program))
+        TRY(run_instruction(&machine));
+    range_index_finish(&table->sequences);
+    return cursor_check(&machine.program);
+}
+
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address) {
+    const struct indexed_range *sequence = range_index_find_first(&table->sequences, address);
+    if (!sequence)
+        return NULL;
+    size_t row = sequence_start(table, sequence->item);
+    for (size_t end = table->sequence_ends.items[sequence->item]; end - row > 1;) {
+        size_t middle = row + (end - row) / 2;
+        if (table->rows.items[middle].address <= address)
+            row = middle;
+        else
+            end = middle;
+    }
+    return &table->rows.items[row];
+}
+
+void line_table_cleanup(struct line_table *table) {
+    array_cleanup(&table->rows);
+    array_cleanup(&table->sequence_ends);
+    range_index_cleanup(&table->sequences);
+}

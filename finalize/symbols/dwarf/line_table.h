@@ -1,0 +1,26 @@
+/* The rows of one unit's line program, by address. libdw merges all sequences into one sorted list,
+ * in which the rows of a function that the linker discarded, and left at address 0, mingle with
+ * those of live code. So the program is run here. File names are still libdw's business. */
+#pragma once
+
+#include "finalize/symbols/range_index.h"
+#include "format/support/bytes.h"
+
+struct line_row {
+    uint64_t address;
+    uint32_t file; /* a number in the unit's file table */
+    uint32_t line;
+};
+
+struct line_table {
+    ARRAY(struct line_row) rows;  /* sequence after sequence, each by rising address */
+    ARRAY(size_t) sequence_ends;  /* positions in rows */
+    struct range_index sequences; /* items are positions in sequence_ends */
+};
+
+/* Keeps the sequences that begin inside `code`. After an error, those before it can be used. */
+MUST_USE struct error *line_table_read(struct line_table *table, struct bytes section,
+                                       uint64_t offset, const struct range_index *code);
+/* NULL if no sequence covers the address. */
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
+void line_table_cleanup(struct line_table *table);

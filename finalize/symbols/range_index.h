@@ -1,0 +1,29 @@
+/* Finds what covers an address among ranges that may nest and overlap. Add them all, finish the
+ * index, then search it. A zeroed index is empty. It does not know what the ranges stand for. */
+#pragma once
+
+#include "format/support/array.h"
+
+#include <stdint.h>
+
+struct indexed_range {
+    uint64_t start; /* [start, end) */
+    uint64_t end;
+    uint64_t reach; /* the greatest end of this range and all before it */
+    size_t item;
+};
+
+struct range_index {
+    ARRAY(struct indexed_range) ranges; /* sorted by start once finished */
+};
+
+/* An empty range is left out. */
+MUST_USE struct error *range_index_add(struct range_index *index, uint64_t start, uint64_t end,
+                                       size_t item);
+void range_index_finish(struct range_index *index);
+/* Of the ranges that hold the address, the one with the highest item; or NULL. */
+const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address);
+/* The same with the lowest item. */
+const struct indexed_range *range_index_find_first(const struct range_index *index,
+                                                   uint64_t address);
+void range_index_cleanup(struct range_index *index);

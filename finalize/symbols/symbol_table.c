@@ -1,0 +1,211 @@
+#include "finalize/symbols/symbol_table.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+static struct bytes prefix_of(const char *name, size_t size) {
+    return (struct bytes){(const uint8_t *)name, size};
+}
+
+static struct bytes stem_of(const struct symbol *symbol) {
+    return prefix_of(symbol->name, symbol->parts.stem_size);
+}
+
+/* The end of the code section that holds the symbol, or 0. */
+static uint64_t code_section_end(Elf *elf, const GElf_Sym *entry) {
+    struct elf_section section = {.handle = elf_getscn(elf, entry->st_shndx)};
+    if (entry->st_shndx >= SHN_LORESERVE || !section.handle ||
+        !gelf_getshdr(section.handle, &section.header) || !elf_section_is_code(&section) ||
+        entry->st_value - section.header.sh_addr >= section.header.sh_size)
+        return 0;
+    return section.header.sh_addr + section.header.sh_size;
+}
+
+/* Assemblers leave $x and $d to mark code and data, and sometimes their .L labels. */
+static bool names_code(const char *name, uint8_t type) {
+    if (type == STT_NOTYPE)
+        return *name && *name != '$' && !text_starts_with(name, ".L");
+    return *name && (type == STT_FUNC || type == STT_GNU_IFUNC);
+}
+
+static struct error *read_section(struct symbol_table *table, const struct elf_file *file,
+                                  const char *section_name) {
+    struct elf_section section;
+    if (!file || !elf_file_find_section(file, section_name, &section))
+        return NULL;
+    Elf *elf = file->source.elf;
+    Elf_Data *data = elf_getdata(section.handle, NULL);
+    uint32_t scope = 0;
+    GElf_Sym entry;
+    for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &entry); i++) {
+        const char *name = elf_strptr(elf, section.header.sh_link, entry.st_name);
+        uint8_t type = GELF_ST_TYPE(entry.st_info);
+        uint8_t binding = GELF_ST_BIND(entry.st_info);
+        /* LTO's partitions, and the globals that a linker made local, come under no real file. */
+        if (name && type == STT_FILE)
+            scope = *name && strcmp(name, "<artificial>") != 0 ? (uint32_t)i : 0;
+        uint64_t section_end = name && names_code(name, type) ? code_section_end(elf, &entry) : 0;
+        if (!section_end)
+            continue;
+        bool is_private = binding == STB_LOCAL && GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT;
+        table->has_locals |= is_private && scope;
+        TRY(array_push(&table->symbols,
+                       (struct symbol){.name = name,
+                                       .start = entry.st_value,
+                                       .size = MIN(entry.st_size, section_end - entry.st_value),
+                                       .section_end = section_end,
+                                       .parts = symbol_split(name),
+                                       .scope = is_private ? scope : 0,
+                                       .type = type,
+                                       .binding = binding}));
+    }
+    return NULL;
+}
+
+/* Lower is better. An IFUNC's address is its resolver's, so the resolver's own name comes first. */
+static uint64_t alias_rank(const struct symbol *symbol) {
+    const uint64_t faults[] = {
+        !symbol->size,
+        symbol->type == STT_NOTYPE,
+        symbol->type == STT_GNU_IFUNC,
+        symbol->parts.kind,
+        symbol->binding == STB_LOCAL,
+        MIN(strspn(symbol->name, "_"), 15U),
+        symbol->binding == STB_WEAK,
+    };
+    uint64_t rank = 0;
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        rank = rank << 4 | faults[i];
+    return rank << 32 | (uint32_t)symbol->parts.stem_size;
+}
+
+static int compare_symbols(const void *left_pointer, const void *right_pointer) {
+    const struct symbol *left = left_pointer;
+    const struct symbol *right = right_pointer;
+    if (left->start != right->start)
+        return COMPARE(left->start, right->start);
+    int order = COMPARE(alias_rank(left), alias_rank(right));
+    order = order ? order : strcmp(left->name, right->name);
+    order = order ? order : COMPARE(right->size, left->size);
+    return order ? order : COMPARE(left->scope, right->scope);
+}
+
+static struct error *build_indexes(struct symbol_table *table) {
+    struct symbol *best = NULL;
+    uint64_t covered = 0; /* how much of the code at best->start has a range */
+    for (size_t i = 0; i < table->symbols.count; i++) {
+        struct symbol *symbol = &table->symbols.items[i];
+        if (!best || best->start != symbol->start) {
+            best = symbol;
+            covered = 0;
+        }
+        best->has_alias |= !bytes_equal(stem_of(best), stem_of(symbol));
+        TRY(range_index_add(&table->sized, symbol->start + covered, symbol->start + symbol->size,
+                            i));
+        covered = MAX(covered, symbol->size);
+        uint64_t hash = bytes_hash(stem_of(symbol));
+        symbol->next_namesake = (uint32_t)map_get(&table->stems, hash, 0);
+        TRY(map_put(&table->stems, hash, 0, i + 1));
+    }
+    range_index_finish(&table->sized);
+    return NULL;
+}
+
+struct error *symbol_table_read(struct symbol_table *table, const struct module_files *files) {
+    TRY(read_section(table, files->symbols, ".symtab"));
+    TRY(read_section(table, files->loaded, ".dynsym"));
+    array_sort(&table->symbols, compare_symbols);
+    return build_indexes(table);
+}
+
+void symbol_table_cleanup(struct symbol_table *table) {
+    array_cleanup(&table->symbols);
+    range_index_cleanup(&table->sized);
+    map_cleanup(&table->stems);
+}
+
+static size_t count_before(const struct symbol_table *table, uint64_t address) {
+    size_t count = 0;
+    for (size_t end = table->symbols.count; count < end;) {
+        size_t middle = count + (end - count) / 2;
+        if (table->symbols.items[middle].start < address)
+            count = middle + 1;
+        else
+            end = middle;
+    }
+    return count;
+}
+
+const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t start) {
+    size_t at = count_before(table, start);
+    return at < table->symbols.count && table->symbols.items[at].start == start
+               ? &table->symbols.items[at]
+               : NULL;
+}
+
+const struct symbol *symbol_table_indirect_at(const struct symbol_table *table, uint64_t start) {
+    for (size_t at = count_before(table, start);
+         at < table->symbols.count && table->symbols.items[at].start == start; at++)
+        if (table->symbols.items[at].type == STT_GNU_IFUNC)
+            return &table->symbols.items[at];
+    return NULL;
+}
+
+/* Code with neither a size nor an unwind entry belongs to the function before it only if the table
+ * would have shown any other. Local labels without a type are places inside a function. */
+static const struct symbol *find_unsized(const struct symbol_table *table, uint64_t address) {
+    for (size_t at = table->has_locals ? count_before(table, address + 1) : 0; at--;) {
+        const struct symbol *symbol = symbol_table_at(table, table->symbols.items[at].start);
+        if (symbol->size || address >= symbol->section_end)
+            return NULL;
+        if (symbol->type != STT_NOTYPE || symbol->binding != STB_LOCAL)
+            return symbol;
+    }
+    return NULL;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address,
+                                       uint64_t table_start) {
+    const struct indexed_range *range = range_index_find(&table->sized, address);
+    if (range)
+        return &table->symbols.items[range->item];
+    if (!table_start)
+        return find_unsized(table, address);
+    const struct symbol *symbol = symbol_table_at(table, table_start);
+    return symbol && !symbol->size ? symbol : NULL;
+}
+
+const struct symbol *symbol_table_next_namesake(const struct symbol_table *table, const char *name,
+                                                const struct symbol *previous) {
+    struct bytes stem = prefix_of(name, symbol_split(name).stem_size);
+    uint64_t next =
+        previous ? previous->next_namesake : map_get(&table->stems, bytes_hash(stem), 0);
+    for (; next; next = table->symbols.items[next - 1].next_namesake)
+        if (bytes_equal(stem_of(&table->symbols.items[next - 1]), stem))
+            return &table->symbols.items[next - 1];
+    return NULL;
+}
+
+/* Lower is better; UINT_MAX if `other` is no copy of the same function. Clones are private to
+ * their file even where their function is global. */
+static unsigned copy_rank(const struct symbol *clone, const struct symbol *other) {
+    bool same_scope = other->scope == clone->scope;
+    if (!bytes_equal(prefix_of(clone->name, clone->parts.family_size),
+                     prefix_of(other->name, other->parts.family_size)) ||
+        !(same_scope || (!other->scope && other->parts.kind == COPY_MAIN)))
+        return UINT_MAX;
+    return 2 * other->parts.kind + !same_scope;
+}
+
+const struct symbol *symbol_table_main_copy(const struct symbol_table *table,
+                                            const struct symbol *symbol) {
+    if (symbol->parts.kind == COPY_MAIN)
+        return symbol;
+    const struct symbol *best = symbol;
+    /* Namesakes come by falling address, so the lowest of equals is the last. */
+    for (const struct symbol *other = NULL;
+         (other = symbol_table_next_namesake(table, symbol->name, other));)
+        if (copy_rank(symbol, other) <= copy_rank(symbol, best))
+            best = other;
+    return best->parts.kind == COPY_MAIN ? symbol_table_at(table, best->start) : best;
+}
