@@ -1,0 +1,161 @@
+/* For people: the remarks, then the table as layout.h arranges it. */
+#include "report/output/fit.h"
+#include "report/output/layout.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#define BOLD "1"
+#define FAINT "2"
+#define YELLOW "33"
+#define CYAN "36"
+
+enum {
+    EIGHTHS = 8,
+    REMARK_LINES = 3, /* about the most that one remark takes */
+    NARROWEST_REMARK = 8,
+};
+
+struct page {
+    const struct style *style;
+    struct buffer *out;
+    struct buffer whole;  /* the text in hand */
+    struct buffer fitted; /* and what fits of it */
+    size_t owed;          /* spaces that are written only if something follows on the line */
+};
+
+static void page_cleanup(struct page *page) {
+    buffer_cleanup(&page->whole);
+    buffer_cleanup(&page->fitted);
+}
+
+/* `colour` may be NULL. */
+static void put_coloured(struct page *page, const char *colour, struct bytes text) {
+    if (!text.size)
+        return;
+    buffer_printf(page->out, "%*s", (int)page->owed, "");
+    page->owed = 0;
+    bool coloured = colour && page->style->colour;
+    if (coloured)
+        buffer_printf(page->out, "\033[%sm", colour);
+    buffer_put(page->out, text.data, text.size);
+    buffer_put_text(page->out, coloured ? "\033[0m" : "");
+}
+
+static void end_line(struct page *page) {
+    page->owed = 0;
+    buffer_put_text(page->out, "\n");
+}
+
+/* Leaves a cell in page->fitted, in at most `width` columns if there is a width to fit. */
+static void fit_cell(struct page *page, enum cell_type type, struct cell cell, size_t width) {
+    page->whole.size = page->fitted.size = 0;
+    layout_put_cell(&page->whole, type, cell);
+    fit_put(&page->fitted, buffer_text(&page->whole), type, page->style->width ? width : SIZE_MAX);
+}
+
+/* Breaks the text at spaces into lines that begin at `indent`. */
+static void put_wrapped(struct page *page, const char *colour, const char *text, size_t indent) {
+    size_t room = page->style->width ? MAX(page->style->width, indent + NARROWEST_REMARK) - indent
+                                     : SIZE_MAX / REMARK_LINES;
+    fit_cell(page, CELL_NAME, text_cell(text), room * REMARK_LINES);
+    for (const char *rest = buffer_text(&page->fitted); *rest; rest += strspn(rest, " ")) {
+        struct bytes line = fit_line(rest, room);
+        put_coloured(page, colour, line);
+        rest += line.size;
+        end_line(page);
+        page->owed = indent;
+    }
+    page->owed = 0;
+}
+
+static void put_remarks(struct page *page, const struct table *table) {
+    size_t indent = 0;
+    for (size_t i = 0; i < table->remarks.count; i++)
+        indent = MAX(indent, bytes_of_text(table->remarks.items[i].title).size + COLUMN_GAP);
+    for (size_t i = 0; i < table->remarks.count; i++) {
+        const struct remark *remark = &table->remarks.items[i];
+        if (!remark->title) {
+            end_line(page);
+            continue;
+        }
+        put_coloured(page, BOLD, bytes_of_text(remark->title));
+        page->owed = indent - strlen(remark->title);
+        put_wrapped(page, remark->alarming ? YELLOW : NULL, remark->text, indent);
+    }
+}
+
+/* Anything above zero shows. */
+static void put_bar(struct page *page, double fraction) {
+    static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    size_t eighths = fraction > 0 ? (size_t)MAX(round(fraction * BAR_WIDTH * EIGHTHS), 1) : 0;
+    page->fitted.size = 0;
+    for (size_t left = eighths; left; left -= MIN(left, (size_t)EIGHTHS))
+        buffer_put_text(&page->fitted, blocks[MIN(left, (size_t)EIGHTHS)]);
+    page->owed++;
+    put_coloured(page, CYAN, buffer_bytes(&page->fitted));
+    page->owed += BAR_WIDTH - (eighths + EIGHTHS - 1) / EIGHTHS;
+}
+
+/* Puts what fit_cell() left, to the left of the column if that holds texts and else to the right.
+ */
+static void put_aligned(struct page *page, const struct placed_column *placed, const char *colour) {
+    size_t padding = placed->width - MIN(placed->width, fit_width(buffer_bytes(&page->fitted)));
+    bool to_the_left = cell_is_text(placed->column->type);
+    page->owed += to_the_left ? 0 : padding;
+    put_coloured(page, colour, buffer_bytes(&page->fitted));
+    page->owed += to_the_left ? padding : 0;
+}
+
+static void put_header(struct page *page, const layout *columns) {
+    for (size_t i = 0; i < columns->count; i++) {
+        const struct placed_column *placed = &columns->items[i];
+        fit_cell(page, CELL_NAME, text_cell(placed->heading), placed->width);
+        put_aligned(page, placed, BOLD);
+        page->owed += COLUMN_GAP + (placed->has_bar ? 1U + BAR_WIDTH : 0U);
+    }
+    end_line(page);
+}
+
+static void put_row(struct page *page, const layout *columns, const struct table *table,
+                    size_t row) {
+    for (size_t i = 0; i < columns->count; i++) {
+        const struct placed_column *placed = &columns->items[i];
+        struct cell cell = table_cell(table, row, placed->position);
+        fit_cell(page, placed->column->type, cell, placed->width);
+        put_aligned(page, placed, placed->need >= COLUMN_HELPFUL ? FAINT : NULL);
+        if (placed->has_bar)
+            put_bar(page, cell.present && placed->largest > 0 ? cell.percent / placed->largest : 0);
+        page->owed += COLUMN_GAP;
+    }
+    end_line(page);
+}
+
+static struct error *put_table(struct page *page, const struct table *table, struct sink *sink) {
+    SCOPED(array) layout columns = {0};
+    TRY(layout_make(table, page->style, &columns));
+    if (page->style->header != HEADER_NONE)
+        put_header(page, &columns);
+    for (size_t i = 0; i < table->shown_rows.count; i++) {
+        put_row(page, &columns, table, table->shown_rows.items[i]);
+        TRY(sink_drain(sink));
+    }
+    size_t hidden = table_row_count(table) - table->shown_rows.count;
+    if (!hidden || !page->style->limit_is_default)
+        return NULL;
+    SCOPED(memory) char *note = NULL;
+    TRY(text_format(&note, "%zu more row%s; --limit 0 shows all", hidden, plural(hidden)));
+    put_wrapped(page, FAINT, note, 0);
+    return NULL;
+}
+
+struct error *text_print(const struct printout *printout, struct sink *sink) {
+    const struct table *table = printout->table;
+    SCOPED(page) struct page page = {&printout->style, &sink->pending};
+    put_remarks(&page, table);
+    if (table->remarks.count && table->shown_rows.count)
+        end_line(&page);
+    if (table->shown_rows.count)
+        TRY(put_table(&page, table, sink));
+    return error_first(buffer_check(&page.whole), buffer_check(&page.fitted));
+}

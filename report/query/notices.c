@@ -1,0 +1,81 @@
+#include "report/query/notices.h"
+
+static struct error *add(struct notices *notices, const struct source *source, const char *code,
+                         const char *message, double share, bool serious) {
+    uint32_t number = 0;
+    TRY(interner_add(&notices->messages, bytes_of_text(message), &number));
+    if (number < notices->origins.count) {
+        notices->origins.items[number].others++;
+        return NULL;
+    }
+    TRY(warning_add(&notices->warnings, code, share, "%s", message));
+    notices->warnings.items[number].serious = serious;
+    TRY(array_push(&notices->origins, (struct notice_origin){0}));
+    return text_copy(&notices->origins.items[number].first, source->path);
+}
+
+static bool is_stored(const struct profile *profile, const char *code) {
+    for (size_t i = 0; i < profile->warnings.count; i++)
+        if (!strcmp(profile_text(profile, profile->warnings.items[i].code), code))
+            return true;
+    return false;
+}
+
+static struct error *add_damage(struct notices *notices, const struct source *source) {
+    if (source->manifest->damaged && !is_stored(&source->profile, "damaged-manifest"))
+        TRY(add(notices, source, "damaged-manifest",
+                MEMBER_MANIFEST " fails its checksum, so the target, host and labels may be wrong; "
+                                "copy the result again",
+                1, true));
+    const char *damage = result_damage(source->result);
+    if (!damage)
+        return NULL;
+    SCOPED(memory) char *message = NULL;
+    TRY(text_format(&message, "the tarball cannot be read to its end (%s); copy it again", damage));
+    return add(notices, source, "damaged-tarball", message, 1, true);
+}
+
+/* The finalizer explains an empty result, but not an empty event beside others. */
+static struct error *add_empty_event(struct notices *notices, const struct source *source) {
+    const struct profile *profile = &source->profile;
+    if (source_event(source)->samples || (profile->warnings.count && profile->events.count == 1))
+        return NULL;
+    SCOPED(memory) char *message = NULL;
+    TRY(text_format(&message, "no sample of %s was taken; collect for longer or at a higher rate%s",
+                    profile_text(profile, source_event(source)->name),
+                    profile->events.count > 1 ? ", or pick another event with --event" : ""));
+    return add(notices, source, "empty-event", message, 1, false);
+}
+
+struct error *notices_add_source(struct notices *notices, const struct source *source) {
+    const struct profile *profile = &source->profile;
+    TRY(add_damage(notices, source));
+    for (size_t i = 0; i < profile->warnings.count; i++) {
+        const struct profile_warning *row = &profile->warnings.items[i];
+        TRY(add(notices, source, profile_text(profile, row->code),
+                profile_text(profile, row->message), row->share / 1e6, row->serious));
+    }
+    return add_empty_event(notices, source);
+}
+
+struct error *notices_attribute(struct notices *notices) {
+    for (size_t i = 0; i < notices->origins.count; i++) {
+        const struct notice_origin *origin = &notices->origins.items[i];
+        char **message = &notices->warnings.items[i].message;
+        if (origin->others)
+            TRY(text_format(message, "%s and %zu more: %s", origin->first, origin->others,
+                            *message));
+        else
+            TRY(text_format(message, "%s: %s", origin->first, *message));
+    }
+    warning_list_rank(&notices->warnings);
+    return NULL;
+}
+
+void notices_cleanup(struct notices *notices) {
+    for (size_t i = 0; i < notices->origins.count; i++)
+        free(notices->origins.items[i].first);
+    array_cleanup(&notices->origins);
+    interner_cleanup(&notices->messages);
+    warning_list_cleanup(&notices->warnings);
+}

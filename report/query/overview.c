@@ -1,0 +1,125 @@
+#include "report/query/overview.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+static struct error *note_trait(struct trait *trait, const char *text) {
+    if (!trait->first)
+        return text_copy(&trait->first, text);
+    trait->varies |= strcmp(trait->first, text) != 0;
+    return NULL;
+}
+
+static struct error *note_label(struct overview *overview, const struct manifest_label *label) {
+    size_t at = 0;
+    while (at < overview->labels.count && strcmp(overview->labels.items[at].key, label->key) != 0)
+        at++;
+    if (at == overview->labels.count) {
+        TRY(array_push(&overview->labels, (struct overview_label){0}));
+        TRY(text_copy(&overview->labels.items[at].key, label->key));
+    }
+    overview->labels.items[at].results++;
+    return note_trait(&overview->labels.items[at].value, label->value);
+}
+
+static void describe_machine(const struct manifest *manifest, struct buffer *out) {
+    const char *parts[] = {manifest->host.architecture, manifest->host.kernel};
+    uint64_t cpus = manifest->host.cpus;
+    if (cpus)
+        buffer_printf(out, "%" PRIu64 " CPU%s", cpus, plural(cpus));
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (*parts[i])
+            buffer_printf(out, "%s%s", out->size ? ", " : "", parts[i]);
+}
+
+static struct error *note_origin(struct overview *overview, const struct manifest *manifest) {
+    SCOPED(buffer) struct buffer target = {0};
+    SCOPED(buffer) struct buffer machine = {0};
+    manifest_describe_target(manifest, &target);
+    describe_machine(manifest, &machine);
+    TRY(note_trait(&overview->target, buffer_text(&target)));
+    TRY(note_trait(&overview->machine, buffer_text(&machine)));
+    TRY(error_first(buffer_check(&target), buffer_check(&machine)));
+    TRY(note_trait(&overview->host, manifest->host.name));
+    TRY(note_trait(&overview->sampler, manifest->sampling.sampler));
+    TRY(note_trait(&overview->call_graph,
+                   choice_name(call_graph_names, (int)manifest->sampling.call_graph)));
+    for (size_t i = 0; i < manifest->labels.count; i++)
+        TRY(note_label(overview, &manifest->labels.items[i]));
+    for (size_t i = 0; i < overview->labels.count; i++)
+        overview->labels.items[i].value.varies |=
+            overview->labels.items[i].results != overview->results;
+
+    uint64_t start = manifest->start_seconds;
+    if (start && (!overview->start_seconds || start < overview->start_seconds))
+        overview->start_seconds = start;
+    if (manifest->end.has_exit_status && manifest->end.exit_status >= overview->exit_status) {
+        overview->has_exit_status = true;
+        overview->exit_status = manifest->end.exit_status;
+        overview->signal = manifest->end.signal;
+    }
+    return NULL;
+}
+
+static void add_times(struct overview *overview, const struct source *source) {
+    const struct profile_overview *row = source->profile.overview.items;
+    overview->interrupted_results += row->state != STATE_COMPLETE;
+    overview->elapsed += row->end - MIN(row->start, row->end);
+    overview->paused += row->paused;
+    overview->user += row->user;
+    overview->system += row->system;
+    overview->unsampled += row->unsampled;
+    overview->lost_samples += row->lost_samples;
+    overview->damaged_samples += row->damaged_samples;
+    uint32_t clock = source->event;
+    if (source_find_event(source, CPU_TIME_EVENT, &clock) ||
+        source_event(source)->unit == UNIT_NANOSECONDS) {
+        overview->has_cpu_time = true;
+        overview->cpu_time += source->profile.events.items[clock].weight;
+    }
+}
+
+static void add_samples(struct overview *overview, const struct source *source) {
+    const struct profile_event *event = source_event(source);
+    if (!event->samples)
+        return;
+    amount_add(&overview->all, (struct amount){event->samples, event->weight});
+    overview->complete_samples += event->complete_samples;
+    overview->resolved_samples += event->resolved_samples;
+    uint64_t period = event->period ? event->period : MAX(event->weight / event->samples, 1);
+    if (!overview->shortest_period || period < overview->shortest_period)
+        overview->shortest_period = period;
+    overview->longest_period = MAX(overview->longest_period, period);
+    for (size_t i = 0; i < source->profile.ending_totals.count; i++) {
+        const struct profile_ending_total *row = &source->profile.ending_totals.items[i];
+        if (row->event == source->event)
+            overview->endings[MIN(row->ending, (uint32_t)ENDING_COUNT)] += row->samples;
+    }
+}
+
+struct error *overview_add_source(struct overview *overview, const struct source *source) {
+    overview->results++;
+    add_times(overview, source);
+    add_samples(overview, source);
+    return note_origin(overview, source->manifest);
+}
+
+uint64_t overview_rescale(const struct overview *overview, struct amount amount) {
+    uint64_t period = overview->shortest_period;
+    if (period == overview->longest_period)
+        return amount.samples;
+    return MAX(amount.weight / period + (amount.weight % period > (period - 1) / 2), 1);
+}
+
+void overview_cleanup(struct overview *overview) {
+    free(overview->target.first);
+    free(overview->host.first);
+    free(overview->machine.first);
+    free(overview->sampler.first);
+    free(overview->call_graph.first);
+    for (size_t i = 0; i < overview->labels.count; i++) {
+        free(overview->labels.items[i].key);
+        free(overview->labels.items[i].value.first);
+    }
+    array_cleanup(&overview->labels);
+}

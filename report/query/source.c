@@ -1,0 +1,71 @@
+#include "report/query/source.h"
+
+static struct error *advise_finalizing(const struct source *source, struct error *error,
+                                       const char *introduction) {
+    if (!strcmp(source->path, "-"))
+        return error_advise(error, "pipe it through: prof-finalize - -o -");
+    SCOPED(buffer) struct buffer word = {0};
+    buffer_put_text(&word, source->path[0] == '-' ? "./" : "");
+    text_put_shell_word(&word, source->path);
+    return error_advise(error, "%s: prof-finalize %s", introduction, buffer_text(&word));
+}
+
+struct error *source_explain_damage(const struct source *source, struct error *error) {
+    if (!error || error_is_no_memory(error))
+        return error;
+    error = error_context(error, "the profile in %s is damaged", source_name(source));
+    return advise_finalizing(source, error, "finalize it again");
+}
+
+static struct error *refuse_unfinalized(const struct source *source) {
+    const char *name = source_name(source);
+    const char *damage = result_damage(source->result);
+    if (damage)
+        return advise_finalizing(
+            source, error_new("%s is damaged and holds no finalized profile (%s)", name, damage),
+            "copy it again, or save what is left");
+    if (result_is_collecting(source->result))
+        return advise_finalizing(source, error_new("%s is still being collected", name),
+                                 "when that has ended, run");
+    return advise_finalizing(source, error_new("%s is not finalized", name), "run");
+}
+
+struct error *source_open(struct source *source, const char *path) {
+    TRY(result_open(path, NEED_FINAL, &source->result));
+    source->path = result_path(source->result);
+    source->manifest = result_manifest(source->result);
+    if (!result_has_member(source->result, MEMBER_PROFILE))
+        return refuse_unfinalized(source);
+    TRY(result_map_member(source->result, MEMBER_PROFILE, &source->file));
+    return source_explain_damage(source,
+                                 profile_open(&source->profile, mapped_file_bytes(&source->file)));
+}
+
+struct error *source_load_stacks(struct source *source) {
+    return source_explain_damage(source, profile_load_stacks(&source->profile));
+}
+
+bool source_find_event(const struct source *source, const char *name, uint32_t *event) {
+    const struct profile *profile = &source->profile;
+    for (uint32_t i = 0; i < profile->events.count; i++) {
+        if (!strcmp(profile_text(profile, profile->events.items[i].name), name)) {
+            *event = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+uint32_t source_innermost_frame(const struct source *source, uint32_t stack) {
+    const struct profile_location *locations = source->profile.locations.items;
+    uint32_t location = source->profile.stacks.items[stack].location;
+    while (!source->inlining && locations[location].inlined_into)
+        location = locations[location].inlined_into;
+    return location;
+}
+
+void source_cleanup(struct source *source) {
+    profile_cleanup(&source->profile);
+    mapped_file_cleanup(&source->file);
+    result_destroy(source->result);
+}

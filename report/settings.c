@@ -1,0 +1,208 @@
+#include "report/settings.h"
+
+#include "format/support/options.h"
+
+enum option {
+    OPTION_RESULT,
+    OPTION_REPORT,
+    OPTION_FORMAT,
+    OPTION_OUTPUT,
+    OPTION_GROUP_BY,
+    OPTION_EVENT,
+    OPTION_INLINE_MODE,
+    OPTION_SORT_DESCENDING,
+    OPTION_SORT_ASCENDING,
+    OPTION_COLUMN,
+    OPTION_LIMIT,
+    OPTION_HEADER,
+    OPTION_DELIMITER,
+    OPTION_RAW,
+};
+
+static const struct option_entry options[] = {
+    {.help = "What to report"},
+    {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as RESULT"},
+    {OPTION_REPORT, 'R', "report", "NAME",
+     "hotspots (default), or summary: how far to trust the result"},
+    {OPTION_GROUP_BY, 0, "group-by", "LIST",
+     "function (default), module, process, pid, thread, tid, cpu, source-file, source-line, "
+     "address, cgroup, container, host, result, label:KEY"},
+    {OPTION_EVENT, 0, "event", "NAME", "the event to report; default CPU time"},
+    {OPTION_INLINE_MODE, 0, "inline-mode", "on|off",
+     "whether inlined functions are frames of their own; default on"},
+    {.help = "Rows and columns (by id or title)"},
+    {OPTION_SORT_DESCENDING, 'S', "sort-desc", "COLUMN", "sort, largest first; default self time"},
+    {OPTION_SORT_ASCENDING, 's', "sort-asc", "COLUMN", "sort, smallest first"},
+    {OPTION_COLUMN, 0, "column", "LIST", "print these columns, in this order"},
+    {OPTION_LIMIT, 0, "limit", "N", "print N rows, or all for 0; text has 20, a summary 10"},
+    {.help = "Output"},
+    {OPTION_FORMAT, 0, "format", "NAME", "text (default), csv, json, or folded for flame graphs"},
+    {OPTION_OUTPUT, 'o', "report-output", "FILE", "write to FILE instead of standard output"},
+    {OPTION_HEADER, 0, "header", "STYLE", "ids (default in CSV), titles (in text) or none"},
+    {OPTION_DELIMITER, 0, "csv-delimiter", "CHAR",
+     "comma (default), tab, semicolon or one character"},
+    {OPTION_RAW, 0, "csv-raw", NULL, "put no apostrophe before text that looks like a formula"},
+};
+
+static const char introduction[] =
+    "Usage: prof-report [OPTIONS] [RESULT...]\n"
+    "\n"
+    "Prints what a finalized result holds. RESULT is a result directory, a tarball of\n"
+    "one, or - for a tarball on standard input; the default is the newest result in\n"
+    "the current directory. Several results are merged.\n";
+
+static const char examples[] =
+    "Examples:\n"
+    "  prof-report                                the hottest functions\n"
+    "  prof-report -R summary r000hs              how far to trust them\n"
+    "  prof-report -S total_seconds               with all that they call\n"
+    "  prof-report --group-by thread,function     the same for each thread\n"
+    "  prof-report --group-by source-line         the hottest lines\n"
+    "  prof-report --group-by host *.tar.gz       many machines at once\n"
+    "  prof-report --format=csv -o hotspots.csv\n"
+    "  prof-report --format=folded | flamegraph.pl > flames.svg\n"
+    "\n"
+    "Exit status: 0 (warnings allowed), 1 failure, 2 misuse.\n";
+
+static const struct choice switch_names[] = {{"on", true}, {"off", false}, {0}};
+static const struct choice header_names[] = {
+    {"ids", HEADER_IDS}, {"titles", HEADER_TITLES}, {"none", HEADER_NONE}, {0}};
+static const struct choice delimiter_names[] = {
+    {"comma", ','}, {"tab", '\t'}, {"semicolon", ';'}, {0}};
+
+static struct error *parse_delimiter(const char *text, char *delimiter) {
+    int value = (unsigned char)*text;
+    if (strlen(text) != 1 || value > '~' || strchr("\"\r\n", value))
+        TRY(error_advise(choice_parse(delimiter_names, text, &value),
+                         "or give one ASCII character that is no quote or line break"));
+    *delimiter = (char)value;
+    return NULL;
+}
+
+static struct error *take_item(struct report_settings *settings, enum option option,
+                               const char *item) {
+    if (option == OPTION_GROUP_BY)
+        return grouping_add_key(&settings->grouping, item);
+    if (option == OPTION_COLUMN)
+        return array_push(&settings->columns, item);
+    return array_push(&settings->sorts,
+                      (struct sort_request){item, option == OPTION_SORT_DESCENDING});
+}
+
+static struct error *take_list(struct report_settings *settings, enum option option,
+                               const char *list) {
+    TRY(text_list_add(&settings->words, list));
+    for (char *rest = settings->words.items[settings->words.count - 1]; rest;) {
+        char *item = strsep(&rest, ",");
+        TRY(take_item(settings, option, item + strspn(item, " ")));
+    }
+    return NULL;
+}
+
+static struct error *take_result(struct report_settings *settings, const char *result) {
+    if (!settings->results.count)
+        return text_list_add(&settings->results, result);
+    const char *first = settings->results.items[0];
+    return error_misuse("given twice; to merge results, list them (prof-report %s %s), and to "
+                        "compare them, use --baseline (prof-report --baseline %s %s)",
+                        first, result, first, result);
+}
+
+static struct error *take_option(void *context, int id, const char *value) {
+    struct report_settings *settings = context;
+    int choice = 0;
+    uint64_t count = 0;
+    switch ((enum option)id) {
+    case OPTION_RESULT:
+        return take_result(settings, value);
+    case OPTION_REPORT:
+        return view_find(value, &settings->view);
+    case OPTION_FORMAT:
+        return format_find(value, &settings->format);
+    case OPTION_OUTPUT:
+        settings->output = value;
+        return *value ? NULL : error_misuse("the name is empty; give a file, or - for the output");
+    case OPTION_EVENT:
+        settings->event = value;
+        break;
+    case OPTION_INLINE_MODE:
+        TRY(choice_parse(switch_names, value, &choice));
+        settings->inlining = choice;
+        break;
+    case OPTION_GROUP_BY:
+    case OPTION_SORT_DESCENDING:
+    case OPTION_SORT_ASCENDING:
+    case OPTION_COLUMN:
+        return take_list(settings, (enum option)id, value);
+    case OPTION_LIMIT:
+        TRY(count_parse(value, 0, UINT32_MAX, &count));
+        settings->limit = (size_t)count;
+        settings->style.limit_is_default = false;
+        break;
+    case OPTION_HEADER:
+        TRY(choice_parse(header_names, value, &choice));
+        settings->style.header = (enum header_style)choice;
+        break;
+    case OPTION_DELIMITER:
+        return parse_delimiter(value, &settings->style.delimiter);
+    case OPTION_RAW:
+        settings->style.raw = true;
+        break;
+    }
+    return NULL;
+}
+
+static struct error *check_whole_profile(const struct report_settings *settings) {
+    const char *option = settings->grouping.fields.count ? "--group-by"
+                         : settings->sorts.count         ? "sorting"
+                         : settings->columns.count       ? "--column"
+                         : settings->limit               ? "--limit"
+                                                         : NULL;
+    if (!option)
+        return NULL;
+    return error_misuse("%s does not apply to --format=%s, which holds the whole profile; leave "
+                        "it out, or use text, csv or json",
+                        option, settings->format->name);
+}
+
+static struct error *take_operands(struct report_settings *settings,
+                                   const struct command_line *line) {
+    for (size_t i = 0; i < line->operands.count; i++)
+        TRY(text_list_add(&settings->results, line->operands.items[i]));
+    size_t from_input = 0;
+    for (size_t i = 0; i < settings->results.count; i++)
+        from_input += !strcmp(settings->results.items[i], "-");
+    if (from_input > 1)
+        return error_misuse("standard input holds only one result; give - once");
+    return NULL;
+}
+
+struct error *report_settings_parse(struct report_settings *settings, int argc, char **argv) {
+    static const struct command_syntax syntax = {
+        "prof-report", introduction, examples, options, COUNT_OF(options), false, take_option};
+    settings->inlining = true;
+    settings->style = (struct style){.delimiter = ',', .limit_is_default = true};
+    TRY(view_find(NULL, &settings->view));
+    TRY(format_find(NULL, &settings->format));
+    SCOPED(command_line) struct command_line line = {0};
+    TRY(command_line_parse(&syntax, argc, argv, settings, &line));
+    settings->answered = line.answered;
+    settings->quiet = line.quiet;
+    if (line.answered)
+        return NULL;
+    TRY(take_operands(settings, &line));
+    if (settings->format->parts)
+        return check_whole_profile(settings);
+    if (settings->style.limit_is_default)
+        settings->limit = settings->view->rows ? settings->view->rows : settings->format->rows;
+    return settings->grouping.fields.count ? NULL
+                                           : grouping_add_key(&settings->grouping, "function");
+}
+
+void report_settings_cleanup(struct report_settings *settings) {
+    text_list_cleanup(&settings->results);
+    grouping_cleanup(&settings->grouping);
+    array_cleanup(&settings->sorts);
+    array_cleanup(&settings->columns);
+    text_list_cleanup(&settings->words);
+}

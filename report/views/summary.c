@@ -1,0 +1,271 @@
+/* How far to trust the results, as facts for programs and remarks for people, over the hotspots. */
+#include "report/views/views.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <time.h>
+
+/* A share below this is pointed out. */
+static const double SOUND_PERCENT = 90;
+
+static const char *state_name(const struct overview *overview) {
+    return choice_name(result_state_names,
+                       overview->interrupted_results ? STATE_INTERRUPTED : STATE_COMPLETE);
+}
+
+/* Samples a second, or 0 if there is no one rate in time. */
+static uint64_t frequency(const struct answer *answer) {
+    uint64_t period = answer->overview.shortest_period;
+    if (answer->unit != UNIT_NANOSECONDS || !period || period != answer->overview.longest_period)
+        return 0;
+    return (NANOSECONDS_PER_SECOND + period / 2) / period;
+}
+
+static struct cell trait_cell(const struct trait *trait) {
+    return text_cell(trait->varies || !*trait->first ? NULL : trait->first);
+}
+
+static struct cell optional_cell(uint64_t number, bool present) {
+    return present ? number_cell(number) : (struct cell){0};
+}
+
+static struct error *add_grouped_facts(const struct overview *overview, struct table *table) {
+    size_t group = table->facts.count;
+    TRY(array_push(&table->facts, (struct fact){"incomplete_stacks", .is_group = true}));
+    for (int ending = ENDING_COMPLETE + 1; ending <= ENDING_COUNT; ending++)
+        if (overview->endings[ending])
+            TRY(array_push(&table->facts,
+                           (struct fact){choice_name(stack_ending_names, ending), CELL_COUNT,
+                                         number_cell(overview->endings[ending])}));
+    table->facts.items[group].members = table->facts.count - group - 1;
+
+    TRY(array_push(&table->facts,
+                   (struct fact){"labels", .is_group = true, .members = overview->labels.count}));
+    for (size_t i = 0; i < overview->labels.count; i++) {
+        const struct overview_label *label = &overview->labels.items[i];
+        struct cell value = text_cell(label->value.varies ? NULL : label->value.first);
+        TRY(array_push(&table->facts, (struct fact){label->key, CELL_NAME, value}));
+    }
+    return NULL;
+}
+
+static struct error *add_facts(const struct answer *answer, struct table *table) {
+    const struct overview *overview = &answer->overview;
+    uint64_t samples = overview->all.samples;
+    const struct fact facts[] = {
+        {"results", CELL_COUNT, number_cell(overview->results)},
+        {"target", CELL_NAME, trait_cell(&overview->target)},
+        {"host", CELL_NAME, trait_cell(&overview->host)},
+        {"start_time", CELL_COUNT, optional_cell(overview->start_seconds, overview->start_seconds)},
+        {"state", CELL_NAME, text_cell(state_name(overview))},
+        {"exit_status", CELL_COUNT,
+         optional_cell(overview->exit_status, overview->has_exit_status)},
+        {"sampler", CELL_NAME, trait_cell(&overview->sampler)},
+        {"event", CELL_NAME, text_cell(answer->event)},
+        {"frequency", CELL_COUNT, optional_cell(frequency(answer), frequency(answer))},
+        {"call_graph", CELL_NAME, trait_cell(&overview->call_graph)},
+        {"elapsed_seconds", CELL_SECONDS, number_cell(overview->elapsed)},
+        {"paused_seconds", CELL_SECONDS, number_cell(overview->paused)},
+        {"cpu_seconds", CELL_SECONDS, optional_cell(overview->cpu_time, overview->has_cpu_time)},
+        {"user_seconds", CELL_SECONDS, number_cell(overview->user)},
+        {"system_seconds", CELL_SECONDS, number_cell(overview->system)},
+        {"unsampled_seconds", CELL_SECONDS, number_cell(overview->unsampled)},
+        {"samples", CELL_COUNT, number_cell(samples)},
+        {"lost_samples", CELL_COUNT, number_cell(overview->lost_samples)},
+        {"damaged_samples", CELL_COUNT, number_cell(overview->damaged_samples)},
+        {"complete_stack_percent", CELL_PERCENT, percent_cell(overview->complete_samples, samples)},
+        {"resolved_percent", CELL_PERCENT, percent_cell(overview->resolved_samples, samples)},
+    };
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        TRY(array_push(&table->facts, facts[i]));
+    return add_grouped_facts(overview, table);
+}
+
+/* Each of these words one remark, or nothing to leave it out, and says whether it is alarming. */
+typedef bool remark_writer(const struct answer *answer, struct buffer *out);
+
+static void put_trait(struct buffer *out, const struct trait *trait) {
+    buffer_printf(out, "%s%s", trait->first, trait->varies ? " and others" : "");
+}
+
+/* Rounded down, so that 100% means all. */
+static double put_share(struct buffer *out, uint64_t part, uint64_t whole) {
+    double percent = percent_cell(part, whole).percent;
+    if (part && percent < 0.1)
+        buffer_put_text(out, "<0.1%");
+    else
+        buffer_printf(out, "%.1f%%", floor(percent * 10 + 1e-9) / 10);
+    return percent;
+}
+
+static bool write_results(const struct answer *answer, struct buffer *out) {
+    if (answer->overview.results > 1)
+        buffer_printf(out, "%zu, merged; times and counts are sums", answer->overview.results);
+    return false;
+}
+
+static bool write_target(const struct answer *answer, struct buffer *out) {
+    put_trait(out, &answer->overview.target);
+    return false;
+}
+
+static bool write_host(const struct answer *answer, struct buffer *out) {
+    const struct trait *machine = &answer->overview.machine;
+    put_trait(out, &answer->overview.host);
+    if (*machine->first && !machine->varies)
+        buffer_printf(out, "%s(%s)", out->size ? " " : "", machine->first);
+    return false;
+}
+
+static bool write_start(const struct answer *answer, struct buffer *out) {
+    time_t start = (time_t)answer->overview.start_seconds;
+    struct tm parts;
+    char text[64];
+    if (start && gmtime_r(&start, &parts) && strftime(text, sizeof text, "%F %T UTC", &parts))
+        buffer_put_text(out, text);
+    return false;
+}
+
+static bool write_labels(const struct answer *answer, struct buffer *out) {
+    for (size_t i = 0; i < answer->overview.labels.count; i++) {
+        const struct overview_label *label = &answer->overview.labels.items[i];
+        buffer_printf(out, "%s%s=", i ? ", " : "", label->key);
+        put_trait(out, &label->value);
+    }
+    return false;
+}
+
+static bool write_sampling(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    buffer_put_text(out, answer->event);
+    if (frequency(answer))
+        buffer_printf(out, " at %" PRIu64 " Hz", frequency(answer));
+    else if (overview->shortest_period != overview->longest_period)
+        buffer_put_text(out, " at several rates");
+    else if (overview->shortest_period)
+        buffer_printf(out, ", 1 in %" PRIu64, overview->shortest_period);
+    buffer_put_text(out, ", sampler ");
+    put_trait(out, &overview->sampler);
+    buffer_put_text(out, ", call graph ");
+    put_trait(out, &overview->call_graph);
+    return false;
+}
+
+static bool write_state(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    buffer_put_text(out, state_name(overview));
+    if (overview->interrupted_results && overview->results > 1)
+        buffer_printf(out, " (%zu of %zu)", overview->interrupted_results, overview->results);
+    if (overview->has_exit_status)
+        buffer_printf(out, ", %sexit status %" PRIu64, overview->results > 1 ? "highest " : "",
+                      overview->exit_status);
+    if (overview->signal)
+        buffer_printf(out, " (killed by signal %" PRIu64 ")", overview->signal);
+    return overview->interrupted_results || overview->exit_status;
+}
+
+static bool write_elapsed(const struct answer *answer, struct buffer *out) {
+    buffer_put_text(out, duration_phrase(answer->overview.elapsed).text);
+    if (answer->overview.paused)
+        buffer_printf(out, ", of which %s paused", duration_phrase(answer->overview.paused).text);
+    return false;
+}
+
+static bool write_cpu_time(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    if (overview->cpu_time)
+        buffer_printf(out, "%s sampled", duration_phrase(overview->cpu_time).text);
+    if (overview->user || overview->system)
+        buffer_printf(out, "%s%s user + %s system", out->size ? ", of " : "",
+                      duration_phrase(overview->user).text, duration_phrase(overview->system).text);
+    return false;
+}
+
+static bool write_unsampled(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    if (!overview->cpu_time || !(overview->user || overview->system))
+        return false;
+    if (!overview->unsampled) {
+        buffer_put_text(out, "none");
+        return false;
+    }
+    buffer_printf(out, "%s (", duration_phrase(overview->unsampled).text);
+    double percent = put_share(out, overview->unsampled, overview->cpu_time + overview->unsampled);
+    buffer_put_text(out, " of the CPU time)");
+    return 100 - percent < SOUND_PERCENT;
+}
+
+static bool write_samples(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    if (overview->all.samples)
+        buffer_printf(out, "%" PRIu64, overview->all.samples);
+    else
+        buffer_put_text(out, "none");
+    if (overview->lost_samples)
+        buffer_printf(out, ", and %" PRIu64 " lost", overview->lost_samples);
+    if (overview->damaged_samples)
+        buffer_printf(out, ", and %" PRIu64 " damaged", overview->damaged_samples);
+    if (!overview->all.samples || overview->lost_samples || overview->damaged_samples)
+        return true;
+    buffer_put_text(out, ", none lost or damaged");
+    return false;
+}
+
+static bool write_stacks(const struct answer *answer, struct buffer *out) {
+    const struct overview *overview = &answer->overview;
+    if (!overview->all.samples)
+        return false;
+    double percent = put_share(out, overview->complete_samples, overview->all.samples);
+    buffer_put_text(out, " complete");
+    const char *separator = "; ";
+    for (int ending = ENDING_COMPLETE + 1; ending <= ENDING_COUNT; ending++) {
+        if (!overview->endings[ending])
+            continue;
+        buffer_put_text(out, separator);
+        put_share(out, overview->endings[ending], overview->all.samples);
+        buffer_printf(out, " %s", choice_name(stack_ending_names, ending));
+        separator = ", ";
+    }
+    return percent < SOUND_PERCENT;
+}
+
+static bool write_names(const struct answer *answer, struct buffer *out) {
+    if (!answer->overview.all.samples)
+        return false;
+    double percent =
+        put_share(out, answer->overview.resolved_samples, answer->overview.all.samples);
+    buffer_put_text(out, " of the samples resolved");
+    return percent < SOUND_PERCENT;
+}
+
+static const struct {
+    const char *title; /* NULL makes a gap */
+    remark_writer *write;
+} remarks[] = {
+    {"Results", write_results},     {"Target", write_target},
+    {"Host", write_host},           {"Started", write_start},
+    {"Labels", write_labels},       {"Sampling", write_sampling},
+    {"State", write_state},         {0},
+    {"Elapsed", write_elapsed},     {"CPU time", write_cpu_time},
+    {"Unsampled", write_unsampled}, {"Samples", write_samples},
+    {"Stacks", write_stacks},       {"Names", write_names},
+};
+
+static struct error *add_remarks(const struct answer *answer, struct table *table) {
+    for (size_t i = 0; i < COUNT_OF(remarks); i++) {
+        SCOPED(buffer) struct buffer text = {0};
+        bool alarming = remarks[i].title && remarks[i].write(answer, &text);
+        TRY(buffer_check(&text));
+        if (remarks[i].title && !text.size)
+            continue;
+        TRY(array_push(&table->remarks, (struct remark){remarks[i].title, NULL, alarming}));
+        TRY(buffer_take_text(&text, &table->remarks.items[table->remarks.count - 1].text));
+    }
+    return NULL;
+}
+
+struct error *summary_build(const struct answer *answer, struct table *table) {
+    TRY(add_facts(answer, table));
+    TRY(add_remarks(answer, table));
+    return hotspots_build(answer, table);
+}

@@ -1,0 +1,361 @@
+/* Builds results with known answers, and reports them as the command line would. */
+#include "report/output/fit.h"
+#include "report/request.h"
+#include "tests/unit/testing.h"
+
+#include <stdio.h>
+
+#define MILLISECOND NANOSECONDS_PER_MILLISECOND
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define HOSTILE "=a;b,\"c\"\n\033[1m\xff"
+
+static char folder[] = "/tmp/prof-test-report-XXXXXX";
+static struct profile profile;
+static struct manifest manifest;
+static struct sink printed;
+
+static uint32_t string(const char *text) {
+    uint32_t offset = 0;
+    assert_succeeds(profile_add_text(&profile, text, &offset));
+    return offset;
+}
+
+#define ADD(table, row, ...)                                                                       \
+    ({                                                                                             \
+        assert_succeeds(array_push(&profile.table, (struct profile_##row){__VA_ARGS__}));          \
+        (uint32_t)(profile.table.count - 1);                                                       \
+    })
+
+/* Modules 1 and 2 are app and libc; threads 1 and 2 are of process 1, and thread 3 of process 2. */
+static void begin(const char *event, uint64_t period, const char *build) {
+    enum event_unit unit = strcmp(event, CPU_TIME_EVENT) ? UNIT_COUNT : UNIT_NANOSECONDS;
+    assert_succeeds(profile_begin(&profile));
+    assert_succeeds(manifest_add_event(&manifest, event, unit, period));
+    manifest.state = STATE_COMPLETE;
+    profile.overview.items[0] = (struct profile_overview){STATE_COMPLETE, .end = 20 * MILLISECOND};
+    ADD(events, event, string(event), unit, period);
+    ADD(modules, module, string("app"), .identity = string(build));
+    ADD(modules, module, string("libc"));
+    ADD(processes, process, 10, .name = string("app"), .cgroup = string("/docker-" ID ".scope"));
+    ADD(processes, process, 20, .name = string("tool"), .cgroup = string("/user"));
+    ADD(threads, thread, 1, 10, string("worker"));
+    ADD(threads, thread, 1, 11, string("worker"));
+    ADD(threads, thread, 2, 20, string("tool"));
+}
+
+static uint32_t function(const char *name, uint32_t module, const char *file, uint64_t start) {
+    return ADD(functions, function, string(name), 0, module, string(file), .start_address = start);
+}
+
+/* The address is the line. */
+static uint32_t location(uint32_t owner, uint32_t line, uint32_t inlined_into) {
+    uint64_t address = inlined_into ? profile.locations.items[inlined_into].address : line;
+    return ADD(locations, location, address, owner, profile.functions.items[owner].source_file,
+               line, inlined_into);
+}
+
+static uint32_t call(uint32_t caller, uint32_t at) {
+    return ADD(stacks, stack, caller, at);
+}
+
+static void sample(uint32_t thread, uint32_t cpu, uint32_t stack, uint64_t count) {
+    uint64_t period = profile.events.items[0].period;
+    ADD(stack_totals, stack_total, 0, thread, stack, count, count * period);
+    struct profile_sample row = {0, thread, cpu, 0, period, stack};
+    for (uint64_t i = 0; i < count; i++)
+        assert_succeeds(profile_add_samples(&profile, &row, 1));
+}
+
+static void write_member(const char *result, const char *member, const struct buffer *bytes) {
+    SCOPED(memory) char *path = NULL;
+    assert_succeeds(text_format(&path, "%s/%s", result, member));
+    assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
+    assert_succeeds(
+        staged_write_file(path, buffer_bytes(bytes), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
+}
+
+/* With `spoil`, the last byte before the end section is changed. */
+static void save(const char *result, bool spoil) {
+    enum {
+        END_SECTION_SIZE = 28
+    };
+    SCOPED(buffer) struct buffer bytes = {0};
+    assert_succeeds(profile_aggregate(&profile));
+    assert_succeeds(profile_encode(&profile, &bytes));
+    bytes.data[bytes.size - END_SECTION_SIZE - 1] ^= (uint8_t)spoil;
+    write_member(result, MEMBER_PROFILE, &bytes);
+    assert_succeeds(manifest_encode(&manifest, &bytes));
+    write_member(result, MEMBER_MANIFEST, &bytes);
+    profile_cleanup(&profile);
+    manifest_cleanup(&manifest);
+}
+
+/* main calls walk, which calls itself, has mix inlined and calls copy; one stack is cut short. */
+static void build_known(uint64_t period, const char *host) {
+    begin(CPU_TIME_EVENT, period, "one");
+    assert_succeeds(text_copy(&manifest.host.name, host));
+    assert_succeeds(manifest_set_label(&manifest, "rack", host));
+    uint32_t walk = function("walk", 1, "a.c", 0x20);
+    uint32_t recursing = location(walk, 21, 0);
+    uint32_t outer = call(call(0, location(function("main", 1, "a.c", 0x10), 11, 0)), recursing);
+    uint32_t inner = call(outer, recursing);
+    uint32_t mixing = location(function("mix", 1, "b.h", 0), 31, location(walk, 22, 0));
+    uint32_t copying = location(function("copy", 2, "", 0x40), 0, 0);
+    sample(1, 0, inner, 1);
+    sample(1, 0, call(inner, mixing), 4);
+    sample(2, 1, call(outer, mixing), 2);
+    sample(2, 0, call(inner, copying), 2);
+    sample(3, 1, ADD(stacks, stack, 0, copying, ENDING_TOO_DEEP), 1);
+}
+
+/* Leaves the output in `printed`. */
+static struct error *run(const char *command, unsigned width) {
+    SCOPED(memory) char *words = NULL;
+    SCOPED(array) ARRAY(char *) argv = {0};
+    TRY(text_format(&words, "prof-report %s", command));
+    for (char *rest = words; rest;)
+        TRY(array_push(&argv, strsep(&rest, " ")));
+    TRY(array_push(&argv, NULL));
+    SCOPED(report_settings) struct report_settings settings = {0};
+    TRY(report_settings_parse(&settings, (int)argv.count - 1, argv.items));
+    struct query query = request_query(&settings);
+    SCOPED(answer) struct answer answer = {0};
+    SCOPED(table) struct table table = {0};
+    TRY(query_run(&query, &settings.results, &answer));
+    TRY(request_table(&settings, &answer, &table));
+    struct printout printout = {settings.view->name, &answer, &table, settings.style};
+    printout.style.width = width;
+    printed.pending.size = 0;
+    return settings.format->print(&printout, &printed);
+}
+
+static const char *output(const char *command, unsigned width) {
+    assert_succeeds(run(command, width));
+    return buffer_text(&printed.pending);
+}
+
+#define assert_prints(command, expected) assert_string_equal(output(command, 0), expected)
+#define assert_rows(command, expected)                                                             \
+    assert_prints("--format=csv --header=none " command, expected)
+#define assert_prints_part(command, part)                                                          \
+    do {                                                                                           \
+        if (!strstr(output(command, 0), part))                                                     \
+            FAIL("wanted \"%s\" in:\n%s", part, buffer_text(&printed.pending));                    \
+    } while (0)
+#define AMOUNTS ",samples,total_percent"
+
+TEST(recursion_counts_once_and_inlined_functions_are_frames) {
+    assert_prints("known --format=csv",
+                  "function,module,self_seconds,self_percent,total_seconds,total_percent,samples,"
+                  "source_file,start_address\n"
+                  "mix,app,0.006000,60.0000,0.006000,60.0000,6,b.h,\n"
+                  "copy,libc,0.003000,30.0000,0.003000,30.0000,3,,0x40\n"
+                  "walk,app,0.001000,10.0000,0.009000,90.0000,1,a.c,0x20\n"
+                  "main,app,0.000000,0.0000,0.009000,90.0000,0,a.c,0x10\n");
+    assert_rows("known --inline-mode=off --column=function" AMOUNTS,
+                "walk,7,90.0000\ncopy,3,30.0000\nmain,0,90.0000\n");
+}
+
+TEST(precomputed_walked_and_scanned_answers_are_equal) {
+    build_known(MILLISECOND, "h");
+    for (size_t i = 1; i < profile.threads.count; i++)
+        profile.threads.items[i].name = string("same");
+    save("same", false);
+    assert_rows("same --group-by=thread,function --column=function" AMOUNTS,
+                "mix,6,60.0000\ncopy,3,30.0000\nwalk,1,90.0000\nmain,0,90.0000\n");
+    assert_rows("same --group-by=thread,function --inline-mode=off --column=function" AMOUNTS,
+                "walk,7,90.0000\ncopy,3,30.0000\nmain,0,90.0000\n");
+    assert_rows("same --group-by=cpuid,function -s function,cpu --column=function,cpu" AMOUNTS,
+                "copy,0,2,20.0000\ncopy,1,1,10.0000\nmain,0,0,70.0000\nmain,1,0,20.0000\n"
+                "mix,0,4,40.0000\nmix,1,2,20.0000\nwalk,0,1,70.0000\nwalk,1,0,20.0000\n");
+}
+
+TEST(every_key_counts_a_sample_once) {
+    assert_rows("known --group-by=module --column=module" AMOUNTS,
+                "app,7,90.0000\nlibc,3,30.0000\n");
+    assert_rows("known --group-by=source-file --column=source_file" AMOUNTS,
+                "b.h,6,60.0000\n,3,30.0000\na.c,1,90.0000\n");
+    assert_rows("known --group-by=source-line --column=source_file,line" AMOUNTS,
+                "b.h,31,6,60.0000\n,,3,30.0000\na.c,21,1,90.0000\na.c,11,0,90.0000\n"
+                "a.c,22,0,60.0000\n");
+    assert_rows("known --group-by=address --limit=3 --column=address,module" AMOUNTS,
+                "0x16,app,6,60.0000\n0x0,libc,3,30.0000\n0x15,app,1,90.0000\n");
+    assert_rows("known --group-by=process,pid,thread --column=process,pid,thread" AMOUNTS,
+                "app,10,worker,9,90.0000\ntool,20,tool,1,10.0000\n");
+    assert_rows("known --group-by=thread-id --column=tid,samples", "10,5\n11,4\n20,1\n");
+    assert_rows("known --group-by=container,cgroup --column=container,cgroup",
+                ID ",/docker-" ID ".scope\n,/user\n");
+    assert_prints_part("known --format=csv --group-by=function,source-line,function",
+                       "function,source_file,line,module,self_seconds,self_percent,total_seconds,"
+                       "total_percent,samples,start_address\n");
+}
+
+TEST(results_merge_by_weight) {
+    build_known(3 * MILLISECOND, "slow");
+    save("slow", false);
+    assert_rows("known slow --limit=1 --column=function,self_seconds,samples", "mix,0.024000,12\n");
+    assert_rows("known slow --group-by=host,result,label:rack,label:none "
+                "--column=host,result,label:rack,label:none,self_percent",
+                "slow,slow,slow,,75.0000\nfast,known,fast,,25.0000\n");
+    assert_prints_part("known slow --format=folded", "app;main;walk;walk;walk;mix 16\n");
+    assert_prints_part("known slow -R summary --format=json", "\"host\": null");
+}
+
+TEST(unlike_events_do_not_merge) {
+    begin("page-faults", 5, "one");
+    sample(1, 0, call(0, location(function("touch", 1, "", 1), 1, 0)), 2);
+    save("faults", false);
+    assert_rows("faults --column=self_count,total_count", "10,10\n");
+    assert_fails_with(run("known faults", 0), "known has cpu-clock, but faults has page-faults");
+    assert_fails_with(run("known --event=cycles", 0), "use one of: cpu-clock");
+}
+
+TEST(namesakes_stay_apart_and_builds_merge) {
+    for (uint64_t build = 0; build < 2; build++) {
+        begin(CPU_TIME_EVENT, MILLISECOND, build ? "new" : "old");
+        for (uint64_t i = 1; i <= 2; i++)
+            sample(1, 0, call(0, location(function("helper", 1, "", 16 * i + build), 1, 0)), i);
+        save(build ? "new" : "old", false);
+    }
+    assert_rows("old old --column=function,samples,start_address",
+                "helper,4,0x20\nhelper,2,0x10\n");
+    assert_rows("old new --column=function,samples,start_address", "helper,4,\nhelper,2,\n");
+}
+
+TEST(functions_that_share_a_row_count_once) {
+    begin(CPU_TIME_EVENT, MILLISECOND, "one");
+    uint32_t twin = ADD(modules, module, string("app"), .identity = string("two"));
+    uint32_t outer = call(0, location(function("run", 1, "", 1), 1, 0));
+    sample(1, 0, call(outer, location(function("run", twin, "", 1), 1, 0)), 2);
+    save("twins", false);
+    assert_rows("twins --column=function" AMOUNTS, "run,2,100.0000\n");
+}
+
+TEST(folded_lines_run_from_the_process_to_the_leaf) {
+    assert_prints("known --format=folded", "app;main;walk;walk 1\n"
+                                           "app;main;walk;walk;copy 2\n"
+                                           "app;main;walk;walk;mix 2\n"
+                                           "app;main;walk;walk;walk;mix 4\n"
+                                           "tool;[incomplete];copy 1\n");
+    assert_prints_part("known --format=folded --inline-mode=off", "app;main;walk;walk 3\n");
+}
+
+TEST(hostile_names_stay_text) {
+    begin(CPU_TIME_EVENT, MILLISECOND, "one");
+    sample(1, 0, call(0, location(function(HOSTILE, 1, "", 1), 1, 0)), 1);
+    save("hostile", false);
+    assert_rows("hostile --column=function", "\"'=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
+    assert_rows("hostile --column=function --csv-raw", "\"=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
+    assert_rows("hostile --column=self_percent,module --csv-delimiter=.", "\"100.0000\".app\n");
+    assert_rows("hostile --column=source_file", "\"\"\n");
+    assert_prints("hostile --format=folded", "app;=a:b,\"c\"\\x0a\\x1b[1m\\xff 1\n");
+    assert_prints("hostile --column=function", "Function\n=a;b,\"c\"\\x0a\\x1b[1m\\xff\n");
+    assert_prints_part("hostile --format=json", "\"=a;b,\\\"c\\\"\\u000a\\u001b[1m\\\\xff\"");
+}
+
+TEST(only_the_tables_that_are_needed_are_read) {
+    build_known(MILLISECOND, "h");
+    save("bad'samples", true);
+    assert_rows("bad'samples --group-by=tid --limit=1 --column=tid", "10\n");
+    assert_fails_with(run("bad'samples --group-by=cpu", 0),
+                      "finalize it again: prof-finalize 'bad'\\''samples'");
+    build_known(MILLISECOND, "h");
+    profile.new_samples.size = 0;
+    save("bad-stacks", true);
+    assert_rows("bad-stacks --limit=1 --column=function", "mix\n");
+    assert_fails_with(run("bad-stacks --group-by=tid", 0), "is damaged");
+}
+
+TEST(the_summary_says_what_is_missing) {
+    assert_prints_part("known -R summary", "90.0% complete; 10.0% too-deep\n");
+    assert_prints_part("known -R summary --format=json", "{\"too-deep\": 1}");
+    assert_prints_part("known -R summary --format=json", "\"exit_status\": null");
+    assert_prints_part("known -R summary --format=json", "\"cpu_seconds\": 0.010000");
+}
+
+TEST(an_empty_result_has_a_cause_and_no_rows) {
+    begin(CPU_TIME_EVENT, MILLISECOND, "one");
+    ADD(warnings, warning, string("slept"), string("it slept"));
+    save("empty", false);
+    assert_prints("empty", "");
+    assert_prints("empty --format=folded", "");
+    assert_prints("empty --format=csv --column=function,samples", "function,samples\n");
+    assert_null(strchr(output("empty -R summary", 0), '%'));
+    assert_prints_part("empty --format=json", "{\"code\": \"slept\", \"message\": \"it slept\"}");
+    assert_prints_part("empty known empty --format=json", "\"empty and 1 more: it slept\"");
+}
+
+TEST(text_fits_every_width) {
+    begin(CPU_TIME_EVENT, MILLISECOND, "one");
+    assert_succeeds(text_list_add(&manifest.target.command, ID ID " 漢字 " ID ID));
+    for (uint32_t i = 1; i <= 25; i++) {
+        const char *name =
+            i % 2 ? "漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字" : ID ID "<" ID ">::run";
+        sample(1, 0, call(0, location(function(name, 1, "/" ID "/a.c", i), 1, 0)), i);
+    }
+    save("wide", false);
+    assert_prints_part("wide", "\n5 more rows; --limit 0 shows all\n");
+    assert_prints_part("wide", ID ID "<" ID ">::run");
+    for (unsigned width = 30; width <= 200; width++) {
+        for (const char *line = output("wide -R summary", width); *line;) {
+            size_t length = strcspn(line, "\n");
+            assert_in_range(fit_width((struct bytes){(const uint8_t *)line, length}), 0, width);
+            line += length + 1;
+        }
+    }
+}
+
+TEST(names_are_shortened_where_they_say_least) {
+    static const struct {
+        const char *text;
+        enum cell_type type;
+        size_t width;
+        const char *fitted;
+    } cases[] = {
+        {"map<int, less<long int>>::find", CELL_CODE_NAME, 25, "map<int, less<…>>::find"},
+        {"map<int, less<long int>>::operator<<", CELL_CODE_NAME, 20, "map<…>::operator<<"},
+        {"abcdefghijklmnop", CELL_NAME, 11, "abcd…klmnop"},
+        {"/usr/src/lib/a.c", CELL_PATH, 9, "…/lib/a.c"},
+        {"漢字漢字漢字", CELL_NAME, 8, "漢…漢字"},
+        {"e\xcc\x81tude", CELL_NAME, 5, "e\xcc\x81tude"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(buffer) struct buffer out = {0};
+        fit_put(&out, cases[i].text, cases[i].type, cases[i].width);
+        assert_string_equal(buffer_text(&out), cases[i].fitted);
+    }
+}
+
+static int set_up(__attribute__((unused)) void **state) {
+    if (!mkdtemp(folder) || chdir(folder))
+        return -1;
+    build_known(MILLISECOND, "fast");
+    save("known", false);
+    return 0;
+}
+
+static int tear_down(__attribute__((unused)) void **state) {
+    sink_cleanup(&printed);
+    assert_succeeds(folder_remove(folder));
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(recursion_counts_once_and_inlined_functions_are_frames),
+        cmocka_unit_test(precomputed_walked_and_scanned_answers_are_equal),
+        cmocka_unit_test(every_key_counts_a_sample_once),
+        cmocka_unit_test(results_merge_by_weight),
+        cmocka_unit_test(unlike_events_do_not_merge),
+        cmocka_unit_test(namesakes_stay_apart_and_builds_merge),
+        cmocka_unit_test(functions_that_share_a_row_count_once),
+        cmocka_unit_test(folded_lines_run_from_the_process_to_the_leaf),
+        cmocka_unit_test(hostile_names_stay_text),
+        cmocka_unit_test(only_the_tables_that_are_needed_are_read),
+        cmocka_unit_test(the_summary_says_what_is_missing),
+        cmocka_unit_test(an_empty_result_has_a_cause_and_no_rows),
+        cmocka_unit_test(text_fits_every_width),
+        cmocka_unit_test(names_are_shortened_where_they_say_least),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
