@@ -56,8 +56,8 @@ struct fact {
     const char *id;
     enum cell_type type;
     struct cell value;
-    bool is_group;  /* it has no value, and holds the facts that follow it */
-    size_t members; /* so many; none is a group */
+    bool is_group;    /* it has no value, and holds the facts that follow it */
+    uint32_t members; /* so many; none is a group */
 };
 
 /* One line about the whole report, for people. */
@@ -100,7 +100,7 @@ static inline struct cell percent_cell(uint64_t part, uint64_t whole) {
 }
 
 static inline size_t table_row_count(const struct table *table) {
-    return table->cells.count / table->columns.count;
+    return table->columns.count ? table->cells.count / table->columns.count : 0;
 }
 
 static inline struct cell table_cell(const struct table *table, size_t row, size_t column) {

@@ -37,10 +37,10 @@ static struct error *add_grouped_facts(const struct overview *overview, struct t
             TRY(array_push(&table->facts,
                            (struct fact){choice_name(stack_ending_names, ending), CELL_COUNT,
                                          number_cell(overview->endings[ending])}));
-    table->facts.items[group].members = table->facts.count - group - 1;
+    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
 
-    TRY(array_push(&table->facts,
-                   (struct fact){"labels", .is_group = true, .members = overview->labels.count}));
+    TRY(array_push(&table->facts, (struct fact){"labels", .is_group = true,
+                                                .members = (uint32_t)overview->labels.count}));
     for (size_t i = 0; i < overview->labels.count; i++) {
         const struct overview_label *label = &overview->labels.items[i];
         struct cell value = text_cell(label->value.varies ? NULL : label->value.first);
@@ -144,7 +144,7 @@ static bool write_sampling(const struct answer *answer, struct buffer *out) {
         buffer_put_text(out, " at several rates");
     else if (overview->shortest_period)
         buffer_printf(out, ", 1 in %" PRIu64, overview->shortest_period);
-    buffer_put_text(out, ", sampler ");
+    buffer_put_text(out, *overview->sampler.first ? ", sampler " : "");
     put_trait(out, &overview->sampler);
     buffer_put_text(out, ", call graph ");
     put_trait(out, &overview->call_graph);
