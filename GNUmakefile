@@ -23,7 +23,7 @@ LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf
 	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
-	binutils elfutils util-linux xz-utils zstd
+	binutils elfutils util-linux xz-utils zstd gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))

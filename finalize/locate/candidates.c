@@ -92,8 +92,8 @@ static struct error *open_bundled(const struct result *result, const struct trac
 struct error *candidates_offer_bundled(struct candidates *candidates, const struct result *result) {
     SCOPED(elf_file) struct elf_file *file = NULL;
     struct error *error = open_bundled(result, candidates->module, &file);
-    return error ? reject(candidates, candidates->module->bundled, error, false)
-                 : take(candidates, &file, true);
+    return file ? take(candidates, &file, true)
+                : reject(candidates, candidates->module->bundled, error, false);
 }
 
 bool candidates_need_crc(const struct candidates *candidates) {

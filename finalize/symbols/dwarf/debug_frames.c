@@ -112,8 +112,14 @@ static struct error *find_start(struct debug_frames *frames, Dwarf_Die *entry,
     return NULL;
 }
 
-/* The symbol wins where it is the name that users know: malloc for __libc_malloc, and in C++ the
- * same name as without debug info. A linker that folds equal functions makes aliases of them. */
+/* As malloc is for __libc_malloc. Unrelated functions with equal code can be aliases too. */
+static bool is_public_name(const struct symbol *symbol, const char *internal) {
+    return symbol->binding != STB_LOCAL && *internal == '_' &&
+           memmem(internal, strlen(internal), symbol->name, symbol->parts.stem_size);
+}
+
+/* The symbol wins where it is the name that users know, and in C++ so that a function is called
+ * the same with and without debug info. */
 static struct error *prefer_symbol(struct debug_frames *frames, Dwarf_Die *entry,
                                    struct description *description) {
     const struct symbol *symbol =
@@ -121,9 +127,8 @@ static struct error *prefer_symbol(struct debug_frames *frames, Dwarf_Die *entry
     const char *plain = entry_text(entry, DW_AT_name);
     if (!symbol || !plain || description->demangled || symbol->type != STT_FUNC)
         return NULL;
-    bool better = symbol_is_mangled(symbol->name)
-                      ? description->spelled && !symbol->has_alias
-                      : symbol->has_alias && strspn(symbol->name, "_") < strspn(plain, "_");
+    bool better = symbol_is_mangled(symbol->name) ? description->spelled && !symbol->has_alias
+                                                  : is_public_name(symbol, plain);
     if (!better)
         return NULL;
     TRY(symbol_demangle(symbol->name, &frames->name));

@@ -1,0 +1,83 @@
+#include "finalize/symbols/demangle.h"
+#include "format/support/array.h"
+#include "tests/unit/testing.h"
+
+TEST(symbols_become_source_names) {
+    static const struct {
+        const char *symbol;
+        const char *name;
+        const char *full; /* NULL if it is the name */
+    } cases[] = {
+        {"", ""},
+        {"memcpy@@GLIBC_2.14", "memcpy"},
+        {"parse.part.0.lto_priv.1.cold", "parse"},
+        {"parse.llvm.8812736", "parse"},
+        {"nested.2", "nested"},
+        {"main._omp_fn.0", "main._omp_fn.0"},
+        {"main._omp_fn.0.cold", "main._omp_fn.0"},
+        {"runtime.init.0", "runtime.init.0"},
+        {"bytes.clone", "bytes.clone"},
+        {"weather.colder", "weather.colder"},
+        {"_Znonsense", "_Znonsense"},
+        {"_ZNK4tree4node4findEPKci.isra.0", "tree::node::find",
+         "tree::node::find(char const*, int) const"},
+        {"_Z3maxIlET_S0_S0_", "max<long>", "max<long>(long, long)"},
+        {"_Z5labelB5cxx11v", "label", "label[abi:cxx11]()"},
+        {"_ZN12_GLOBAL__N_14stepEv.cold", "(anonymous namespace)::step",
+         "(anonymous namespace)::step()"},
+        {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()",
+         "main::{lambda(int)#1}::operator()(int) const"},
+        {"_Znwm@GLIBCXX_3.4", "operator new", "operator new(unsigned long)"},
+    };
+    SCOPED(source_name) struct source_name name = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_succeeds(symbol_demangle(cases[i].symbol, &name));
+        assert_string_equal(buffer_text(&name.name), cases[i].name);
+        assert_string_equal(buffer_text(&name.full), cases[i].full ? cases[i].full : cases[i].name);
+    }
+}
+
+TEST(a_name_of_several_kilobytes_is_demangled) {
+    SCOPED(buffer) struct buffer symbol = {0};
+    SCOPED(buffer) struct buffer expected = {0};
+    buffer_put_text(&symbol, "_ZN");
+    for (int i = 0; i < 300; i++) {
+        buffer_put_text(&symbol, "9enclosing");
+        buffer_put_text(&expected, "enclosing::");
+    }
+    buffer_put_text(&symbol, "1fEv");
+    buffer_put_text(&expected, "f");
+    SCOPED(source_name) struct source_name name = {0};
+    assert_succeeds(symbol_demangle(buffer_text(&symbol), &name));
+    assert_string_equal(buffer_text(&name.name), buffer_text(&expected));
+}
+
+TEST(a_renaming_belongs_to_the_family_and_a_clone_suffix_does_not) {
+    static const struct {
+        const char *symbol;
+        const char *family;
+        enum copy_kind kind;
+    } cases[] = {
+        {"f@@V1", "f", COPY_MAIN},
+        {"f.lto_priv.1", "f.lto_priv.1", COPY_MAIN},
+        {"f.lto_priv.1.cold", "f.lto_priv.1", COPY_COLD},
+        {"f.constprop.0.isra.0", "f", COPY_CLONE},
+        {"f.part.0.constprop.0", "f", COPY_PART},
+        {"f.llvm.77.cold.1", "f.llvm.77", COPY_COLD},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct symbol_parts parts = symbol_split(cases[i].symbol);
+        assert_int_equal(parts.stem_size, 1);
+        assert_int_equal(parts.family_size, strlen(cases[i].family));
+        assert_int_equal(parts.kind, cases[i].kind);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(symbols_become_source_names),
+        cmocka_unit_test(a_name_of_several_kilobytes_is_demangled),
+        cmocka_unit_test(a_renaming_belongs_to_the_family_and_a_clone_suffix_does_not),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
