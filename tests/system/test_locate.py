@@ -1,0 +1,144 @@
+"""Which files prof-finalize takes names from, and which it turns down."""
+import os
+import shutil
+
+import pytest
+
+from naming import build_id, debug_path, finalized_module, tool
+
+NO_ID = "-Wl,--build-id=none"
+either_identity = pytest.mark.parametrize("flags", [(), (NO_ID,)], ids=["build-id", "hash"])
+
+
+class Scene:
+    """A program that has been profiled at bin/spin. What is kept of it lies in no place that
+    prof-finalize looks in until a test puts it there."""
+
+    def __init__(self, prof, subjects, *flags, bundle="none", split=False):
+        self.prof = prof
+        self.whole = subjects.build("locate_spin.c", *flags, name="spin")
+        self.rebuilt = subjects.build("locate_spin.c", *flags, "-DSPIN=other", "-DSTEP=5",
+                                      name="spin")
+        self.binary = self.put(self.whole, "bin/spin")
+        self.debug = prof.folder / "spin.debug"
+        if split:
+            tool("objcopy", "--only-keep-debug", self.whole, self.debug)
+            tool("objcopy", "--strip-all", f"--add-gnu-debuglink={self.debug}", self.binary)
+        prof.collect("-r", "r", *([f"--bundle={bundle}"] if bundle else []), "--", self.binary)
+        self.runs = 0
+        self.messages = ""
+
+    def put(self, file, place):
+        path = self.prof.folder / place
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, path)
+        return path
+
+    def finalize(self, *options):
+        """Into a new result each time, so that no run profits from an earlier one."""
+        self.runs += 1
+        output = f"finalized{self.runs}"
+        self.messages = self.prof.finalize("r", "-o", output, *options).stderr
+        return finalized_module(self.prof.folder / output, "spin")
+
+
+def names(module):
+    return {frame.name for chain in module.chains.values() for frame in chain
+            if not frame.name.startswith(("func@", "[unknown]"))}
+
+
+def assert_named_from(module, path):
+    assert module.status == "debug-info"
+    assert module.symbols_from.endswith(str(path))
+    assert names(module) >= {"main", "spin", "inner"}
+
+
+@either_identity
+def test_a_rebuilt_binary_gives_no_name(prof, subjects, flags):
+    scene = Scene(prof, subjects, *flags)
+    assert_named_from(scene.finalize(), scene.binary)
+
+    scene.put(scene.rebuilt, "bin/spin")
+    module = scene.finalize()
+    assert (module.status, names(module)) == ("mismatched", set())
+    assert module.chains
+    if not flags:
+        assert build_id(scene.whole) in scene.messages
+        assert build_id(scene.rebuilt) in scene.messages
+
+    scene.binary.unlink()
+    assert scene.finalize().status == "missing"
+    scene.put(scene.rebuilt, "search/spin")
+    module = scene.finalize("--search-dir", "search")
+    assert (module.status, names(module)) == ("mismatched", set())
+
+
+def test_the_bundle_names_what_a_rebuilt_binary_cannot(prof, subjects):
+    scene = Scene(prof, subjects, bundle=None)
+    scene.put(scene.rebuilt, "bin/spin")
+    module = scene.finalize()
+    assert module.status == "symbols"
+    assert names(module) >= {"main", "spin"} and not names(module) & {"other", "inner"}
+
+    member = prof.folder / "r" / module.symbols_from
+    member.write_bytes(member.read_bytes().replace(b"\0spin\0", b"\0nips\0"))
+    assert names(scene.finalize()) == set()
+    assert_named_from(scene.finalize("--search-dir", scene.whole.parent), scene.whole)
+
+
+@either_identity
+def test_a_search_directory_is_searched_by_identity_past_every_obstacle(user_prof, subjects, flags):
+    scene = Scene(user_prof, subjects, *flags)
+    scene.binary.unlink()
+    scene.put(scene.whole, "elsewhere/b/c/renamed.bin")
+    search = scene.put(scene.rebuilt, "search/spin").parent
+    (search / "cut").write_bytes(scene.whole.read_bytes()[:-200])
+    (search / "empty").touch()
+    (search / "closed").mkdir(mode=0)
+    os.mkfifo(search / "fifo")
+    for name, target in [("device", "/dev/zero"), ("loop", "."), ("knot", "knot"),
+                         ("dangling", "nothing"), ("linked", "../elsewhere")]:
+        (search / name).symlink_to(target)
+    module = scene.finalize("--search-dir", "search")
+    (search / "closed").rmdir()
+    assert_named_from(module, "search/linked/b/c/renamed.bin")
+
+
+@either_identity
+def test_a_separate_debug_file_is_found_in_each_of_its_places(prof, subjects, flags):
+    scene = Scene(prof, subjects, *flags, bundle=None, split=True)
+    assert not names(scene.finalize()) & {"main", "spin", "inner"}
+    root = prof.folder / "root"
+    places = [("bin/spin.debug", ()), ("bin/.debug/spin.debug", ()),
+              ("search/a/b/c/renamed", ("--search-dir", "search")),
+              (f"root/usr/lib/debug{scene.binary}.debug", ("--sysroot", root))]
+    if not flags:
+        places.append((debug_path(scene.whole, root), ("--sysroot", root)))
+    for place, options in places:
+        path = scene.put(scene.debug, place)
+        assert_named_from(scene.finalize(*options), place)
+        tool("objcopy", "--only-keep-debug", scene.rebuilt, path)
+        assert not names(scene.finalize(*options)) & {"main", "other", "inner"}
+        path.unlink()
+
+
+def test_a_sysroot_is_the_only_place_for_recorded_paths(prof, subjects):
+    scene = Scene(prof, subjects)
+    root = prof.folder / "root"
+    inside = root / scene.binary.relative_to("/")
+    inside.parent.mkdir(parents=True)
+    assert scene.finalize("--sysroot", root).status == "missing"
+    libc = finalized_module(prof.folder / "finalized1", "libc.so.6")
+    assert (libc.status, names(libc)) == ("missing", set())
+
+    inside.symlink_to(scene.whole)
+    assert scene.finalize("--sysroot", root).status == "missing"
+    target = scene.put(scene.whole, root / scene.whole.relative_to("/"))
+    assert_named_from(scene.finalize("--sysroot", root), target)
+
+
+def test_the_collector_can_name_a_search_directory(prof, subjects):
+    program = subjects.build("locate_spin.c", name="spin")
+    tool("objcopy", "--strip-all", program, prof.folder / "spin")
+    prof.profile("--search-dir", program.parent, "--", "./spin")
+    assert_named_from(finalized_module(prof.folder / "r", "spin"), program)

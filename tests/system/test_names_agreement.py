@@ -1,0 +1,114 @@
+"""Function, inline chain and line of every sampled address, against llvm-symbolizer.
+
+Each way in which the two may differ is a kind below, and is listed in docs/symbols.md. Any other
+difference fails. Run with -s to see the counts.
+"""
+import collections
+import json
+import os
+import re
+
+import pytest
+
+from harness import unavailable
+from naming import Namer, debug_path, finalized_module, tool
+
+PYTHON_WORK = """
+import ast, difflib, json, time
+source = open(difflib.__file__).read()
+while time.process_time() < 2:
+    words = json.loads(json.dumps(ast.dump(ast.parse(source)).split()))
+    difflib.SequenceMatcher(None, words[:600], words[300:900]).ratio()
+"""
+
+SAME = "same"
+# llvm-symbolizer keeps what the compiler appended to a symbol: f.cold, f.part.0, f.lto_priv.1.
+SUFFIX = "clone suffix"
+# Without a linkage name, it gives an inlined C++ function's bare name, and prof its scopes too.
+QUALIFIED = "qualified"
+# For the outermost frame it takes any symbol at or before the address, be it that of an equal
+# function folded into this one or an LTO marker. prof has what it gives with --functions=short.
+OVERRIDDEN = "overridden by a symbol"
+# The two names are symbols at one address, and prof takes the public one: malloc, __libc_malloc.
+ALIAS = "alias"
+# It has no names for the stubs of the PLT, or gives them to the symbol before.
+PLT = "plt"
+
+
+def symbolize(binary, addresses, functions):
+    """The frames of each address, from the outermost in."""
+    output = tool("llvm-symbolizer", f"--obj={binary}", "--output-style=JSON", "--no-demangle",
+                  f"--functions={functions}", input="".join(f"{a:#x}\n" for a in addresses))
+    return [json.loads(line)["Symbol"][::-1] for line in output.splitlines()]
+
+
+class Oracle:
+    def __init__(self, binary, addresses):
+        self.linkage = dict(zip(addresses, symbolize(binary, addresses, "linkage")))
+        self.short = dict(zip(addresses, symbolize(binary, addresses, "short")))
+        self.starts = collections.defaultdict(set)
+        for line in tool("nm", "--defined-only", binary).splitlines():
+            start, _, symbol = line.split(" ", 2)
+            self.starts[symbol.split("@")[0]].add(int(start, 16))
+        stems = sorted({frame["FunctionName"].split(".")[0]
+                        for chain in self.linkage.values() for frame in chain})
+        plain = tool("c++filt", "--no-params", "--no-verbose", "--no-recurse-limit",
+                     input="\n".join(stems) + "\n")
+        self.plain = dict(zip(stems, re.sub(r"\[abi:\w+\]", "", plain).splitlines()))
+
+    def name_kind(self, frame, symbol, short, outermost):
+        symbol = symbol.split("@")[0]
+        if frame.name == self.plain.get(symbol.split(".")[0], symbol):
+            return SUFFIX if "." in symbol else SAME
+        if short and frame.name.endswith("::" + short) and not symbol.startswith("_Z"):
+            return QUALIFIED
+        if outermost and short and (frame.name == short or frame.name.endswith("::" + short)):
+            return OVERRIDDEN
+        if self.starts[symbol.split(".")[0]] & self.starts[frame.name]:
+            return ALIAS
+        return f"unexplained name: {frame.name} / {symbol}"
+
+    def kinds(self, address, chain):
+        theirs = self.linkage[address]
+        if chain[0].name.endswith("@plt") and not theirs[0]["Line"]:
+            return {PLT}
+        places = [(os.path.normpath(f["FileName"]) if f["Line"] else "", f["Line"]) for f in theirs]
+        if places != [(frame.file if frame.line else "", frame.line) for frame in chain]:
+            return {f"unexplained places at {address:#x}: {chain} / {places}"}
+        return {self.name_kind(frame, linkage["FunctionName"], short["FunctionName"], not depth)
+                for depth, (frame, linkage, short)
+                in enumerate(zip(chain, theirs, self.short[address]))} - {SAME} or {SAME}
+
+
+def check_agreement(binary, chains, least):
+    oracle = Oracle(binary, sorted(chains))
+    counts = collections.Counter(kind for address, chain in chains.items()
+                                 for kind in oracle.kinds(address, chain))
+    unexplained = [kind for kind in counts if kind.startswith("unexplained")]
+    assert not unexplained[:5], f"{len(unexplained)} among {len(chains)} addresses"
+    print(f"\n{len(chains)} addresses, {sum(map(len, chains.values()))} frames: {dict(counts)}")
+    assert len(chains) >= least
+    assert sum(len(chain) > 1 for chain in chains.values()) >= least / 5
+
+
+def test_addresses_sampled_in_python(prof):
+    python = os.path.realpath("/usr/bin/python3")
+    if not debug_path(python).exists():
+        unavailable("needs python3-dbg")
+    prof.profile("--", python, "-c", PYTHON_WORK)
+    module = finalized_module(prof.folder / "r", os.path.basename(python))
+    assert module.status == "debug-info"
+    check_agreement(debug_path(python), module.chains, least=300)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_addresses_sampled_in_cplusplus(prof, subjects, compiler):
+    program = subjects.build("names_library.cpp", compiler=compiler)
+    prof.profile("--", program)
+    check_agreement(program, finalized_module(prof.folder / "r", program.name).chains, least=100)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_addresses_all_over_cplusplus(subjects, compiler):
+    program = subjects.build("names_library.cpp", compiler=compiler)
+    check_agreement(program, Namer(subjects).every_chain(program, step=7), least=5000)
