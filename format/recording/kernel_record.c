@@ -38,13 +38,13 @@ static void read_sample(struct cursor *cursor, const struct record_shape *shape,
     struct raw_sample *sample = &record->sample;
     record->kind = KERNEL_SAMPLE;
     sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    (void)optional(cursor, shape, PERF_SAMPLE_IDENTIFIER);
+    record->id = optional(cursor, shape, PERF_SAMPLE_IDENTIFIER);
     sample->address = optional(cursor, shape, PERF_SAMPLE_IP);
     if (shape->sample_type & PERF_SAMPLE_TID)
         read_thread(cursor, record);
     record->time = optional(cursor, shape, PERF_SAMPLE_TIME);
     (void)optional(cursor, shape, PERF_SAMPLE_ADDR);
-    (void)optional(cursor, shape, PERF_SAMPLE_ID);
+    record->id |= optional(cursor, shape, PERF_SAMPLE_ID);
     (void)optional(cursor, shape, PERF_SAMPLE_STREAM_ID);
     record->cpu = (uint32_t)optional(cursor, shape, PERF_SAMPLE_CPU);
     sample->weight = optional(cursor, shape, PERF_SAMPLE_PERIOD);
@@ -76,7 +76,8 @@ static void read_mapping(struct cursor *cursor, struct kernel_record *record) {
     mapping->major = cursor_u32(cursor);
     mapping->minor = cursor_u32(cursor);
     mapping->inode = cursor_u64(cursor);
-    (void)words(cursor, 2); /* the inode's generation, the protection and the flags */
+    mapping->generation = cursor_u64(cursor);
+    (void)cursor_u64(cursor); /* the protection and the flags */
     mapping->path = cursor_string(cursor);
 }
 

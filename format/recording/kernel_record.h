@@ -31,7 +31,8 @@ struct raw_mapping {
     uint64_t offset;
     uint32_t major;
     uint32_t minor;
-    uint64_t inode; /* 0 for anonymous memory */
+    uint64_t inode;      /* 0 for anonymous memory */
+    uint64_t generation; /* of the inode; 0 if it is not known */
     const char *path;
 };
 
@@ -54,6 +55,7 @@ struct kernel_record {
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
+    uint64_t id; /* of the event that a sample came from */
     union {
         struct raw_sample sample;
         struct raw_mapping mapping;

@@ -13,6 +13,13 @@ struct live_thread *tracker_thread(const struct tracker *tracker, uint32_t pid, 
     return thread && thread->process->record.pid == pid ? thread : NULL;
 }
 
+bool tracker_is_alive(const struct live_process *process) {
+    const struct live_thread *thread = LIST_FIRST(&process->threads);
+    while (thread && thread->exit_time)
+        thread = LIST_NEXT(thread, siblings);
+    return thread;
+}
+
 static void set_name(char name[TASK_NAME_SIZE], const char *text) {
     (void)snprintf(name, TASK_NAME_SIZE, "%s", text);
 }
@@ -101,6 +108,7 @@ struct error *tracker_exec(struct tracker *tracker, uint32_t pid, const char *na
     SCOPED(memory) char *cgroup = former ? TAKE(former->cgroup) : NULL;
     struct live_process *process = NULL;
     TRY(tracker_start_process(tracker, pid, NULL, name, time, &process));
+    process->record.start = former ? old.start : time;
     process->record.parent_pid = old.parent_pid;
     process->record.namespace_pid = old.namespace_pid;
     process->cgroup = TAKE(cgroup);

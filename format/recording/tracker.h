@@ -49,6 +49,9 @@ struct live_process *tracker_process(const struct tracker *tracker, uint32_t pid
 /* NULL unless the thread is known as one of that process. */
 struct live_thread *tracker_thread(const struct tracker *tracker, uint32_t pid, uint32_t tid);
 
+/* Whether any of its threads has not exited. */
+bool tracker_is_alive(const struct live_process *process);
+
 /* Starts a process with one thread, in place of any that had its pid. It inherits its mappings and
  * cgroup from `parent`, if that is not NULL. */
 MUST_USE struct error *tracker_start_process(struct tracker *tracker, uint32_t pid,

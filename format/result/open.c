@@ -12,13 +12,23 @@ static struct error *open_directory(struct result *result) {
     return result_list_directory(result);
 }
 
+static struct error *explain_absence(const char *path, int number) {
+    SCOPED(memory) char *staging = NULL;
+    TRY(text_format(&staging, "%s" STAGING_SUFFIX, path));
+    if (!access(staging, F_OK))
+        return error_new("%s has not been packed: its collector is still running, or was killed; "
+                         "wait for it, or use what it left in %s",
+                         path, staging);
+    return error_advise(error_system(number, "cannot open %s", path),
+                        "give a directory or tarball made by prof-collect");
+}
+
 static struct error *open_members(struct result *result, enum result_need need) {
     struct stat status;
     if (!strcmp(result->path, "-"))
         return result_read_tarball(result, need);
     if (stat(result->path, &status))
-        return error_advise(error_system(errno, "cannot open %s", result->path),
-                            "give a directory or tarball made by prof-collect");
+        return explain_absence(result->path, errno);
     if (S_ISDIR(status.st_mode))
         return open_directory(result);
     const char *name = text_base_name(result->path);

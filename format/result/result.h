@@ -12,6 +12,9 @@
 #define MEMBER_FILES_PREFIX "raw/files/"
 #define MEMBER_PROFILE "final/profile"
 
+/* Added to a tarball's name for the directory in which it is collected. */
+#define STAGING_SUFFIX ".part"
+
 /* Which members will be asked for. */
 enum result_need {
     NEED_MANIFEST,

@@ -26,7 +26,7 @@ struct trace_process {
     uint64_t pid; /* 0 outside the collector's PID namespace */
     uint64_t parent_pid;
     uint64_t namespace_pid; /* as the process sees itself; 0 if unknown */
-    uint64_t start;
+    uint64_t start;         /* of the process, not the image; 0 if it was there before */
     const char *name;
     const char *cgroup;
 };
@@ -45,7 +45,7 @@ enum module_kind {
     MODULE_FILE,          /* a position in the file */
     MODULE_VDSO,          /* a position in the image */
     MODULE_JIT,           /* the address itself, in one process's anonymous memory */
-    MODULE_KERNEL,        /* the distance from _text, modulo 2^64 */
+    MODULE_KERNEL,        /* the distance, modulo 2^64, from the symbol that ends its path */
     MODULE_KERNEL_MODULE, /* the distance from where its code was loaded */
 };
 

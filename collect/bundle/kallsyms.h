@@ -1,0 +1,26 @@
+/* The running kernel's functions, from /proc/kallsyms. Reading them takes a tenth of a second, so
+ * it is done in another thread and only when an address needs a name. */
+#pragma once
+
+#include "format/support/array.h"
+#include "format/support/buffer.h"
+
+struct kernel_function {
+    uint64_t start;
+    uint32_t name; /* an offset into kallsyms.names */
+    uint8_t rank;  /* among the names of one address, the lowest is the best */
+};
+
+struct kallsyms {
+    ARRAY(struct kernel_function) functions; /* sorted, one for each address */
+    struct buffer names;
+};
+
+/* Finds _text, or else _stext, near the file's start. `*address` is 0 if the kernel hides it. */
+void kallsyms_find_base(const char **name, uint64_t *address);
+/* The table stays empty if the file cannot be read. */
+MUST_USE struct error *kallsyms_read(struct kallsyms *table);
+/* The function at an address and where the next begins; NULL if it lies in none. */
+const char *kallsyms_find(const struct kallsyms *table, uint64_t address, uint64_t *start,
+                          uint64_t *end);
+void kallsyms_cleanup(struct kallsyms *table);

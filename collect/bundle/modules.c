@@ -1,0 +1,292 @@
+#include "collect/bundle/modules.h"
+
+#include "collect/bundle/shelf.h"
+#include "collect/clock.h"
+#include "collect/worker.h"
+#include "format/identity.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    OPENER_THREADS = 3,
+    OPEN_PATIENCE_SECONDS = 5,
+    COPY_PATIENCE_SECONDS = 60
+};
+
+struct module_key {
+    uint64_t place;
+    uint64_t number;
+};
+
+/* What shows that a file was written to. */
+struct file_stamp {
+    uint64_t size;
+    uint64_t modified; /* nanoseconds since 1970 */
+};
+
+struct module {
+    struct live_module live; /* first, so that a pointer to it is one to the module */
+    struct job job;          /* at most one is under way */
+    struct module_table *table;
+    struct module_key key;
+    char *path;
+    bool busy; /* a job is under way */
+    bool used; /* by a sample */
+    bool bundle_tried;
+    bool idle; /* nothing mapped it at the last sweep, or has since */
+
+    /* While it is busy these are the job's. */
+    struct mapper mapper;
+    struct raw_mapping mapping;
+    uint64_t made;
+    int descriptor;
+    struct file_stamp stamp;
+    char *identity;
+    struct buffer segments;
+    struct shelved_file bundled;
+    uint64_t added;
+    struct error *problem;
+};
+
+struct module_table {
+    struct recorder *recorder;
+    enum bundle bundle;
+    struct map current; /* key -> the module that a new mapping gets */
+    ARRAY(struct module *) all;
+    uint64_t last_id;
+    uint64_t bytes;
+    struct worker *opener;
+    struct worker *copier;
+    struct shelf shelf; /* the copier's */
+};
+
+struct error *module_table_create(struct recorder *recorder, const char *directory,
+                                  enum bundle bundle, struct module_table **out) {
+    struct module_table *table = NULL;
+    TRY_ALLOCATE(table, 1);
+    *table = (struct module_table){
+        .recorder = recorder, .bundle = bundle, .shelf = {.directory = directory}};
+    *out = table;
+    TRY(worker_create(OPENER_THREADS, &table->opener));
+    return worker_create(1, &table->copier);
+}
+
+static void destroy_module(struct module *module) {
+    descriptor_cleanup(&module->descriptor);
+    buffer_cleanup(&module->segments);
+    error_destroy(module->problem);
+    free(module->identity);
+    free(module->path);
+    free(module);
+}
+
+void module_table_destroy(struct module_table *table) {
+    if (!table || worker_backlog(table->opener) || worker_backlog(table->copier))
+        return;
+    worker_destroy(table->opener);
+    worker_destroy(table->copier);
+    for (size_t i = 0; i < table->all.count; i++)
+        destroy_module(table->all.items[i]);
+    array_cleanup(&table->all);
+    map_cleanup(&table->current);
+    shelf_cleanup(&table->shelf);
+    free(table);
+}
+
+static struct module *module_of_job(struct job *job) {
+    return (struct module *)((char *)job - offsetof(struct module, job));
+}
+
+/* It asks no file server, so it is safe in the thread that drains the rings. */
+static struct file_stamp stamp_of(int descriptor) {
+    struct statx status;
+    if (statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME,
+              &status))
+        return (struct file_stamp){0};
+    return (struct file_stamp){status.stx_size,
+                               (uint64_t)status.stx_mtime.tv_sec * NANOSECONDS_PER_SECOND +
+                                   status.stx_mtime.tv_nsec};
+}
+
+static struct error *open_and_identify(struct module *module) {
+    bool is_vdso = module->live.record.kind == MODULE_VDSO;
+    TRY((is_vdso ? open_vdso : open_mapped_file)(module->mapper, &module->mapping,
+                                                 &module->descriptor));
+    module->stamp = stamp_of(module->descriptor);
+    if (!is_vdso && module->made && module->stamp.modified > module->made &&
+        module->stamp.modified <= clock_wall())
+        return error_new("it was written over before the collector could open it");
+    SCOPED(elf_source) struct elf_source source = {0};
+    TRY(elf_source_open(&source, module->descriptor));
+    TRY(segments_encode(source.elf, &module->segments));
+    return identity_of(&source, &module->identity);
+}
+
+static void run_opening(struct job *job) {
+    struct module *module = module_of_job(job);
+    module->problem = open_and_identify(module);
+}
+
+static void run_bundling(struct job *job) {
+    struct module *module = module_of_job(job);
+    struct module_table *table = module->table;
+    struct shelf_request request = {module->descriptor, module->path, module->identity,
+                                    table->bundle == BUNDLE_BINARIES ||
+                                        module->live.record.kind == MODULE_VDSO};
+    module->problem =
+        error_context(shelf_add(&table->shelf, &request, &module->bundled, &module->added),
+                      "the collector could not bundle it");
+}
+
+static struct error *finish_job(struct job *job);
+
+static void start_job(struct module *module, struct worker *worker, void (*run)(struct job *)) {
+    module->busy = true;
+    module->job = (struct job){.run = run, .finish = finish_job};
+    worker_submit(worker, &module->job);
+}
+
+/* The vDSO is stored in any case, since no other machine has it. */
+static void bundle_if_due(struct module *module) {
+    struct module_table *table = module->table;
+    if (module->busy || !module->used || module->bundle_tried || !module->identity ||
+        (table->bundle == BUNDLE_NONE && module->live.record.kind != MODULE_VDSO))
+        return;
+    module->bundle_tried = true;
+    start_job(module, table->copier, run_bundling);
+}
+
+static struct error *finish_job(struct job *job) {
+    struct module *module = module_of_job(job);
+    struct trace_module *record = &module->live.record;
+    module->busy = false;
+    record->identity = module->identity;
+    record->segments = buffer_bytes(&module->segments);
+    record->problem = module->problem ? module->problem->message : NULL;
+    if (module->bundle_tried && !module->problem) {
+        record->bundled = module->bundled.name;
+        record->bundled_size = module->bundled.size;
+        record->bundled_crc = module->bundled.crc;
+        module->table->bytes += module->added;
+    }
+    recorder_restate_module(module->table->recorder, &module->live);
+    bundle_if_due(module);
+    return NULL;
+}
+
+static enum module_kind kind_of(const struct raw_mapping *mapping) {
+    static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                            "/memfd:doublemapper"};
+    if (!strcmp(mapping->path, "[vdso]"))
+        return MODULE_VDSO;
+    for (size_t i = 0; i < COUNT_OF(anonymous); i++)
+        if (text_starts_with(mapping->path, anonymous[i]))
+            return MODULE_JIT;
+    return mapping->inode && mapping->path[0] == '/' ? MODULE_FILE : MODULE_JIT;
+}
+
+static struct module_key key_of(enum module_kind kind, const struct live_process *process,
+                                const struct raw_mapping *mapping) {
+    if (kind == MODULE_VDSO)
+        return (struct module_key){UINT64_MAX, vdso_is_foreign(mapping)};
+    if (kind == MODULE_JIT)
+        return (struct module_key){UINT64_MAX - 1, process->record.id};
+    uint64_t device = (uint64_t)mapping->major << 20 | mapping->minor;
+    return (struct module_key){device | mapping->generation << 32, mapping->inode};
+}
+
+/* A file that was written over is another module, and one that could not be opened gets another
+ * try through the next process that maps it. */
+static bool still_stands(const struct module *module, const struct live_process *process) {
+    if (module->live.record.kind == MODULE_JIT || (module->busy && !module->bundle_tried))
+        return true;
+    if (module->descriptor < 0)
+        return module->mapper.pid == process->record.pid;
+    struct file_stamp stamp = stamp_of(module->descriptor);
+    return stamp.size == module->stamp.size && stamp.modified == module->stamp.modified;
+}
+
+uint64_t module_table_new_id(struct module_table *table) {
+    return ++table->last_id;
+}
+
+static struct error *add_module(struct module_table *table, enum module_kind kind,
+                                struct module_key key, const char *path, struct module **out) {
+    TRY(array_reserve(&table->all, 1));
+    struct module *module = NULL;
+    TRY_ALLOCATE(module, 1);
+    *module = (struct module){.table = table, .key = key, .descriptor = -1};
+    table->all.items[table->all.count++] = module;
+    TRY(text_copy(&module->path, kind == MODULE_JIT ? "[jit]" : path));
+    if (text_ends_with(module->path, DELETED_SUFFIX))
+        module->path[strlen(module->path) - strlen(DELETED_SUFFIX)] = 0;
+    module->live.record =
+        (struct trace_module){.id = module_table_new_id(table), .kind = kind, .path = module->path};
+    *out = module;
+    return map_put_pointer(&table->current, key.place, key.number, module);
+}
+
+struct error *module_table_map(struct module_table *table, struct live_process *process,
+                               uint32_t tid, const struct raw_mapping *mapping, uint64_t made) {
+    enum module_kind kind = kind_of(mapping);
+    struct module_key key = key_of(kind, process, mapping);
+    struct module *module = map_get_pointer(&table->current, key.place, key.number);
+    if (!module || !still_stands(module, process)) {
+        TRY(add_module(table, kind, key, mapping->path, &module));
+        module->mapper = (struct mapper){(uint32_t)process->record.pid, tid,
+                                         (uint32_t)process->record.parent_pid};
+        module->mapping = *mapping;
+        module->mapping.path = module->path;
+        module->made = made;
+        if (kind != MODULE_JIT) {
+            module->live.record.problem = "the collection ended before it could be opened";
+            start_job(module, table->opener, run_opening);
+        }
+    }
+    module->idle = false;
+    uint64_t offset = kind == MODULE_FILE ? mapping->offset : 0;
+    return address_space_map(&process->space,
+                             (struct mapping){mapping->start, mapping->start + mapping->size,
+                                              kind == MODULE_JIT ? mapping->start : offset,
+                                              &module->live});
+}
+
+void module_table_use(struct live_module *live) {
+    struct module *module = (struct module *)live;
+    module->used = true;
+    bundle_if_due(module);
+}
+
+struct error *module_table_collect(struct module_table *table) {
+    TRY(worker_collect(table->opener));
+    return worker_collect(table->copier);
+}
+
+void module_table_sweep(struct module_table *table) {
+    size_t kept = 0;
+    for (size_t i = 0; i < table->all.count; i++) {
+        struct module *module = table->all.items[i];
+        bool was_idle = module->idle;
+        module->idle = !module->live.mappings && !module->busy;
+        if (!module->idle || !was_idle) {
+            table->all.items[kept++] = module;
+            continue;
+        }
+        if (map_get_pointer(&table->current, module->key.place, module->key.number) == module)
+            map_remove(&table->current, module->key.place, module->key.number);
+        destroy_module(module);
+    }
+    table->all.count = kept;
+}
+
+struct error *module_table_settle(struct module_table *table) {
+    struct error *error =
+        worker_wait(table->opener, OPEN_PATIENCE_SECONDS * NANOSECONDS_PER_SECOND);
+    return error_first(error,
+                       worker_wait(table->copier, COPY_PATIENCE_SECONDS * NANOSECONDS_PER_SECOND));
+}
+
+uint64_t module_table_bytes(const struct module_table *table) {
+    return table->bytes;
+}

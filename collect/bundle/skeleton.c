@@ -1,0 +1,236 @@
+#include "collect/bundle/skeleton.h"
+
+#include "format/eh_frame.h"
+#include "format/support/file.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <sys/param.h>
+
+/* A multiple of the size of every kind of relocation. */
+enum {
+    BLOCK_SIZE = 48 * 1024,
+    SECTION_ALIGNMENT = 16
+};
+
+static const char *const kept_sections[] = {
+    ".eh_frame",
+    ".debug_frame",
+    ".zdebug_frame",
+    ".gnu_debuglink",
+    ".gnu_debugdata",
+    ".gopclntab",
+    ".data.rel.ro.gopclntab",
+    ".plt",
+    ".plt.sec",
+    ".plt.got",
+    ".iplt",
+    ".rela.plt",
+    ".rel.plt",
+    ".rela.iplt",
+    ".rel.iplt",
+};
+
+/* Relocations of this type name no function, and are most of a large library's. */
+static const struct {
+    uint16_t machine;
+    uint32_t type;
+} relative_relocations[] = {
+    {EM_X86_64, R_X86_64_RELATIVE}, {EM_386, R_386_RELATIVE}, {EM_AARCH64, R_AARCH64_RELATIVE}};
+
+struct skeleton {
+    const struct elf_source *source;
+    struct copy_output *out;
+    GElf_Ehdr header;
+    bool wide;
+    ARRAY(GElf_Shdr) sections; /* as they will be written */
+};
+
+static struct error *put(struct copy_output *out, const void *data, size_t size) {
+    out->size += size;
+    return file_write_all(out->descriptor, out->name, (struct bytes){data, size});
+}
+
+static struct error *align(struct copy_output *out) {
+    static const uint8_t zeros[SECTION_ALIGNMENT];
+    return put(out, zeros, (size_t)(-out->size % SECTION_ALIGNMENT));
+}
+
+/* Drops the relative relocations from a block of entries, and gives its new size. */
+static size_t thin_out(const struct skeleton *skeleton, uint8_t *block, size_t size, size_t entry) {
+    uint64_t dropped = UINT64_MAX;
+    for (size_t i = 0; i < COUNT_OF(relative_relocations); i++)
+        if (relative_relocations[i].machine == skeleton->header.e_machine)
+            dropped = relative_relocations[i].type;
+    size_t kept = 0;
+    for (size_t at = 0; at + entry <= size; at += entry) {
+        uint64_t type = skeleton->wide ? bytes_load(block + at + 8, 4) : block[at + 4];
+        if (type != dropped) {
+            memmove(block + kept, block + at, entry);
+            kept += entry;
+        }
+    }
+    return kept;
+}
+
+/* `relocation_size` is 0 unless the range holds relocations to be thinned out. */
+static struct error *copy_range(const struct skeleton *skeleton, uint64_t offset, uint64_t size,
+                                size_t relocation_size) {
+    SCOPED(memory) uint8_t *block = NULL;
+    TRY_ALLOCATE(block, BLOCK_SIZE);
+    for (uint64_t done = 0; done < size; done += BLOCK_SIZE) {
+        size_t part = (size_t)MIN(size - done, (uint64_t)BLOCK_SIZE);
+        TRY(elf_source_read(skeleton->source, offset + done, block, part));
+        if (relocation_size)
+            part = thin_out(skeleton, block, part, relocation_size);
+        TRY(put(skeleton->out, block, part));
+    }
+    return NULL;
+}
+
+static bool is_kept(const GElf_Shdr *section, const char *name) {
+    if (section->sh_type == SHT_NOTE || section->sh_type == SHT_SYMTAB ||
+        section->sh_type == SHT_DYNSYM || section->sh_type == SHT_STRTAB ||
+        section->sh_type == SHT_SYMTAB_SHNDX)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(kept_sections); i++)
+        if (!strcmp(name, kept_sections[i]))
+            return section->sh_type != SHT_NOBITS;
+    return false;
+}
+
+static struct error *add_section(struct skeleton *skeleton, GElf_Shdr section, const char *name) {
+    bool dynamic_relocations = (section.sh_type == SHT_RELA && !strcmp(name, ".rela.dyn")) ||
+                               (section.sh_type == SHT_REL && !strcmp(name, ".rel.dyn"));
+    size_t relocation_size =
+        dynamic_relocations
+            ? gelf_fsize(skeleton->source->elf,
+                         section.sh_type == SHT_RELA ? ELF_T_RELA : ELF_T_REL, 1, EV_CURRENT)
+            : 0;
+    if (dynamic_relocations || is_kept(&section, name)) {
+        TRY(align(skeleton->out));
+        uint64_t start = skeleton->out->size;
+        TRY(copy_range(skeleton, section.sh_offset, section.sh_size, relocation_size));
+        section.sh_offset = start;
+        section.sh_size = skeleton->out->size - start;
+    } else if (section.sh_type != SHT_NULL) {
+        section.sh_type = SHT_NOBITS;
+        section.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+        section.sh_offset = 0;
+    }
+    if (skeleton->out->size / 2 > skeleton->source->size)
+        return error_new("its sections overlap");
+    return array_push(&skeleton->sections, section);
+}
+
+static struct error *add_own_sections(struct skeleton *skeleton, size_t count) {
+    Elf *elf = skeleton->source->elf;
+    size_t names = 0;
+    if (elf_getshdrstrndx(elf, &names))
+        return error_new("its section headers are damaged");
+    for (size_t i = 0; i < count; i++) {
+        GElf_Shdr section;
+        if (!gelf_getshdr(elf_getscn(elf, i), &section))
+            return error_new("its section headers are damaged");
+        const char *name = elf_strptr(elf, names, section.sh_name);
+        TRY(add_section(skeleton, section, name ? name : ""));
+    }
+    return NULL;
+}
+
+/* For a file without section headers. */
+static struct error *add_made_up_sections(struct skeleton *skeleton) {
+    static const char names[] = "\0.shstrtab\0.eh_frame";
+    TRY(array_push(&skeleton->sections, (GElf_Shdr){0}));
+    TRY(array_push(&skeleton->sections, (GElf_Shdr){.sh_name = 1,
+                                                    .sh_type = SHT_STRTAB,
+                                                    .sh_offset = skeleton->out->size,
+                                                    .sh_size = sizeof names}));
+    TRY(put(skeleton->out, names, sizeof names));
+    skeleton->header.e_shstrndx = 1;
+    struct eh_frame_place place;
+    if (eh_frame_find(skeleton->source, &place))
+        TRY(add_section(skeleton,
+                        (GElf_Shdr){.sh_name = sizeof "\0.shstrtab",
+                                    .sh_type = SHT_PROGBITS,
+                                    .sh_flags = SHF_ALLOC,
+                                    .sh_addr = place.address,
+                                    .sh_offset = place.offset,
+                                    .sh_size = place.size},
+                        ".eh_frame"));
+    skeleton->header.e_shnum = (uint16_t)skeleton->sections.count;
+    return NULL;
+}
+
+/* Both classes have the same fields in the same order, and differ in the size of a word. */
+static void encode_section(struct buffer *out, const GElf_Shdr *section, size_t word) {
+    buffer_put_fixed(out, 4, section->sh_name);
+    buffer_put_fixed(out, 4, section->sh_type);
+    buffer_put_fixed(out, word, section->sh_flags);
+    buffer_put_fixed(out, word, section->sh_addr);
+    buffer_put_fixed(out, word, section->sh_offset);
+    buffer_put_fixed(out, word, section->sh_size);
+    buffer_put_fixed(out, 4, section->sh_link);
+    buffer_put_fixed(out, 4, section->sh_info);
+    buffer_put_fixed(out, word, section->sh_addralign);
+    buffer_put_fixed(out, word, section->sh_entsize);
+}
+
+static void encode_header(struct buffer *out, const GElf_Ehdr *header, size_t word) {
+    buffer_put(out, header->e_ident, EI_NIDENT);
+    buffer_put_fixed(out, 2, header->e_type);
+    buffer_put_fixed(out, 2, header->e_machine);
+    buffer_put_fixed(out, 4, header->e_version);
+    buffer_put_fixed(out, word, header->e_entry);
+    buffer_put_fixed(out, word, header->e_phoff);
+    buffer_put_fixed(out, word, header->e_shoff);
+    buffer_put_fixed(out, 4, header->e_flags);
+    const uint16_t sizes[] = {header->e_ehsize,    header->e_phentsize, header->e_phnum,
+                              header->e_shentsize, header->e_shnum,     header->e_shstrndx};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        buffer_put_fixed(out, 2, sizes[i]);
+}
+
+static struct error *put_headers(struct skeleton *skeleton) {
+    size_t word = skeleton->wide ? 8 : 4;
+    struct copy_output *out = skeleton->out;
+    SCOPED(buffer) struct buffer encoded = {0};
+    TRY(align(out));
+    skeleton->header.e_shoff = out->size;
+    skeleton->header.e_shentsize = skeleton->wide ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
+    for (size_t i = 0; i < skeleton->sections.count; i++)
+        encode_section(&encoded, &skeleton->sections.items[i], word);
+    TRY(buffer_check(&encoded));
+    TRY(put(out, encoded.data, encoded.size));
+
+    encoded.size = 0;
+    encode_header(&encoded, &skeleton->header, word);
+    TRY(buffer_check(&encoded));
+    if (lseek(out->descriptor, 0, SEEK_SET))
+        return error_system(errno, "cannot write %s", out->name);
+    return file_write_all(out->descriptor, out->name, buffer_bytes(&encoded));
+}
+
+static void skeleton_cleanup(struct skeleton *skeleton) {
+    array_cleanup(&skeleton->sections);
+}
+
+struct error *skeleton_write(const struct elf_source *source, struct copy_output *out) {
+    SCOPED(skeleton) struct skeleton skeleton = {.source = source, .out = out};
+    GElf_Ehdr *header = &skeleton.header;
+    if (!gelf_getehdr(source->elf, header))
+        return error_new("its header is damaged");
+    skeleton.wide = header->e_ident[EI_CLASS] == ELFCLASS64;
+    TRY(copy_range(&skeleton, 0, skeleton.wide ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr), 0));
+    uint64_t segments_start = out->size;
+    TRY(copy_range(&skeleton, header->e_phoff, (uint64_t)header->e_phnum * header->e_phentsize, 0));
+    header->e_phoff = segments_start;
+    size_t count = 0;
+    bool has_sections = !elf_getshdrnum(source->elf, &count) && count > 1;
+    TRY(has_sections ? add_own_sections(&skeleton, count) : add_made_up_sections(&skeleton));
+    return put_headers(&skeleton);
+}
+
+struct error *whole_file_write(const struct elf_source *source, struct copy_output *out) {
+    return copy_range(&(struct skeleton){.source = source, .out = out}, 0, source->size, 0);
+}

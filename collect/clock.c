@@ -1,0 +1,36 @@
+#include "collect/clock.h"
+
+#include "format/support/file.h"
+#include "format/support/values.h"
+
+#include <pthread.h>
+#include <time.h>
+
+static uint64_t namespace_offset;
+
+static void read_namespace_offset(void) {
+    static const char name[] = "monotonic";
+    char text[128];
+    if (!file_read_line("/proc/self/timens_offsets", text, sizeof text) ||
+        !text_starts_with(text, name))
+        return;
+    char *rest = NULL;
+    uint64_t seconds = (uint64_t)strtoll(text + strlen(name), &rest, 10);
+    namespace_offset = seconds * NANOSECONDS_PER_SECOND + strtoull(rest, NULL, 10);
+}
+
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec time = {0};
+    (void)clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+uint64_t clock_now(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_namespace_offset);
+    return read_clock(CLOCK_MONOTONIC) - namespace_offset;
+}
+
+uint64_t clock_wall(void) {
+    return read_clock(CLOCK_REALTIME);
+}

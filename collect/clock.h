@@ -1,0 +1,9 @@
+/* The clock that the kernel stamps samples with. */
+#pragma once
+
+#include <stdint.h>
+
+/* CLOCK_MONOTONIC in nanoseconds, without the offset of a time namespace. Never 0. */
+uint64_t clock_now(void);
+/* Nanoseconds since 1970. */
+uint64_t clock_wall(void);

@@ -1,0 +1,193 @@
+#include "collect/output/output.h"
+
+#include "collect/output/naming.h"
+#include "format/result/save.h"
+#include "format/support/staged.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum {
+    MOST_TRIES = 100000
+};
+
+#define DEFAULT_PATTERN "r@@@{at}"
+/* Space that is set aside so that the last manifest can be written to a disk that has filled up. */
+#define RESERVE_NAME ".reserve"
+enum {
+    RESERVE_MARGIN = 8192
+};
+
+static bool exists(const char *path) {
+    struct stat status;
+    return !lstat(path, &status);
+}
+
+static struct error *refuse_existing(const char *name) {
+    struct error *error = error_new(
+        "%s exists, and a result is never overwritten; remove it, or give -r another name or a "
+        "pattern such as run@@@",
+        name);
+    error->number = error_is_no_memory(error) ? ENOMEM : EEXIST;
+    return error;
+}
+
+static struct error *cannot_create(int number, const char *path) {
+    return number == EEXIST ? refuse_existing(path)
+                            : file_advise_on_write(error_system(number, "cannot create %s", path));
+}
+
+static struct error *make_temporary(const char *temp_dir, struct output *output) {
+    const char *fallback = getenv("TMPDIR");
+    if (!temp_dir)
+        temp_dir = fallback && *fallback ? fallback : "/tmp";
+    SCOPED(memory) char *folder = realpath(temp_dir, NULL);
+    SCOPED(memory) char *path = NULL;
+    if (folder)
+        TRY(text_format(&path, "%s/prof-XXXXXX", folder));
+    if (!folder || !mkdtemp(path))
+        return error_advise(error_system(errno, "cannot create a folder in %s", temp_dir),
+                            "give --temp-dir a folder that you can write to");
+    output->directory = TAKE(path);
+    return NULL;
+}
+
+/* An error with EEXIST means that the name is another's. */
+static struct error *claim_name(struct output *output) {
+    SCOPED(memory) char *claim = NULL;
+    TRY(text_format(&claim, "%s%s", output->name, output->packed ? STAGING_SUFFIX : ""));
+    if (exists(output->name))
+        return refuse_existing(output->name);
+    if (output->directory ? symlink(output->directory, claim) : mkdir(claim, PRIVATE_FOLDER))
+        return cannot_create(errno, errno == EEXIST ? claim : output->name);
+    /* Another collector may have packed its result and dropped its claim since the first look. */
+    if (output->packed && exists(output->name)) {
+        error_destroy(folder_remove(claim));
+        return refuse_existing(output->name);
+    }
+    *(output->directory ? &output->link : &output->directory) = TAKE(claim);
+    return NULL;
+}
+
+static struct error *make_parents(const char *name, struct output *output) {
+    for (const char *slash = name + 1; !output->made && (slash = strchr(slash, '/')); slash++) {
+        TRY(text_format(&output->made, "%.*s", (int)(slash - name), name));
+        if (exists(output->made))
+            free(TAKE(output->made));
+    }
+    return folder_make_parents(name, 0777);
+}
+
+static struct error *claim_first_free(const char *filled, struct output *output) {
+    TRY(text_copy(&output->name, filled));
+    TRY(make_parents(filled, output));
+    bool numbered = naming_is_numbered(filled);
+    uint64_t number = 0;
+    if (numbered)
+        TRY(naming_first_number(filled, &number));
+    for (int tries = 1;; tries++) {
+        TRY(naming_put_number(filled, number++, &output->name));
+        struct error *error = claim_name(output);
+        if (!error || error->number != EEXIST || !numbered || tries == MOST_TRIES)
+            return error;
+        error_destroy(error);
+    }
+}
+
+static struct error *check_name(const char *name) {
+    static const char *const others[] = {".tar.xz", ".tar.zst", ".tar.bz2", ".zip"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (text_ends_with(name, others[i]))
+            return error_misuse("the collector cannot write %s; end the name with .tar.gz or .tar",
+                                others[i]);
+    if (!strcmp(name, "-") && isatty(STDOUT_FILENO))
+        return error_misuse("a tarball is not written to a terminal; redirect standard output");
+    return NULL;
+}
+
+static struct error *claim(const struct settings *settings, const char *pattern,
+                           struct output *output) {
+    SCOPED(memory) char *filled = NULL;
+    TRY(naming_fill(pattern ? pattern : DEFAULT_PATTERN, settings->analysis, &filled));
+    TRY(check_name(filled));
+    bool piped = !strcmp(filled, "-");
+    output->packed = piped || filled[tarball_stem_length(filled)];
+    if (piped || (output->packed && settings->temp_dir))
+        TRY(make_temporary(settings->temp_dir, output));
+    TRY(piped ? text_copy(&output->name, filled) : claim_first_free(filled, output));
+    output->lock = open(output->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (output->lock < 0)
+        return cannot_create(errno, output->directory);
+    /* Without locks, as on some network disks, a running collection looks interrupted. */
+    (void)flock(output->lock, LOCK_EX);
+    return NULL;
+}
+
+struct error *output_claim(const struct settings *settings, const char *pattern,
+                           struct output *output) {
+    *output = (struct output){.lock = -1};
+    struct error *error = claim(settings, pattern, output);
+    if (error)
+        output_discard(output);
+    return error;
+}
+
+struct error *output_write_manifest(const struct output *output, const struct manifest *manifest) {
+    SCOPED(buffer) struct buffer text = {0};
+    SCOPED(memory) char *path = NULL;
+    TRY(manifest_encode(manifest, &text));
+    TRY(text_format(&path, "%s/" MEMBER_MANIFEST, output->directory));
+    (void)unlinkat(output->lock, RESERVE_NAME, 0);
+    bool last = manifest->state != STATE_COLLECTING;
+    TRY(staged_write_file(path, buffer_bytes(&text),
+                          STAGED_REPLACE | (last && !output->packed ? 0 : STAGED_WITHOUT_SYNC)));
+    if (last)
+        return NULL;
+    SCOPED(descriptor)
+    int reserve =
+        openat(output->lock, RESERVE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
+    if (reserve >= 0)
+        (void)posix_fallocate(reserve, 0, (off_t)text.size + RESERVE_MARGIN);
+    return NULL;
+}
+
+static struct error *remove_staging(struct output *output) {
+    struct error *error = output->directory ? folder_remove(output->directory) : NULL;
+    return error_first(error, output->link ? folder_remove(output->link) : NULL);
+}
+
+struct error *output_finish(struct output *output) {
+    if (!output->packed)
+        return NULL;
+    const char *name = text_base_name(output->name);
+    SCOPED(memory) char *folder = NULL;
+    bool usable = strcmp(name, "-") != 0 && name[0] != '.';
+    TRY(usable ? text_format(&folder, "%.*s", (int)tarball_stem_length(name), name)
+               : text_copy(&folder, "result"));
+    TRY(error_advise(result_pack(output->directory, output->name, STDOUT_FILENO, folder),
+                     "the result is kept as the directory %s", output->directory));
+    return remove_staging(output);
+}
+
+void output_discard(struct output *output) {
+    error_destroy(remove_staging(output));
+    if (!output->made)
+        return;
+    for (char *slash; (slash = strrchr(output->name, '/')) &&
+                      (size_t)(slash - output->name) >= strlen(output->made);) {
+        *slash = 0;
+        (void)rmdir(output->name);
+    }
+}
+
+void output_cleanup(struct output *output) {
+    if (output->directory)
+        descriptor_cleanup(&output->lock);
+    free(output->name);
+    free(output->directory);
+    free(output->link);
+    free(output->made);
+    *output = (struct output){0};
+}

@@ -1,0 +1,27 @@
+/* The place where a result is collected. That is always a directory, locked while the collector
+ * lives. For a tarball it is NAME.part, or a folder in --temp-dir that NAME.part links to, and it
+ * is packed at the end. Making the directory or the link claims the name, so no two collectors
+ * share one, and nothing is ever overwritten. */
+#pragma once
+
+#include "collect/settings.h"
+
+struct output {
+    char *name;      /* of the result as the user will know it, or "-" */
+    char *directory; /* that is written to */
+    char *link;      /* or NULL */
+    char *made;      /* the topmost parent folder that was missing, or NULL */
+    bool packed;     /* it ends as a tarball */
+    int lock;        /* on the directory, while that is not NULL */
+};
+
+/* `pattern` is that of -r, or NULL for the default. */
+MUST_USE struct error *output_claim(const struct settings *settings, const char *pattern,
+                                    struct output *output);
+MUST_USE struct error *output_write_manifest(const struct output *output,
+                                             const struct manifest *manifest);
+/* Makes the tarball, if one is wanted. If that fails the directory stays, and the error says so. */
+MUST_USE struct error *output_finish(struct output *output);
+/* Removes all that claiming made. */
+void output_discard(struct output *output);
+void output_cleanup(struct output *output);

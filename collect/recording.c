@@ -1,0 +1,112 @@
+#include "collect/recording.h"
+
+#include "collect/clock.h"
+
+/* How long a thread is remembered after its exit. */
+static const uint64_t afterlife = NANOSECONDS_PER_SECOND / 2;
+
+static struct error *observe(void *context, struct live_module *module, uint64_t offset) {
+    struct recording *recording = context;
+    if (module->record.kind == MODULE_KERNEL || module->record.kind == MODULE_KERNEL_MODULE)
+        return kernel_image_use(recording->kernel, module, offset);
+    module_table_use(module);
+    return NULL;
+}
+
+struct error *recording_open(struct recording *recording, struct manifest *manifest,
+                             struct target *target, const char *directory) {
+    recording->manifest = manifest;
+    recording->target = target;
+    struct recorder *recorder = &recording->recorder;
+    recorder->wide = architecture_find(manifest->host.architecture, false);
+    recorder->narrow = architecture_find(manifest->host.architecture, true);
+    recorder->observe = observe;
+    recorder->context = recording;
+    TRY(store_create(directory, &recording->store));
+    TRY(module_table_create(recorder, directory, manifest->sampling.bundle, &recording->modules));
+    if (!manifest->sampling.kernel)
+        return NULL;
+    return kernel_image_create(recorder, recording->modules, recording->store, &recording->kernel);
+}
+
+void recording_begin(struct recording *recording) {
+    recording->zero = clock_now();
+    recording->wall_zero = clock_wall();
+    recording->manifest->start_seconds = recording->wall_zero / NANOSECONDS_PER_SECOND;
+    recording->manifest->start_nanoseconds = recording->wall_zero % NANOSECONDS_PER_SECOND;
+}
+
+uint64_t recording_time(const struct recording *recording, uint64_t clock) {
+    return clock > recording->zero ? clock - recording->zero : 0;
+}
+
+struct error *recording_collect(struct recording *recording) {
+    TRY(module_table_collect(recording->modules));
+    if (recording->kernel)
+        TRY(kernel_image_collect(recording->kernel, false));
+    return store_collect(recording->store);
+}
+
+struct error *recording_read_meter(struct recording *recording) {
+    struct cpu_time used;
+    TRY(meter_advance(&recording->meter, recording->target, &recording->tracker, &used));
+    struct trace_usage *usage = &recording->usage;
+    uint64_t now = recording_time(recording, clock_now());
+    if (recording->sampling) {
+        usage->user += used.user;
+        usage->system += used.system;
+    } else {
+        usage->paused += now - usage->end;
+    }
+    usage->end = now;
+    return NULL;
+}
+
+static struct error *write_chunk(struct recording *recording) {
+    struct trace_usage *usage = &recording->usage;
+    recorder_add_record(&recording->recorder, RECORD_USAGE, usage);
+    usage_add(&recording->total, usage);
+    *usage = (struct trace_usage){.start = usage->end, .end = usage->end};
+    struct chunk_draft draft;
+    struct error *error = recorder_take_chunk(&recording->recorder, &draft);
+    if (!error)
+        error = store_put_chunk(recording->store, &draft);
+    buffer_cleanup(&draft.contents);
+    return error;
+}
+
+struct error *recording_flush(struct recording *recording) {
+    TRY(module_table_collect(recording->modules));
+    TRY(write_chunk(recording));
+    if (recording->kernel)
+        kernel_image_flush(recording->kernel);
+    TRY(tracker_sweep(&recording->tracker, clock_now() - afterlife));
+    module_table_sweep(recording->modules);
+    return NULL;
+}
+
+struct error *recording_settle(struct recording *recording) {
+    /* The samples go first, because bundling can take long, or fill the disk. */
+    struct error *error = recording_flush(recording);
+    error = error_first(error, module_table_settle(recording->modules));
+    if (recording->kernel)
+        error = error_first(error, kernel_image_collect(recording->kernel, true));
+    if (recording->recorder.state.size)
+        error = error_first(error, write_chunk(recording));
+    return error_first(error, store_settle(recording->store));
+}
+
+uint64_t recording_bytes(const struct recording *recording) {
+    return store_bytes(recording->store) + module_table_bytes(recording->modules);
+}
+
+void recording_cleanup(struct recording *recording) {
+    if (recording->modules)
+        error_destroy(module_table_settle(recording->modules));
+    tracker_cleanup(&recording->tracker);
+    recorder_cleanup(&recording->recorder);
+    kernel_image_destroy(recording->kernel);
+    module_table_destroy(recording->modules);
+    store_destroy(recording->store);
+    *recording = (struct recording){0};
+}

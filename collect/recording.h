@@ -1,0 +1,44 @@
+/* Everything between a sampler and the result's files: the tracker, the recorder, the modules and
+ * the store, tied together. All of it belongs to the thread that drains the sampler. */
+#pragma once
+
+#include "collect/bundle/kernel.h"
+#include "collect/target/meter.h"
+
+struct recording {
+    struct manifest *manifest;
+    struct target *target;
+    struct tracker tracker;
+    struct recorder recorder;
+    struct module_table *modules;
+    struct kernel_image *kernel; /* NULL unless the kernel is sampled */
+    struct store *store;
+    struct meter meter;
+
+    uint64_t zero;            /* on clock_now(): time 0 of the trace */
+    uint64_t wall_zero;       /* the same on clock_wall() */
+    bool sampling;            /* samples that come while this is false are dropped */
+    struct trace_usage usage; /* since the last chunk */
+    struct trace_usage total; /* of the chunks before */
+    uint64_t sampled_time;    /* the CPU time that all the samples stand for */
+};
+
+/* The arguments must outlive the recording. The manifest tells what the sampler will deliver. */
+MUST_USE struct error *recording_open(struct recording *recording, struct manifest *manifest,
+                                      struct target *target, const char *directory);
+/* Makes now time 0, and enters that in the manifest. */
+void recording_begin(struct recording *recording);
+/* The trace's time for a reading of clock_now(). */
+uint64_t recording_time(const struct recording *recording, uint64_t clock);
+
+/* Takes in what other threads have done; this is where a failed write shows. */
+MUST_USE struct error *recording_collect(struct recording *recording);
+/* Counts the target's CPU time up to now. Call it before `sampling` changes. */
+MUST_USE struct error *recording_read_meter(struct recording *recording);
+/* Sends the chunk in hand to the disk, and forgets what has gone. */
+MUST_USE struct error *recording_flush(struct recording *recording);
+/* Waits for bundling and writing, so that the files hold all that has been recorded. */
+MUST_USE struct error *recording_settle(struct recording *recording);
+/* What the result takes so far. */
+uint64_t recording_bytes(const struct recording *recording);
+void recording_cleanup(struct recording *recording);

@@ -1,0 +1,123 @@
+#include "collect/sampler/channels.h"
+
+#include "collect/clock.h"
+#include "collect/sampler/denial.h"
+#include "format/support/file.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+    SMALLEST_RING = 32 << 10,
+    LARGEST_TASK_RING = 512 << 10,
+    ALL_RINGS = 256 << 20, /* the most that is taken on a machine with many CPUs */
+    ROOMY_RING = 1 << 20,  /* unless that leaves a CPU less than this */
+};
+
+typedef ARRAY(int) cpu_list;
+
+/* "0-3,8". Without /sys, the CPUs are taken to be numbered from 0. */
+static struct error *list_online_cpus(cpu_list *cpus) {
+    char text[4096];
+    char *at = text;
+    if (!file_read_line("/sys/devices/system/cpu/online", text, sizeof text))
+        text[0] = 0;
+    while (*at >= '0' && *at <= '9') {
+        long first = strtol(at, &at, 10);
+        long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
+        for (long cpu = first; cpu <= last; cpu++)
+            TRY(array_push(cpus, (int)cpu));
+        at += *at == ',';
+    }
+    for (int cpu = 0, count = cpus->count ? 0 : (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count;
+         cpu++)
+        TRY(array_push(cpus, cpu));
+    return NULL;
+}
+
+static void close_rings(struct channels *channels) {
+    for (size_t i = 0; i < channels->all.count; i++)
+        ring_cleanup(&channels->all.items[i].ring);
+}
+
+/* Samples wait until a quarter of their ring is full. A new mapping wakes the collector at once,
+ * so that it can open the file while the process lives. */
+static int open_rings(struct channels *channels) {
+    size_t smallest = MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
+    size_t task_size = MAX(smallest, MIN(channels->ring_size / 16, (size_t)LARGEST_TASK_RING));
+    for (size_t i = 0; i < channels->all.count; i++) {
+        struct channel *channel = &channels->all.items[i];
+        int failure = channel->kind == CHANNEL_TASKS
+                          ? ring_open(&channel->ring, channel->cpu, task_size, 1)
+                          : ring_open(&channel->ring, channel->cpu, channels->ring_size,
+                                      channels->ring_size / 4);
+        if (failure) {
+            close_rings(channels);
+            return failure;
+        }
+    }
+    return 0;
+}
+
+static struct error *fit_rings(struct channels *channels, size_t wanted, size_t cpus) {
+    size_t smallest = MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
+    channels->ring_size = smallest;
+    while (channels->ring_size < wanted &&
+           (channels->ring_size < ROOMY_RING || channels->ring_size * 2 * cpus <= ALL_RINGS))
+        channels->ring_size *= 2;
+    for (int failure; (failure = open_rings(channels)); channels->ring_size /= 2)
+        if ((failure != EPERM && failure != ENOMEM) || channels->ring_size == smallest)
+            return denial_of_rings(failure, cpus * CHANNEL_KINDS * smallest);
+    return NULL;
+}
+
+struct error *channels_open(struct channels *channels, size_t wanted) {
+    SCOPED(array) cpu_list cpus = {0};
+    TRY(list_online_cpus(&cpus));
+    TRY(array_reserve(&channels->all, cpus.count * CHANNEL_KINDS));
+    /* Task rings stand first, and so win a tie in time. */
+    for (int kind = CHANNEL_TASKS; kind >= CHANNEL_SAMPLES; kind--)
+        for (size_t i = 0; i < cpus.count; i++)
+            channels->all.items[channels->all.count++] =
+                (struct channel){.kind = (enum channel_kind)kind, .cpu = cpus.items[i]};
+    return fit_rings(channels, wanted, cpus.count);
+}
+
+void channels_cleanup(struct channels *channels) {
+    close_rings(channels);
+    array_cleanup(&channels->all);
+}
+
+/* A record stamped after `limit` stays for the next time: one that it depends on, such as the
+ * mapping that a sample lies in, may have reached another ring after we looked at that. */
+static struct error *load(const struct channels *channels, struct channel *channel,
+                          uint64_t limit) {
+    TRY(ring_peek(&channel->ring, &channel->bytes));
+    if (channel->bytes.size)
+        TRY(kernel_record_decode(&channels->shapes[channel->kind], channel->bytes,
+                                 &channel->record));
+    if (channel->record.time > limit)
+        channel->bytes.size = 0;
+    return NULL;
+}
+
+struct error *channels_drain(struct channels *channels, channel_visitor *visit, void *context) {
+    uint64_t limit = clock_now();
+    struct channel *all = channels->all.items;
+    for (size_t i = 0; i < channels->all.count; i++)
+        ring_refresh(&all[i].ring);
+    for (size_t i = 0; i < channels->all.count; i++)
+        TRY(load(channels, &all[i], limit));
+    for (;;) {
+        struct channel *oldest = NULL;
+        for (size_t i = 0; i < channels->all.count; i++)
+            if (all[i].bytes.size && (!oldest || all[i].record.time < oldest->record.time))
+                oldest = &all[i];
+        if (!oldest)
+            return NULL;
+        struct error *error = visit(context, oldest);
+        ring_consume(&oldest->ring, oldest->bytes);
+        TRY(error);
+        TRY(load(channels, oldest, limit));
+    }
+}

@@ -1,0 +1,37 @@
+/* The rings of a collection, and their records merged in order of time. Each CPU has one ring for
+ * samples and one for what happens to mappings and processes, so that a flood of samples cannot
+ * push out the few records that explain them. */
+#pragma once
+
+#include "collect/sampler/ring.h"
+#include "format/recording/kernel_record.h"
+#include "format/support/array.h"
+
+enum channel_kind {
+    CHANNEL_SAMPLES,
+    CHANNEL_TASKS,
+    CHANNEL_KINDS,
+};
+
+struct channel {
+    enum channel_kind kind;
+    int cpu;
+    struct ring ring;
+    struct bytes bytes; /* of the record below; empty if there is none */
+    struct kernel_record record;
+};
+
+struct channels {
+    ARRAY(struct channel) all;
+    struct record_shape shapes[CHANNEL_KINDS]; /* set by the caller */
+    size_t ring_size;                          /* of each sample ring */
+};
+
+/* Gives each online CPU a sample ring of `wanted` bytes, or as much as the user may lock. */
+MUST_USE struct error *channels_open(struct channels *channels, size_t wanted);
+void channels_cleanup(struct channels *channels);
+
+typedef struct error *channel_visitor(void *context, const struct channel *channel);
+/* Visits every record that was made before this call, the oldest first. */
+MUST_USE struct error *channels_drain(struct channels *channels, channel_visitor *visit,
+                                      void *context);

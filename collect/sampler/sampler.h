@@ -1,0 +1,26 @@
+/* A source of samples. It is opened before the target runs, and delivers to intake.h. */
+#pragma once
+
+#include "collect/recording.h"
+
+/* The first member of each sampler's own struct. */
+struct sampler {
+    const struct sampler_type *type;
+    ARRAY(int) descriptors; /* one becomes readable when there is something to drain */
+};
+
+struct sampler_type {
+    const char *name;
+    /* Enters its event and what it chose in the manifest. Nothing is sampled yet. */
+    struct error *(*open)(const struct settings *settings, struct target *target,
+                          struct manifest *manifest, struct sampler **sampler);
+    /* Called once the recording is open, and before a launched target is released. */
+    struct error *(*start)(struct sampler *sampler, struct recording *recording);
+    /* Delivers all that has happened up to now. */
+    struct error *(*drain)(struct sampler *sampler, struct recording *recording);
+    /* Lets go of the target, and delivers the rest. */
+    struct error *(*stop)(struct sampler *sampler, struct recording *recording);
+    void (*destroy)(struct sampler *sampler);
+};
+
+extern const struct sampler_type perf_sampler;

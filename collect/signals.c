@@ -1,0 +1,115 @@
+#include "collect/signals.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+/* `timeout` signals its child first and its group next, so the witness waits a moment. */
+enum {
+    WITNESS_WAIT_NANOSECONDS = 20000000,
+    ANSWER_WAIT_MILLISECONDS = 1000
+};
+
+/* Answers, for each signal that it is asked about, whether that is pending. */
+_Noreturn static void bear_witness(int line) {
+    (void)prctl(PR_SET_NAME, "prof-witness");
+    /* It must not keep a pipe or the target's gate open. */
+    if (dup2(line, STDIN_FILENO) < 0)
+        _exit(1);
+    closefrom(STDIN_FILENO + 1);
+    for (int number; TEMP_FAILURE_RETRY(read(STDIN_FILENO, &number, sizeof number)) > 0;) {
+        sigset_t asked;
+        sigemptyset(&asked);
+        sigaddset(&asked, number);
+        struct timespec wait = {.tv_nsec = WITNESS_WAIT_NANOSECONDS};
+        bool pending = sigtimedwait(&asked, NULL, &wait) == number;
+        (void)send(STDIN_FILENO, &pending, sizeof pending, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+/* Without one, only what comes from the terminal is known to have reached the group. */
+static void start_witness(struct signals *signals) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return;
+    SCOPED(descriptor) int ours = ends[0];
+    SCOPED(descriptor) int theirs = ends[1];
+    pid_t pid = fork();
+    if (!pid)
+        bear_witness(theirs);
+    if (pid > 0) {
+        signals->witness = pid;
+        signals->witness_line = descriptor_take(&ours);
+    }
+}
+
+struct error *signals_open(struct signals *signals, bool with_witness) {
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGINT);
+    sigaddset(&watched, SIGTERM);
+    sigaddset(&watched, SIGQUIT);
+    sigaddset(&watched, SIGCHLD);
+    /* Under nohup the collection goes on. */
+    struct sigaction hangup;
+    if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
+        sigaddset(&watched, SIGHUP);
+    /* A closed pipe and a size limit are to show as failed writes. A user signal that is sent to
+     * the group is meant for the target. An ignored SIGCHLD would lose the target's status. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGUSR1, SIG_IGN);
+    (void)signal(SIGUSR2, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL);
+    if (sigprocmask(SIG_BLOCK, &watched, NULL) ||
+        (signals->descriptor = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+        return error_advise(error_system(errno, "cannot watch for signals"),
+                            "raise the limit on open files (ulimit -n)");
+    if (with_witness)
+        start_witness(signals);
+    return NULL;
+}
+
+static bool witness_has(const struct signals *signals, int number) {
+    struct pollfd answer = {.fd = signals->witness_line, .events = POLLIN};
+    bool pending = false;
+    return signals->witness &&
+           send(signals->witness_line, &number, sizeof number, MSG_NOSIGNAL) > 0 &&
+           poll(&answer, 1, ANSWER_WAIT_MILLISECONDS) > 0 &&
+           read(signals->witness_line, &pending, sizeof pending) > 0 && pending;
+}
+
+int signals_next(struct signals *signals, bool *group_has_it) {
+    struct signalfd_siginfo signal;
+    while (read(signals->descriptor, &signal, sizeof signal) == sizeof signal) {
+        int number = (int)signal.ssi_signo;
+        if (number == SIGCHLD)
+            continue;
+        *group_has_it = witness_has(signals, number) ||
+                        (!signals->witness && number != SIGHUP && signal.ssi_code == SI_KERNEL);
+        /* If it came to us alone and then to the group, our second copy is no new request. */
+        sigset_t same;
+        sigemptyset(&same);
+        sigaddset(&same, number);
+        if (*group_has_it)
+            (void)sigtimedwait(&same, NULL, &(struct timespec){0});
+        return number;
+    }
+    return 0;
+}
+
+void signals_cleanup(struct signals *signals) {
+    if (signals->descriptor > 0)
+        descriptor_cleanup(&signals->descriptor);
+    if (signals->witness) {
+        descriptor_cleanup(&signals->witness_line);
+        (void)kill(signals->witness, SIGKILL);
+        (void)waitpid(signals->witness, NULL, 0);
+    }
+    *signals = (struct signals){0};
+}

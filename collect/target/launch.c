@@ -1,0 +1,136 @@
+#include "collect/target/launch.h"
+
+#include "format/support/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+/* What the child sends back if it cannot become the command. */
+struct failure {
+    bool of_folder;
+    int number;
+};
+
+static struct failure become_command(char **command, const char *working_dir) {
+    /* A relative path may be meant from either folder. The working one comes first. */
+    char from_here[PATH_MAX];
+    bool is_here = working_dir && strchr(command[0], '/') && realpath(command[0], from_here);
+    if (working_dir && chdir(working_dir))
+        return (struct failure){true, errno};
+    execvp(is_here && access(command[0], F_OK) ? from_here : command[0], command);
+    return (struct failure){false, errno};
+}
+
+_Noreturn static void run_child(const struct launch *launch, int gate, bool output_to_errors) {
+    char go = 0;
+    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+        _exit(EXIT_COLLECTOR_FAILED);
+    if (output_to_errors && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        _exit(EXIT_COLLECTOR_FAILED);
+    struct failure failure = become_command(launch->command, launch->working_dir);
+    (void)send(gate, &failure, sizeof failure, MSG_NOSIGNAL);
+    _exit(EXIT_COLLECTOR_FAILED);
+}
+
+struct error *launch_hold(struct launch *launch, char **command, const char *working_dir,
+                          bool output_to_errors) {
+    *launch = (struct launch){.command = command, .working_dir = working_dir, .gate = -1};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return error_advise(error_system(errno, "cannot start %s", command[0]),
+                            "raise the limit on open files (ulimit -n)");
+    SCOPED(descriptor) int gate = ends[0];
+    SCOPED(descriptor) int child_gate = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_advise(error_system(errno, "cannot start %s", command[0]),
+                            "raise the limit on processes (ulimit -u)");
+    if (!pid) {
+        descriptor_cleanup(&gate);
+        run_child(launch, child_gate, output_to_errors);
+    }
+    launch->pid = pid;
+    launch->gate = descriptor_take(&gate);
+    return NULL;
+}
+
+static struct error *explain(const struct launch *launch, struct failure failure,
+                             int *exit_status) {
+    const char *name = launch->command[0];
+    if (failure.of_folder)
+        return error_advise(error_system(failure.number, "cannot enter %s", launch->working_dir),
+                            "give --app-working-dir a folder that exists");
+    bool missing = failure.number == ENOENT || failure.number == ENOTDIR;
+    *exit_status = missing ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE;
+    struct stat status;
+    bool exists = !stat(name, &status);
+    if (missing && !strchr(name, '/') && exists)
+        return error_new("cannot run %s: it is not in PATH; write ./%s", name, name);
+    if (missing && !strchr(name, '/'))
+        return error_new("cannot run %s: it is not in PATH; check the name, or give its path",
+                         name);
+    if (missing && exists)
+        return error_new("cannot run %s: its interpreter or dynamic loader is missing; check its "
+                         "#! line, or what it was built for",
+                         name);
+    if (exists && S_ISDIR(status.st_mode))
+        return error_new("cannot run %s: it is a directory; name a program", name);
+    const char *cure = "check that it runs without the profiler";
+    if (missing || failure.number == EACCES)
+        cure = missing ? "check the path" : "make it executable (chmod +x), and check its folders";
+    return error_advise(error_system(failure.number, "cannot run %s", name), "%s", cure);
+}
+
+static void reap(struct launch *launch, int flags) {
+    int status = 0;
+    struct rusage usage;
+    if (launch->pid && !launch->ended &&
+        TEMP_FAILURE_RETRY(wait4(launch->pid, &status, flags, &usage)) > 0 && !WIFSTOPPED(status))
+        launch_note_end(launch, status, &usage);
+}
+
+struct error *launch_release(struct launch *launch, int *exit_status) {
+    SCOPED(descriptor) int gate = descriptor_take(&launch->gate);
+    /* A child that was killed meanwhile is reported as any other end. */
+    (void)send(gate, "", 1, MSG_NOSIGNAL);
+    struct failure failure;
+    if (TEMP_FAILURE_RETRY(read(gate, &failure, sizeof failure)) != sizeof failure)
+        return NULL;
+    reap(launch, 0);
+    return explain(launch, failure, exit_status);
+}
+
+bool launch_has_ended(struct launch *launch) {
+    reap(launch, WNOHANG);
+    return launch->ended;
+}
+
+void launch_note_end(struct launch *launch, int wait_status, const struct rusage *usage) {
+    launch->ended = true;
+    launch->wait_status = wait_status;
+    launch->usage = *usage;
+}
+
+void launch_signal(const struct launch *launch, int signal) {
+    /* Until it is reaped the pid cannot be another's. */
+    if (launch->pid && !launch->ended)
+        (void)kill(launch->pid, signal);
+}
+
+int launch_exit_status(const struct launch *launch) {
+    return WIFSIGNALED(launch->wait_status) ? 128 + WTERMSIG(launch->wait_status)
+                                            : WEXITSTATUS(launch->wait_status);
+}
+
+void launch_cleanup(struct launch *launch) {
+    if (launch->pid && launch->gate >= 0) {
+        descriptor_cleanup(&launch->gate);
+        launch_signal(launch, SIGKILL);
+        reap(launch, 0);
+    }
+}

@@ -1,0 +1,155 @@
+#include "collect/target/procfs.h"
+
+#include "format/support/file.h"
+#include "format/support/values.h"
+
+#include <stdio.h>
+
+enum {
+    LARGEST_TEXT = 256 << 20
+};
+/* In the flags of /proc/PID/stat. */
+enum {
+    FLAG_EXITING = 0x4,
+    FLAG_KERNEL_THREAD = 0x200000
+};
+
+struct proc_path proc_path(uint32_t pid, const char *name) {
+    struct proc_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/%u/%s", pid, name);
+    return path;
+}
+
+struct error *proc_read_text(const char *path, struct buffer *out) {
+    out->size = 0;
+    SCOPED(error) struct error *error = file_read(path, LARGEST_TEXT, out);
+    if (error)
+        out->size = 0;
+    buffer_text(out);
+    return buffer_check(out);
+}
+
+char *proc_next_line(char **text) {
+    return *text && **text ? strsep(text, "\n") : NULL;
+}
+
+bool proc_read_status(uint32_t pid, struct proc_status *status) {
+    /* The fields after the state, by their numbers in proc(5). */
+    enum {
+        FIRST = 4,
+        PARENT = 4,
+        FLAGS = 9,
+        USER = 14,
+        SYSTEM,
+        CHILDREN_USER,
+        CHILDREN_SYSTEM
+    };
+    char line[1024];
+    if (!file_read_line(proc_path(pid, "stat").text, line, sizeof line))
+        return false;
+    const char *name = strchr(line, '(');
+    char *rest = strrchr(line, ')');
+    if (!name || !rest || rest < name || strlen(rest) < 3)
+        return false;
+    *status = (struct proc_status){.state = rest[2]};
+    (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
+    rest += 3;
+    uint64_t fields[CHILDREN_SYSTEM + 1];
+    for (size_t i = FIRST; i < COUNT_OF(fields); i++)
+        fields[i] = strtoull(rest, &rest, 10);
+    uint64_t tick = NANOSECONDS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    status->parent_pid = (uint32_t)fields[PARENT];
+    status->exiting = fields[FLAGS] & FLAG_EXITING;
+    status->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
+    status->user = fields[USER] * tick;
+    status->system = fields[SYSTEM] * tick;
+    status->children_user = fields[CHILDREN_USER] * tick;
+    status->children_system = fields[CHILDREN_SYSTEM] * tick;
+    return true;
+}
+
+bool proc_read_thread_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_SIZE]) {
+    char file[32];
+    (void)snprintf(file, sizeof file, "task/%u/comm", tid);
+    return file_read_line(proc_path(pid, file).text, name, TASK_NAME_SIZE);
+}
+
+bool proc_read_number(uint32_t pid, const char *key, int base, uint64_t *number) {
+    SCOPED(buffer) struct buffer text = {0};
+    SCOPED(error) struct error *error = proc_read_text(proc_path(pid, "status").text, &text);
+    char *rest = error ? NULL : (char *)text.data;
+    for (char *line; (line = proc_next_line(&rest));) {
+        const char *last = strrchr(line, '\t');
+        if (text_starts_with(line, key) && line[strlen(key)] == ':' && last) {
+            *number = strtoull(last, NULL, base);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The unified hierarchy's path, unless only an older hierarchy tells the process from others. */
+struct error *proc_read_cgroup(uint32_t pid, char **cgroup) {
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(proc_read_text(proc_path(pid, "cgroup").text, &text));
+    const char *best = NULL;
+    char *rest = (char *)text.data;
+    for (char *line; (line = proc_next_line(&rest));) {
+        const char *path = strchr(line, '/');
+        if (path && (!best || !best[1] || (path[1] && text_starts_with(line, "0::"))))
+            best = path;
+    }
+    return best ? text_copy(cgroup, best) : NULL;
+}
+
+struct error *proc_list(const char *folder, pid_list *ids) {
+    SCOPED(text_list) text_list names = {0};
+    SCOPED(error) struct error *error = folder_list(folder, &names);
+    if (error_is_no_memory(error))
+        return TAKE(error);
+    for (size_t i = 0; i < names.count; i++) {
+        uint32_t id = (uint32_t)strtoul(names.items[i], NULL, 10);
+        if (id)
+            TRY(array_push(ids, id));
+    }
+    return NULL;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH; false unless it is executable. */
+static bool parse_mapping(char *line, struct raw_mapping *mapping) {
+    *mapping = (struct raw_mapping){.start = strtoull(line, &line, 16)};
+    if (*line != '-')
+        return false;
+    mapping->size = strtoull(line + 1, &line, 16) - mapping->start;
+    if (strlen(line) < 5 || line[3] != 'x')
+        return false;
+    mapping->offset = strtoull(line + 5, &line, 16);
+    mapping->major = (uint32_t)strtoul(line, &line, 16);
+    if (*line != ':')
+        return false;
+    mapping->minor = (uint32_t)strtoul(line + 1, &line, 16);
+    mapping->inode = strtoull(line, &line, 10);
+    mapping->path = line += strspn(line, " ");
+    /* The kernel escapes line breaks here, and nothing else. */
+    for (char *escape; (escape = strstr(line, "\\012")); line = escape) {
+        *escape = '\n';
+        memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
+    }
+    return true;
+}
+
+struct error *proc_read_maps(uint32_t pid, struct proc_maps *maps) {
+    TRY(proc_read_text(proc_path(pid, "maps").text, &maps->text));
+    char *rest = (char *)maps->text.data;
+    for (char *line; (line = proc_next_line(&rest));) {
+        struct raw_mapping mapping;
+        if (parse_mapping(line, &mapping))
+            TRY(array_push(&maps->mappings, mapping));
+    }
+    return NULL;
+}
+
+void proc_maps_cleanup(struct proc_maps *maps) {
+    buffer_cleanup(&maps->text);
+    array_cleanup(&maps->mappings);
+}

@@ -1,0 +1,48 @@
+/* What /proc tells of a process. A process can vanish at any moment, so failing to read is an
+ * ordinary answer here and not an error. */
+#pragma once
+
+#include "format/recording/kernel_record.h"
+#include "format/recording/tracker.h"
+
+typedef ARRAY(uint32_t) pid_list;
+
+struct proc_path {
+    char text[96];
+};
+/* "/proc/PID/NAME". PID may be any thread's id. */
+struct proc_path proc_path(uint32_t pid, const char *name);
+
+struct proc_status {
+    char name[TASK_NAME_SIZE];
+    char state;
+    uint32_t parent_pid;
+    bool exiting;
+    bool kernel_thread;
+    uint64_t user; /* CPU time of all its threads, in nanoseconds */
+    uint64_t system;
+    uint64_t children_user; /* of the children that it has waited for */
+    uint64_t children_system;
+};
+
+bool proc_read_status(uint32_t pid, struct proc_status *status);
+bool proc_read_thread_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_SIZE]);
+/* The last number on the line of /proc/PID/status that has this key, such as "NSpid". */
+bool proc_read_number(uint32_t pid, const char *key, int base, uint64_t *number);
+/* Leaves `*cgroup` alone if the process is gone. */
+MUST_USE struct error *proc_read_cgroup(uint32_t pid, char **cgroup);
+/* Adds the numbers in a folder: all processes for "/proc", a process's threads for its "task". */
+MUST_USE struct error *proc_list(const char *folder, pid_list *ids);
+
+struct proc_maps {
+    struct buffer text;                 /* that the paths point into */
+    ARRAY(struct raw_mapping) mappings; /* the executable ones; none if they cannot be read */
+};
+
+MUST_USE struct error *proc_read_maps(uint32_t pid, struct proc_maps *maps);
+void proc_maps_cleanup(struct proc_maps *maps);
+
+/* Reads a whole file of /proc or /sys as text; `out` stays empty if it cannot be read. */
+MUST_USE struct error *proc_read_text(const char *path, struct buffer *out);
+/* Cuts the next line off `*text`; NULL after the last. */
+char *proc_next_line(char **text);
