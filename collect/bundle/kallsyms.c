@@ -109,14 +109,7 @@ struct error *kallsyms_read(struct kallsyms *table) {
 const char *kallsyms_find(const struct kallsyms *table, uint64_t address, uint64_t *start,
                           uint64_t *end) {
     const struct kernel_function *functions = table->functions.items;
-    size_t after = 0;
-    for (size_t high = table->functions.count; after < high;) {
-        size_t middle = after + (high - after) / 2;
-        if (functions[middle].start <= address)
-            after = middle + 1;
-        else
-            high = middle;
-    }
+    size_t after = array_rank(&table->functions, start, address);
     if (!after || functions[after - 1].rank == WORST_RANK)
         return NULL;
     *start = functions[after - 1].start;

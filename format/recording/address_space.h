@@ -30,15 +30,7 @@ void address_space_cleanup(address_space *space);
 
 /* The position of the first mapping that ends after `address`. */
 static inline size_t address_space_search(const address_space *space, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = space->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (space->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return array_rank(space, end, address);
 }
 
 static inline const struct mapping *address_space_find(const address_space *space,

@@ -116,6 +116,19 @@ const char *result_damage(const struct result *result) {
     return result->damage;
 }
 
+struct error *result_warn_of_damage(const struct result *result, warning_list *warnings) {
+    if (result->manifest.damaged)
+        TRY(warning_add_serious(warnings, "damaged-manifest",
+                                MEMBER_MANIFEST " fails its checksum, so the target, host and "
+                                                "labels may be wrong; copy the result again"));
+    if (!result->damage)
+        return NULL;
+    SCOPED(memory) char *message = NULL;
+    TRY(text_format(&message, "the tarball cannot be read to its end (%s); copy it again",
+                    result->damage));
+    return warning_add_serious(warnings, "damaged-tarball", message);
+}
+
 /* A collector holds an exclusive lock on the directory for as long as it lives. */
 bool result_is_collecting(const struct result *result) {
     if (result->is_tarball || result->manifest.state != STATE_COLLECTING)

@@ -37,6 +37,8 @@ const char *result_path(const struct result *result);
 const struct manifest *result_manifest(const struct result *result);
 /* Why a tarball could not be read to its end, or NULL. What came before that is available. */
 const char *result_damage(const struct result *result);
+/* Adds warnings of that, and of a manifest that fails its checksum. */
+MUST_USE struct error *result_warn_of_damage(const struct result *result, warning_list *warnings);
 /* Whether a collector is still writing it. */
 bool result_is_collecting(const struct result *result);
 

@@ -39,6 +39,20 @@ MUST_USE struct error *array_grow(void *items, size_t *capacity, size_t count, s
     ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)   \
                         : (void)0)
 
+/* How many items of an array that is sorted by `field` have at most `value` there. */
+#define array_rank(array, field, value)                                                            \
+    ({                                                                                             \
+        size_t rank_low_ = 0;                                                                      \
+        for (size_t rank_high_ = (array)->count; rank_low_ < rank_high_;) {                        \
+            size_t rank_middle_ = rank_low_ + (rank_high_ - rank_low_) / 2;                        \
+            if ((array)->items[rank_middle_].field <= (value))                                     \
+                rank_low_ = rank_middle_ + 1;                                                      \
+            else                                                                                   \
+                rank_high_ = rank_middle_;                                                         \
+        }                                                                                          \
+        rank_low_;                                                                                 \
+    })
+
 /* Frees the items, but nothing that they point to, and leaves the array empty. */
 void array_cleanup(void *array);
 

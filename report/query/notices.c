@@ -22,17 +22,12 @@ static bool is_stored(const struct profile *profile, const char *code) {
 }
 
 static struct error *add_damage(struct notices *notices, const struct source *source) {
-    if (source->manifest->damaged && !is_stored(&source->profile, "damaged-manifest"))
-        TRY(add(notices, source, "damaged-manifest",
-                MEMBER_MANIFEST " fails its checksum, so the target, host and labels may be wrong; "
-                                "copy the result again",
-                1, true));
-    const char *damage = result_damage(source->result);
-    if (!damage)
-        return NULL;
-    SCOPED(memory) char *message = NULL;
-    TRY(text_format(&message, "the tarball cannot be read to its end (%s); copy it again", damage));
-    return add(notices, source, "damaged-tarball", message, 1, true);
+    SCOPED(warning_list) warning_list found = {0};
+    TRY(result_warn_of_damage(source->result, &found));
+    for (size_t i = 0; i < found.count; i++)
+        if (!is_stored(&source->profile, found.items[i].code))
+            TRY(add(notices, source, found.items[i].code, found.items[i].message, 1, true));
+    return NULL;
 }
 
 /* The finalizer explains an empty result, but not an empty event beside others. */

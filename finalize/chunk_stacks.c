@@ -1,0 +1,163 @@
+#include "finalize/chunk_stacks.h"
+
+/* What is known of one of the chunk's code addresses, as a sampled and as a return address. */
+struct address_facts {
+    const struct unwind_rule *rules[2];
+    uint32_t frames[2]; /* 1 + a position in chunk_stacks.frames, or 0 */
+};
+
+struct chunk_work {
+    const struct finalization *work;
+    struct unwind_cache *cache;
+    struct chunk_stacks *out;
+    struct sample_decoder decoder;
+    struct unwinder unwinder;
+    const struct architecture *architectures[2]; /* for wide and narrow samples */
+    struct address_facts *facts;                 /* by position */
+    struct unwound_stack stack;
+    struct map callees;   /* (caller's row, frame and ending) -> row */
+    ARRAY(uint32_t) path; /* the last sample's rows, from its root */
+};
+
+static void chunk_work_cleanup(struct chunk_work *chunk) {
+    sample_decoder_cleanup(&chunk->decoder);
+    free(chunk->facts);
+    array_cleanup(&chunk->stack.frames);
+    map_cleanup(&chunk->callees);
+    array_cleanup(&chunk->path);
+}
+
+/* Without the file's program headers an offset stays an offset, and nothing will name it. */
+static struct frame frame_at(const struct chunk_work *chunk, uint32_t position) {
+    struct code_address code = chunk->decoder.addresses.items[position];
+    uint64_t found = map_get(&chunk->work->module_of_id, code.module, 0);
+    struct frame frame = {.module = found ? (uint32_t)found - 1 : 0, .address = code.offset};
+    segments_translate(chunk->work->modules.items[frame.module].recorded->segments, code.offset,
+                       &frame.address);
+    return frame;
+}
+
+static struct error *find_rule(void *context, struct unwound_frame unwound,
+                               const struct unwind_rule **rule) {
+    static const struct unwind_rule without_tables = {.kind = RULE_NONE};
+    struct chunk_work *chunk = context;
+    const struct unwind_rule **known = &chunk->facts[unwound.position].rules[unwound.is_return];
+    if ((*rule = *known))
+        return NULL;
+    struct frame frame = frame_at(chunk, unwound.position);
+    const struct module *module = &chunk->work->modules.items[frame.module];
+    uint64_t key = (uint64_t)frame.module << 1 | unwound.is_return;
+    *known = module->recorded->kind == MODULE_JIT
+                 ? &without_tables
+                 : map_get_pointer(&chunk->cache->rules, key, frame.address);
+    if (!*known) {
+        SCOPED(memory) struct unwind_rule *made = NULL;
+        TRY(unwind_tables_rule(&module->tables, chunk->unwinder.architecture, frame.address,
+                               unwound.is_return, &made));
+        TRY(map_put_pointer(&chunk->cache->rules, key, frame.address, made));
+        *known = TAKE(made);
+    }
+    *rule = *known;
+    return NULL;
+}
+
+static struct error *intern_frame(struct chunk_work *chunk, struct unwound_frame unwound,
+                                  uint32_t *number) {
+    uint32_t *known = &chunk->facts[unwound.position].frames[unwound.is_return];
+    if (!*known) {
+        struct frame frame = frame_at(chunk, unwound.position);
+        frame.address -= unwound.is_return;
+        TRY(array_push(&chunk->out->frames, frame));
+        *known = (uint32_t)chunk->out->frames.count;
+    }
+    *number = *known - 1;
+    return NULL;
+}
+
+/* Most of a stack is as it was in the last sample, and needs no look-up. */
+static struct error *intern_stack(struct chunk_work *chunk, uint32_t *row) {
+    const struct unwound_stack *stack = &chunk->stack;
+    uint32_t ending = stack->ending | (stack->has_gap ? ENDING_WITH_GAP : 0U);
+    size_t shared = chunk->path.count;
+    chunk->path.count = 0;
+    TRY(array_reserve(&chunk->path, stack->frames.count));
+    *row = 0;
+    for (size_t depth = 0; depth < stack->frames.count; depth++) {
+        struct profile_stack node = {.caller = *row, .ending = ending};
+        TRY(intern_frame(chunk, stack->frames.items[stack->frames.count - 1 - depth],
+                         &node.location));
+        *row = depth < shared ? chunk->path.items[depth] : 0;
+        if (!*row || memcmp(&chunk->out->stacks.items[*row], &node, sizeof node) != 0) {
+            uint64_t subkey = (uint64_t)ending << 32 | node.location;
+            if (!(*row = (uint32_t)map_get(&chunk->callees, node.caller, subkey))) {
+                *row = (uint32_t)chunk->out->stacks.count;
+                TRY(array_push(&chunk->out->stacks, node));
+                TRY(map_put(&chunk->callees, node.caller, subkey, *row));
+            }
+        }
+        chunk->path.items[chunk->path.count++] = *row;
+    }
+    return NULL;
+}
+
+static struct error *add_sample(struct chunk_work *chunk, const struct trace_sample *sample) {
+    size_t thread = 0;
+    if (!trace_position(&chunk->work->trace, RECORD_THREAD, sample->thread, &thread) ||
+        sample->event >= chunk->work->profile.events.count)
+        return error_new("a sample refers to nothing");
+    chunk->unwinder.architecture = chunk->architectures[sample->narrow];
+    TRY(unwinder_run(&chunk->unwinder, sample, &chunk->stack));
+    struct profile_sample row = {.time = sample->time,
+                                 .thread = (uint32_t)thread + 1,
+                                 .cpu = (uint32_t)sample->cpu,
+                                 .event = (uint32_t)sample->event,
+                                 .weight = sample->weight};
+    TRY(intern_stack(chunk, &row.stack));
+    return array_push(&chunk->out->samples, row);
+}
+
+static struct error *read_samples(struct chunk_work *chunk, const struct chunk *stored) {
+    const struct chunk_header *header = &stored->header;
+    struct buffer *contents = &chunk->cache->contents;
+    TRY(chunk_inflate(stored, header->size, contents));
+    TRY(sample_decoder_begin(&chunk->decoder, (struct bytes){contents->data + header->state_size,
+                                                             header->size - header->state_size}));
+    TRY_ALLOCATE(chunk->facts, chunk->decoder.addresses.count);
+    struct trace_sample sample = {0};
+    for (bool found = true; found && chunk->out->samples.count < header->sample_count;) {
+        TRY(sample_decoder_next(&chunk->decoder, &sample, &found));
+        if (found)
+            TRY(add_sample(chunk, &sample));
+    }
+    return NULL;
+}
+
+struct error *chunk_stacks_make(const struct finalization *work, const struct chunk *stored,
+                                struct unwind_cache *cache, struct chunk_stacks *stacks) {
+    stacks->frames.count = stacks->stacks.count = stacks->samples.count = 0;
+    TRY(array_push(&stacks->stacks, (struct profile_stack){0}));
+    const struct manifest *manifest = result_manifest(work->result);
+    SCOPED(chunk_work) struct chunk_work chunk = {.work = work, .cache = cache, .out = stacks};
+    chunk.architectures[false] = architecture_find(manifest->host.architecture, false);
+    chunk.architectures[true] = architecture_find(manifest->host.architecture, true);
+    chunk.unwinder = (struct unwinder){.call_graph = manifest->sampling.call_graph,
+                                       .addresses = &chunk.decoder.addresses,
+                                       .find_rule = find_rule,
+                                       .context = &chunk};
+    SCOPED(error) struct error *error = read_samples(&chunk, stored);
+    return error_is_no_memory(error) ? TAKE(error) : NULL;
+}
+
+void chunk_stacks_cleanup(struct chunk_stacks *stacks) {
+    array_cleanup(&stacks->frames);
+    array_cleanup(&stacks->stacks);
+    array_cleanup(&stacks->samples);
+}
+
+void unwind_cache_cleanup(struct unwind_cache *cache) {
+    size_t position = 0;
+    for (void *rule; (rule = map_next_pointer(&cache->rules, &position));)
+        free(rule);
+    map_cleanup(&cache->rules);
+    buffer_cleanup(&cache->contents);
+}

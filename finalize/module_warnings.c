@@ -1,0 +1,142 @@
+#include "finalize/module_warnings.h"
+
+enum {
+    LISTED_REJECTIONS = 3
+};
+
+/* A module that was found is worth a warning if it leaves this share without names. */
+static const double notable_share = 0.01;
+
+/* For each module's row, the share of the first event's samples that are unnamed because they lie
+ * in it, or whose stack ends in it for want of its tables. */
+static struct error *measure(const struct profile *profile, double *shares) {
+    SCOPED(memory) uint32_t *outermost = NULL;
+    TRY_ALLOCATE(outermost, profile->stacks.count);
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct profile_stack *stack = &profile->stacks.items[i];
+        outermost[i] = stack->caller ? outermost[stack->caller]
+                                     : profile->locations.items[stack->location].function;
+    }
+    double all = (double)profile->events.items[0].weight;
+    for (size_t i = 0; all > 0 && i < profile->stack_totals.count; i++) {
+        const struct profile_stack_total *total = &profile->stack_totals.items[i];
+        const struct profile_stack *stack = &profile->stacks.items[total->stack];
+        const struct profile_function *leaf =
+            &profile->functions.items[profile->locations.items[stack->location].function];
+        uint32_t unnamed_in = leaf->flags & FUNCTION_UNNAMED ? leaf->module : 0;
+        uint32_t ends_in = profile->functions.items[outermost[total->stack]].module;
+        double share = total->event ? 0 : (double)total->weight / all;
+        shares[unnamed_in] += share;
+        if (stack->ending == ENDING_NO_TABLES && ends_in != unnamed_in)
+            shares[ends_in] += share;
+    }
+    return NULL;
+}
+
+static void put_rejections(struct buffer *out, const struct module_files *files) {
+    size_t count = files->rejections.count;
+    for (size_t i = 0; i < count && i < LISTED_REJECTIONS; i++)
+        buffer_printf(out, "; turned down %s: %s", files->rejections.items[i].path,
+                      files->rejections.items[i].reason);
+    if (count > LISTED_REJECTIONS)
+        buffer_printf(out, "; turned down %zu more", count - LISTED_REJECTIONS);
+}
+
+static const char *describe_absent(const struct module *module, struct buffer *out) {
+    const struct trace_module *recorded = module->recorded;
+    if (!*recorded->identity) {
+        buffer_printf(out,
+                      "%s cannot be named, because its identity was not recorded: %s; collect "
+                      "again while the file stays in place",
+                      recorded->path,
+                      *recorded->problem ? recorded->problem : "no reason is known");
+        return "module-unidentified";
+    }
+    buffer_printf(out, "%s with identity %s was not found", recorded->path, recorded->identity);
+    if (*recorded->problem)
+        buffer_printf(out, "; %s", recorded->problem);
+    put_rejections(out, &module->files);
+    buffer_put_text(out, "; give --search-dir a folder that holds this build, or --sysroot a copy "
+                         "of the target's files");
+    return module->names.status == MODULE_MISMATCHED ? "module-mismatch" : "module-missing";
+}
+
+static const char *describe_unnamed(const struct module *module, struct buffer *out) {
+    const struct trace_module *recorded = module->recorded;
+    switch (recorded->kind) {
+    case MODULE_FILE:
+        buffer_printf(out, "%s with identity %s has no symbols for these addresses", recorded->path,
+                      recorded->identity);
+        put_rejections(out, &module->files);
+        buffer_put_text(out,
+                        "; install its debug package, or give --search-dir a folder that holds "
+                        "its debug file or an unstripped copy");
+        return "no-symbols";
+    case MODULE_KERNEL:
+    case MODULE_KERNEL_MODULE:
+        buffer_printf(out,
+                      "the kernel's symbols were not recorded: %s; collect as root, with "
+                      "kernel.kptr_restrict below 2",
+                      *recorded->problem ? recorded->problem
+                                         : "the code was loaded late, or the collector was killed");
+        return "no-kernel-symbols";
+    case MODULE_JIT:
+        buffer_put_text(out,
+                        "this code was generated at run time, and has no file to name it from");
+        return "no-jit-symbols";
+    case MODULE_VDSO:
+        return NULL;
+    default:
+        buffer_put_text(out,
+                        "these addresses lay in no known mapping, because the process was gone, "
+                        "in another PID namespace, or not readable; collect as root on the host");
+        return "unknown-code";
+    }
+}
+
+static struct error *warn_of(struct finalization *work, const struct module *module, double share) {
+    SCOPED(buffer) struct buffer text = {0};
+    const char *code = NULL;
+    const char *problem =
+        (const char *)interner_get(&module->names.strings, module->names.problem).data;
+    if (module->names.status == MODULE_MISSING || module->names.status == MODULE_MISMATCHED)
+        code = describe_absent(module, &text);
+    else if (share >= notable_share)
+        code = describe_unnamed(module, &text);
+    TRY(buffer_check(&text));
+    if (code)
+        TRY(warning_add(&work->warnings, code, share, "%s (%.1f%% of the time): %s", module->name,
+                        share * 100, buffer_text(&text)));
+    if (*problem)
+        TRY(warning_add(&work->warnings, "damaged-file", share,
+                        "%s: %s; give --search-dir a folder with a sound copy", module->name,
+                        problem));
+    return NULL;
+}
+
+/* Damage to the result itself is told even if another file stood in. */
+static struct error *check_bundled(struct finalization *work, const struct module *module) {
+    for (size_t i = 0; i < module->files.rejections.count; i++) {
+        const struct rejection *rejection = &module->files.rejections.items[i];
+        if (strcmp(rejection->path, module->recorded->bundled) != 0)
+            continue;
+        SCOPED(memory) char *message = NULL;
+        TRY(text_format(&message, "%s cannot be used: %s; copy the result again", rejection->path,
+                        rejection->reason));
+        return warning_add_serious(&work->warnings, "damaged-bundle", message);
+    }
+    return NULL;
+}
+
+struct error *module_warnings_add(struct finalization *work) {
+    SCOPED(memory) double *shares = NULL;
+    TRY_ALLOCATE(shares, work->profile.modules.count);
+    TRY(measure(&work->profile, shares));
+    for (size_t i = 0; i < work->modules.count; i++) {
+        const struct module *module = &work->modules.items[i];
+        TRY(check_bundled(work, module));
+        if (module->row)
+            TRY(warn_of(work, module, shares[module->row]));
+    }
+    return NULL;
+}

@@ -1,0 +1,77 @@
+/* The first stage: which modules there are, where their files are, and their unwind tables. */
+#include "finalize/finalization.h"
+#include "finalize/parallel.h"
+#include "format/support/console.h"
+
+static const struct trace_module unknown_module = {
+    .kind = MODULE_UNKNOWN, .path = "", .identity = "", .problem = "", .bundled = ""};
+
+static const char *name_of(const struct trace_module *module) {
+    switch (module->kind) {
+    case MODULE_FILE:
+    case MODULE_KERNEL_MODULE:
+        return text_base_name(module->path);
+    case MODULE_VDSO:
+        return "[vdso]";
+    case MODULE_JIT:
+        return "[jit]";
+    case MODULE_KERNEL:
+        return "[kernel]";
+    default:
+        return "[unknown]";
+    }
+}
+
+/* A file comes again under a new id when it is mapped after a pause, or in another container. */
+static void put_key(struct buffer *key, const struct trace_module *module) {
+    bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+    key->size = 0;
+    buffer_put_varint(key, is_file ? 0 : module->id);
+    buffer_put_sized(key, bytes_of_text(module->identity));
+    buffer_put_text(key, *module->identity ? name_of(module) : module->path);
+}
+
+static struct error *gather(struct finalization *work) {
+    SCOPED(interner) struct interner keys = {0};
+    SCOPED(buffer) struct buffer key = {0};
+    TRY(array_push(&work->modules,
+                   (struct module){.recorded = &unknown_module, .name = name_of(&unknown_module)}));
+    for (size_t i = 0; i < work->trace.modules.count; i++) {
+        const struct trace_module *recorded = &work->trace.modules.items[i];
+        put_key(&key, recorded);
+        TRY(buffer_check(&key));
+        uint32_t number = 0;
+        TRY(interner_add(&keys, buffer_bytes(&key), &number));
+        size_t position = (size_t)number + 1;
+        if (position == work->modules.count)
+            TRY(array_push(&work->modules,
+                           (struct module){.recorded = recorded, .name = name_of(recorded)}));
+        else if (*recorded->bundled && !*work->modules.items[position].recorded->bundled)
+            work->modules.items[position].recorded = recorded;
+        if (recorded->id)
+            TRY(map_put(&work->module_of_id, recorded->id, 0, position + 1));
+    }
+    return NULL;
+}
+
+struct loading {
+    struct finalization *work;
+    struct locator *locator;
+};
+
+static struct error *load_module(void *context, size_t task, unsigned thread) {
+    (void)thread;
+    const struct loading *loading = context;
+    struct module *module = &loading->work->modules.items[task];
+    if (module->recorded->kind != MODULE_FILE && module->recorded->kind != MODULE_VDSO)
+        return NULL;
+    console_progress("finding", module->name, task, loading->work->modules.count);
+    TRY(locator_find(loading->locator, loading->work->result, module->recorded, &module->files));
+    return unwind_tables_load(&module->tables, &module->files);
+}
+
+struct error *finalize_modules(struct finalization *work, struct locator *locator) {
+    TRY(gather(work));
+    return parallel_run(work->jobs, work->modules.count, load_module,
+                        &(struct loading){work, locator});
+}

@@ -1,0 +1,123 @@
+#include "finalize/settings.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+enum {
+    MOST_JOBS = 1024
+};
+
+enum {
+    OPTION_RESULT,
+    OPTION_OUTPUT,
+    OPTION_SEARCH_DIR,
+    OPTION_SYSROOT,
+    OPTION_JOBS,
+};
+
+static const struct option_entry options[] = {
+    {.help = "Results"},
+    {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as naming RESULT"},
+    {OPTION_OUTPUT, 'o', "output", "NAME",
+     "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, or - for standard "
+     "output) and leave RESULT alone"},
+    {OPTION_JOBS, 'j', "jobs", "N", "use N threads (default: one for each CPU)"},
+    {.help = "Finding files"},
+    {OPTION_SEARCH_DIR, 0, "search-dir", "DIR",
+     "look for binaries and debug files anywhere below DIR, whatever they are called; repeatable"},
+    {OPTION_SYSROOT, 0, "sysroot", "DIR",
+     "look for recorded paths and system debug folders under DIR and nowhere else"},
+};
+
+static struct error *check_folder(const char *path) {
+    struct stat status;
+    int number = stat(path, &status) ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+    return number ? error_misuse("cannot use %s: %s; give a folder", path, strerror(number)) : NULL;
+}
+
+/* VTune's users write all:rp=DIR. Every folder is searched in full, so the kind is all that counts.
+ */
+static struct error *add_search_dir(struct settings *settings, const char *text) {
+    static const char *const kinds[] = {"all", "bin", "sym", "src"};
+    static const char *const manners[] = {"=", ":p=", ":r=", ":rp=", ":pr="};
+    for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(manners); i++) {
+        const char *kind = kinds[i / COUNT_OF(manners)];
+        const char *manner = manners[i % COUNT_OF(manners)];
+        if (text_starts_with(text, kind) && text_starts_with(text + strlen(kind), manner)) {
+            text += strlen(kind) + strlen(manner);
+            if (!strcmp(kind, "src"))
+                return check_folder(text);
+            break;
+        }
+    }
+    TRY(check_folder(text));
+    return text_list_add(&settings->locator.search_dirs, text);
+}
+
+static struct error *handle(void *context, int id, const char *value) {
+    struct settings *settings = context;
+    uint64_t count = 0;
+    switch (id) {
+    case OPTION_RESULT:
+        return text_list_add(&settings->results, value);
+    case OPTION_OUTPUT:
+        settings->output = value;
+        return *value ? NULL : error_misuse("the name is empty; give one, or leave the option out");
+    case OPTION_SEARCH_DIR:
+        return add_search_dir(settings, value);
+    case OPTION_SYSROOT:
+        settings->locator.sysroot = value;
+        return check_folder(value);
+    case OPTION_JOBS:
+        TRY(count_parse(value, 1, MOST_JOBS, &count));
+        settings->jobs = (unsigned)count;
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+static const struct command_syntax syntax = {
+    .program = "prof-finalize",
+    .introduction =
+        "Usage: prof-finalize [OPTIONS] [RESULT...]\n"
+        "\n"
+        "Unwinds and names the samples of a result, on any machine, and stores that in\n"
+        "the result for prof-report. RESULT is a directory, a tarball, or - for standard\n"
+        "input; the default is the newest one here. A result may be finalized again.\n",
+    .examples = "Examples:\n"
+                "  prof-finalize\n"
+                "  prof-finalize box.tar.gz --search-dir build/\n"
+                "  prof-finalize r000hs --sysroot /mnt/image -o done.tar.gz\n"
+                "\n"
+                "Exit status: 0 (warnings allowed), 1 failure, 2 misuse.\n",
+    .options = options,
+    .option_count = COUNT_OF(options),
+    .handle = handle,
+};
+
+struct error *settings_parse(int argc, char **argv, struct settings *settings) {
+    cpu_set_t allowed;
+    settings->jobs =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
+    TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
+    for (size_t i = 0; i < settings->line.operands.count; i++)
+        TRY(text_list_add(&settings->results, settings->line.operands.items[i]));
+    if (settings->output && settings->results.count > 1)
+        return error_misuse("-o names one output, and %zu results were given; finalize them in "
+                            "place, or one at a time",
+                            settings->results.count);
+    if (settings->results.count || settings->line.answered)
+        return NULL;
+    SCOPED(memory) char *newest = NULL;
+    TRY(result_find_newest(&newest));
+    settings->result_was_chosen = true;
+    return text_list_add(&settings->results, newest);
+}
+
+void settings_cleanup(struct settings *settings) {
+    text_list_cleanup(&settings->results);
+    text_list_cleanup(&settings->locator.search_dirs);
+    command_line_cleanup(&settings->line);
+}

@@ -1,0 +1,214 @@
+#include "finalize/unwind/frame.h"
+
+#include "finalize/unwind/expression.h"
+
+static uint32_t bit(unsigned number) {
+    return UINT32_C(1) << number;
+}
+
+static void set_register(struct frame_registers *frame, unsigned number, uint64_t value,
+                         bool stored) {
+    frame->values[number] = value;
+    frame->known |= bit(number);
+    frame->stored = (frame->stored & ~bit(number)) | (stored ? bit(number) : 0);
+}
+
+void frame_begin(struct frame_walk *walk) {
+    const struct trace_sample *sample = walk->sample;
+    walk->now = (struct frame_registers){.pc = sample->pc, .interrupted = true};
+    for (uint32_t left = sample->register_mask; left; left &= left - 1) {
+        unsigned number = (unsigned)__builtin_ctz(left);
+        set_register(&walk->now, number, sample->registers[number], false);
+    }
+    if (sample->has_stack)
+        set_register(&walk->now, walk->architecture->sp, sample->sp, false);
+}
+
+enum step_outcome frame_word(const struct frame_walk *walk, uint64_t address, uint64_t *value) {
+    const struct trace_sample *sample = walk->sample;
+    if (address & VALUE_CODE)
+        return STEP_STUCK;
+    if (!sample->has_stack || address - sample->sp >= sample->copied)
+        return STEP_PAST_COPY;
+    size_t low = 0;
+    for (size_t high = sample->word_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (sample->words[middle].address > address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == sample->word_count || sample->words[low].address != address)
+        return STEP_STUCK;
+    *value = sample->words[low].value;
+    return STEP_DONE;
+}
+
+static enum step_outcome read_register(const struct frame_walk *walk, uint64_t number,
+                                       uint64_t *value) {
+    if (number >= walk->architecture->register_count || !(walk->now.known & bit((unsigned)number)))
+        return STEP_STUCK;
+    *value = walk->now.values[number];
+    return walk->now.stored & bit((unsigned)number) ? frame_word(walk, *value, value) : STEP_DONE;
+}
+
+bool frame_register(const struct frame_walk *walk, uint64_t number, uint64_t *value) {
+    return read_register(walk, number, value) == STEP_DONE;
+}
+
+struct evaluation {
+    const struct frame_walk *walk;
+    enum step_outcome last_read;
+};
+
+/* A PLT's rule computes with the low bits of pc, which its offset in the file shares. */
+static bool evaluation_register(void *context, uint64_t number, uint64_t *value) {
+    struct evaluation *evaluation = context;
+    const struct frame_walk *walk = evaluation->walk;
+    *value = walk->addresses->items[walk->now.pc].offset;
+    return number == walk->architecture->pc ||
+           (evaluation->last_read = read_register(walk, number, value)) == STEP_DONE;
+}
+
+static bool evaluation_word(void *context, uint64_t address, uint64_t *value) {
+    struct evaluation *evaluation = context;
+    return (evaluation->last_read = frame_word(evaluation->walk, address, value)) == STEP_DONE;
+}
+
+/* Gives the value, or for the "at" kinds its address. `cfa` is NULL while that is not known. */
+static enum step_outcome compute(const struct frame_walk *walk, const struct recovery *recovery,
+                                 const uint64_t *cfa, uint64_t *value) {
+    if (recovery->kind == RECOVER_AT_EXPRESSION || recovery->kind == RECOVER_EXPRESSION) {
+        struct evaluation evaluation = {walk, STEP_DONE};
+        struct expression_world world = {&evaluation, evaluation_register, evaluation_word,
+                                         walk->architecture->word_size};
+        struct bytes code = {recovery->expression, recovery->expression_size};
+        if (expression_evaluate(code, &world, cfa, value))
+            return STEP_DONE;
+        return evaluation.last_read == STEP_PAST_COPY ? STEP_PAST_COPY : STEP_STUCK;
+    }
+    enum step_outcome outcome = cfa && recovery->kind != RECOVER_UNDEFINED ? STEP_DONE : STEP_STUCK;
+    *value = cfa ? *cfa : 0;
+    if (recovery->kind == RECOVER_REGISTER)
+        outcome = read_register(walk, recovery->source, value);
+    if (*value & VALUE_CODE && recovery->offset)
+        return STEP_STUCK;
+    *value += (uint64_t)recovery->offset;
+    return outcome;
+}
+
+static bool is_stored(const struct recovery *recovery) {
+    return recovery->kind == RECOVER_AT_OFFSET || recovery->kind == RECOVER_AT_EXPRESSION;
+}
+
+/* Compilers leave "saved at" standing after an epilogue has popped the register. The slot is then
+ * below sp, where nothing is copied, and the register has its value again. */
+static bool was_popped(const struct frame_walk *walk, uint64_t slot) {
+    uint64_t sp = 0;
+    return walk->now.interrupted && frame_register(walk, walk->architecture->sp, &sp) && slot < sp;
+}
+
+static enum step_outcome find_cfa(const struct frame_walk *walk, const struct unwind_rule *rule,
+                                  uint64_t *cfa) {
+    enum step_outcome outcome = compute(walk, &rule->cfa, NULL, cfa);
+    /* After a step by frame pointer, sp is not known where frame records lie at varying depths. */
+    if (outcome != STEP_DONE && rule->has_frame_record && !walk->now.interrupted) {
+        outcome = read_register(walk, walk->architecture->fp, cfa);
+        *cfa -= (uint64_t)rule->fp_offset;
+    }
+    return outcome == STEP_DONE && *cfa & VALUE_CODE ? STEP_STUCK : outcome;
+}
+
+static enum step_outcome find_return(const struct frame_walk *walk, const struct unwind_rule *rule,
+                                     const uint64_t *cfa, uint64_t *value) {
+    enum step_outcome outcome = compute(walk, &rule->return_address, cfa, value);
+    if (outcome != STEP_DONE || !is_stored(&rule->return_address))
+        return outcome;
+    if (was_popped(walk, *value))
+        return read_register(walk, walk->architecture->link, value);
+    return frame_word(walk, *value, value);
+}
+
+/* The stack only ever shrinks outwards, which is what ends a walk on damaged tables. */
+static bool moves_outwards(const struct frame_walk *walk, const struct unwind_rule *rule,
+                           uint64_t cfa) {
+    uint64_t sp = 0;
+    return rule->is_signal_frame || !frame_register(walk, walk->architecture->sp, &sp) ||
+           cfa > sp || (cfa == sp && walk->now.interrupted);
+}
+
+enum step_outcome frame_step_by_rule(struct frame_walk *walk, const struct unwind_rule *rule) {
+    uint64_t cfa = 0;
+    enum step_outcome outcome = find_cfa(walk, rule, &cfa);
+    /* A handler on a stack of its own still tells what it interrupted. */
+    if (outcome != STEP_DONE && !rule->is_signal_frame)
+        return outcome;
+    const uint64_t *known_cfa = outcome == STEP_DONE ? &cfa : NULL;
+    uint64_t returns_to = 0;
+    if ((outcome = find_return(walk, rule, known_cfa, &returns_to)) != STEP_DONE)
+        return outcome;
+    if (!(returns_to & VALUE_CODE) || (returns_to & ~VALUE_CODE) >= walk->addresses->count ||
+        !moves_outwards(walk, rule, cfa))
+        return STEP_STUCK;
+
+    struct frame_registers caller = walk->now;
+    caller.known &= walk->architecture->callee_saved;
+    if (known_cfa)
+        set_register(&caller, walk->architecture->sp, cfa, false);
+    for (size_t i = 0; i < rule->restored_count; i++) {
+        const struct restored_register *restored = &rule->restored[i];
+        uint64_t value = 0;
+        bool stored = is_stored(&restored->recovery);
+        if (compute(walk, &restored->recovery, known_cfa, &value) != STEP_DONE)
+            caller.known &= ~bit(restored->number);
+        else if (!stored || !was_popped(walk, value))
+            set_register(&caller, restored->number, value, stored);
+    }
+    if (!rule->is_signal_frame && walk->architecture->link != NO_REGISTER)
+        caller.known &= ~bit(walk->architecture->link);
+    caller.pc = (uint32_t)returns_to;
+    caller.interrupted = rule->is_signal_frame;
+    walk->now = caller;
+    return STEP_DONE;
+}
+
+enum step_outcome frame_step_by_pointer(struct frame_walk *walk) {
+    const struct architecture *architecture = walk->architecture;
+    uint64_t fp = 0;
+    uint64_t sp = 0;
+    uint64_t returns_to = 0;
+    enum step_outcome outcome = read_register(walk, architecture->fp, &fp);
+    if (outcome != STEP_DONE)
+        return outcome;
+    bool inward =
+        frame_register(walk, architecture->sp, &sp)
+            ? fp < sp
+            : walk->now.stored & bit(architecture->fp) && fp <= walk->now.values[architecture->fp];
+    if (inward)
+        return STEP_STUCK;
+    if ((outcome = frame_word(walk, fp + architecture->word_size, &returns_to)) != STEP_DONE)
+        return outcome;
+    if (!(returns_to & VALUE_CODE))
+        return STEP_STUCK;
+    walk->now = (struct frame_registers){.pc = (uint32_t)returns_to};
+    set_register(&walk->now, architecture->fp, fp, true);
+    if (architecture->link == NO_REGISTER)
+        set_register(&walk->now, architecture->sp, fp + 2 * (uint64_t)architecture->word_size,
+                     false);
+    return STEP_DONE;
+}
+
+enum step_outcome frame_step_out_of_leaf(struct frame_walk *walk, unsigned pushed) {
+    const struct architecture *architecture = walk->architecture;
+    int64_t word = architecture->word_size;
+    bool linked = architecture->link != NO_REGISTER;
+    struct unwind_rule rule = {
+        .cfa = {.kind = RECOVER_REGISTER,
+                .source = architecture->sp,
+                .offset = (pushed + !linked) * word},
+        .return_address = {.kind = linked ? RECOVER_REGISTER : RECOVER_AT_OFFSET,
+                           .source = architecture->link,
+                           .offset = linked ? 0 : -word},
+    };
+    return frame_step_by_rule(walk, &rule);
+}

@@ -1,0 +1,159 @@
+#include "finalize/unwind/tables.h"
+
+#include "format/eh_frame.h"
+
+/* A program's entry code has no row, and is no longer than this. Nor is a stub between two rows. */
+enum {
+    LONGEST_ENTRY = 128,
+    LONGEST_STUB = 32
+};
+
+static uint8_t word_size_of(Elf *elf) {
+    return gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
+}
+
+static struct error *load_debug_frame(struct unwind_tables *tables, const struct elf_file *file) {
+    struct elf_section section;
+    if (!elf_file_find_section(file, ".debug_frame", &section))
+        return NULL;
+    bool old_style = text_starts_with(section.name, ".zdebug");
+    if ((section.header.sh_flags & SHF_COMPRESSED && elf_compress(section.handle, 0, 0) < 0) ||
+        (old_style && elf_compress_gnu(section.handle, 0, 0) < 0))
+        return NULL;
+    struct bytes bytes = elf_section_bytes(&section);
+    return cfi_index(&tables->debug_frame,
+                     (struct cfi_section){bytes, 0, word_size_of(file->source.elf), false});
+}
+
+/* Linkers give libraries an entry too, which means nothing. A library needs others, and asks for
+ * no interpreter. */
+static void read_layout(struct unwind_tables *tables, const struct elf_file *file) {
+    GElf_Ehdr header;
+    if (!gelf_getehdr(file->source.elf, &header))
+        return;
+    bool is_program = header.e_type == ET_EXEC;
+    bool needs_others = false;
+    size_t stub_count = 0;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
+        const char *name = section.name;
+        GElf_Shdr found = section.header;
+        is_program |= !strcmp(name, ".interp");
+        needs_others |= !strcmp(name, ".gnu.version_r") || !strcmp(name, ".init");
+        if ((text_starts_with(name, ".plt") || !strcmp(name, ".iplt")) &&
+            stub_count < MOST_STUB_RANGES)
+            tables->stubs[stub_count++] =
+                (struct cfi_entry){found.sh_addr, found.sh_addr + found.sh_size, 0};
+    }
+    tables->machine = header.e_machine;
+    tables->entry = is_program || !needs_others ? header.e_entry : 0;
+}
+
+struct error *unwind_tables_load(struct unwind_tables *tables, const struct module_files *files) {
+    const struct elf_file *any = files->loaded ? files->loaded : files->debug_frame;
+    tables->found = any;
+    if (any)
+        read_layout(tables, any);
+    struct eh_frame_place place;
+    if (files->loaded && eh_frame_find(&files->loaded->source, &place)) {
+        struct bytes bytes = {files->loaded->source.memory + place.offset, (size_t)place.size};
+        TRY(cfi_index(&tables->eh_frame,
+                      (struct cfi_section){bytes, place.address,
+                                           word_size_of(files->loaded->source.elf), true}));
+    }
+    return files->debug_frame ? load_debug_frame(tables, files->debug_frame) : NULL;
+}
+
+void unwind_tables_cleanup(struct unwind_tables *tables) {
+    cfi_cleanup(&tables->eh_frame);
+    cfi_cleanup(&tables->debug_frame);
+}
+
+static const struct cfi_entry *find_entry(const struct unwind_tables *tables, uint64_t address,
+                                          const struct cfi **cfi) {
+    const struct cfi_entry *entry = cfi_find(*cfi = &tables->eh_frame, address);
+    return entry ? entry : cfi_find(*cfi = &tables->debug_frame, address);
+}
+
+uint64_t unwind_tables_start(const struct unwind_tables *tables, uint64_t address) {
+    const struct cfi *cfi = NULL;
+    const struct cfi_entry *entry = find_entry(tables, address, &cfi);
+    return entry ? entry->start : 0;
+}
+
+static bool is_stub(const struct unwind_tables *tables, uint64_t address) {
+    for (size_t i = 0; i < MOST_STUB_RANGES; i++)
+        if (address >= tables->stubs[i].start && address < tables->stubs[i].end)
+            return true;
+    /* Such as the system call in clone(), which glibc leaves out because it returns twice. */
+    const struct cfi *cfi = &tables->eh_frame;
+    size_t rank = cfi_rank(cfi, address);
+    return rank && rank < cfi->entries.count &&
+           cfi->entries.items[rank].start - cfi->entries.items[rank - 1].end <= LONGEST_STUB;
+}
+
+static bool is_entry_code(const struct unwind_tables *tables, uint64_t address) {
+    if (!tables->entry || address - tables->entry >= LONGEST_ENTRY)
+        return false;
+    uint64_t start = unwind_tables_start(tables, address);
+    return start == unwind_tables_start(tables, tables->entry) &&
+           cfi_rank(&tables->eh_frame, address) == cfi_rank(&tables->eh_frame, tables->entry) &&
+           (start || tables->eh_frame.entries.count);
+}
+
+static void fill_from_row(struct unwind_rule *rule, const struct cfi_row *row,
+                          const struct architecture *architecture) {
+    const struct recovery *fp = &row->registers[architecture->fp];
+    rule->cfa = row->cfa;
+    rule->return_address = row->registers[row->return_column];
+    if (rule->return_address.kind == RECOVER_SAME)
+        rule->return_address =
+            (struct recovery){.kind = RECOVER_REGISTER, .source = row->return_column};
+    rule->kind = rule->return_address.kind == RECOVER_UNDEFINED ? RULE_ROOT : RULE_ROW;
+    rule->is_signal_frame = rule->is_trampoline = row->is_signal_frame;
+    /* Where a call pushes the return address, a pushed fp may be just another saved register. */
+    rule->has_frame_record =
+        fp->kind == RECOVER_AT_OFFSET && rule->return_address.kind == RECOVER_AT_OFFSET &&
+        (uint64_t)fp->offset + architecture->word_size == (uint64_t)rule->return_address.offset &&
+        (architecture->link != NO_REGISTER ||
+         (row->cfa.kind == RECOVER_REGISTER && row->cfa.source == architecture->fp));
+    rule->fp_offset = rule->has_frame_record ? fp->offset : 0;
+    for (uint8_t i = 0; i < architecture->register_count; i++)
+        if (row->registers[i].kind != RECOVER_SAME)
+            rule->restored[rule->restored_count++] =
+                (struct restored_register){i, row->registers[i]};
+}
+
+struct error *unwind_tables_rule(const struct unwind_tables *tables,
+                                 const struct architecture *architecture, uint64_t address,
+                                 bool is_return, struct unwind_rule **out) {
+    uint64_t lookup = address - is_return;
+    bool usable = tables->found && tables->machine == architecture->elf_machine;
+    const struct cfi *cfi = NULL;
+    const struct cfi_entry *entry = usable ? find_entry(tables, lookup, &cfi) : NULL;
+    struct cfi_row row;
+    bool has_row = entry && cfi_row_at(cfi, entry, lookup, &row);
+    /* A signal trampoline ends with its system call, so a sample in that lies just past it. */
+    if (usable && !entry && !is_return && (entry = find_entry(tables, --lookup, &cfi)))
+        has_row = cfi_row_at(cfi, entry, lookup, &row) && row.is_signal_frame;
+
+    size_t count = 0;
+    for (size_t i = 0; has_row && i < architecture->register_count; i++)
+        count += row.registers[i].kind != RECOVER_SAME;
+    struct unwind_rule *rule = calloc(1, sizeof *rule + count * sizeof rule->restored[0]);
+    if (!rule)
+        return error_no_memory();
+    *out = rule;
+    if (!usable) {
+        rule->kind = RULE_NO_TABLES;
+    } else if (is_entry_code(tables, address - is_return)) {
+        rule->kind = RULE_ROOT;
+    } else if (has_row) {
+        fill_from_row(rule, &row, architecture);
+    } else if (is_return && address && unwind_tables_start(tables, address) == address) {
+        rule->kind = RULE_ROOT;
+        rule->is_trampoline = true;
+    } else {
+        rule->kind = is_stub(tables, address - is_return) ? RULE_STUB : RULE_NONE;
+    }
+    return NULL;
+}

@@ -1,0 +1,192 @@
+#include "finalize/unwind/unwinder.h"
+
+#include "finalize/unwind/frame.h"
+
+enum {
+    MOST_FRAMES = 1 << 16,
+    MOST_PUSHES = 8, /* by assembly code without a rule: the callee-saved registers, and a spare */
+};
+
+struct run {
+    const struct unwinder *unwinder;
+    struct unwound_stack *stack;
+    struct frame_walk walk;
+    const struct unwind_rule *rule; /* of the last frame */
+    uint64_t last_sp;               /* of the last frame whose sp lay in the copy */
+};
+
+static struct error *add_frame(struct run *run, uint32_t position, bool is_return) {
+    struct unwound_frame frame = {position, is_return};
+    TRY(run->unwinder->find_rule(run->unwinder->context, frame, &run->rule));
+    frame.is_return &= !run->rule->is_trampoline;
+    return array_push(&run->stack->frames, frame);
+}
+
+static struct error *add_present_frame(struct run *run) {
+    const struct trace_sample *sample = run->walk.sample;
+    uint64_t sp = 0;
+    if (frame_register(&run->walk, run->walk.architecture->sp, &sp) &&
+        sp - sample->sp <= sample->copied)
+        run->last_sp = sp;
+    return add_frame(run, run->walk.now.pc, !run->walk.now.interrupted);
+}
+
+static struct error *follow_rows(struct run *run, enum step_outcome *outcome) {
+    *outcome = STEP_DONE;
+    while (run->rule->kind == RULE_ROW && run->stack->frames.count < MOST_FRAMES &&
+           (*outcome = frame_step_by_rule(&run->walk, run->rule)) == STEP_DONE)
+        TRY(add_present_frame(run));
+    return NULL;
+}
+
+/* Stubs and small assembly functions have no rule and no frame pointer, and their return address is
+ * on top of the stack or under a few saved registers. A candidate counts only if rules alone then
+ * lead from it all the way to a root. */
+static struct error *try_as_leaf(struct run *run, bool *worked) {
+    const struct run before = *run;
+    size_t frame_count = run->stack->frames.count;
+    unsigned most = run->walk.architecture->link == NO_REGISTER ? MOST_PUSHES : 0;
+    for (unsigned pushed = 0; pushed <= most; pushed++) {
+        enum step_outcome outcome = frame_step_out_of_leaf(&run->walk, pushed);
+        if (outcome != STEP_DONE)
+            continue;
+        TRY(add_present_frame(run));
+        bool is_call = !run->rule->is_trampoline || run->rule->is_signal_frame;
+        TRY(follow_rows(run, &outcome));
+        if ((*worked = is_call && run->rule->kind == RULE_ROOT))
+            return NULL;
+        *run = before;
+        run->stack->frames.count = frame_count;
+    }
+    return NULL;
+}
+
+static struct error *step_without_row(struct run *run, enum step_outcome *outcome) {
+    bool may_be_leaf = run->walk.now.interrupted && run->rule->kind != RULE_NO_TABLES;
+    bool worked = false;
+    *outcome = STEP_DONE;
+    if (may_be_leaf && run->rule->kind == RULE_STUB) {
+        TRY(try_as_leaf(run, &worked));
+        if (worked)
+            return NULL;
+        if (frame_step_out_of_leaf(&run->walk, 0) == STEP_DONE)
+            return add_present_frame(run);
+    }
+    /* Without its tables, nothing says that the code keeps a frame pointer. */
+    bool blind = run->rule->kind == RULE_NO_TABLES;
+    if ((*outcome = frame_step_by_pointer(&run->walk)) == STEP_DONE) {
+        if (blind && !run->stack->has_gap) {
+            run->stack->has_gap = true;
+            run->stack->ending = ENDING_NO_TABLES;
+        }
+        return add_present_frame(run);
+    }
+    if (may_be_leaf)
+        TRY(try_as_leaf(run, &worked));
+    if (worked)
+        *outcome = STEP_DONE;
+    return NULL;
+}
+
+/* How many entries of the kernel's chain belong to frames that have been passed. False if the
+ * chain has lost its way by then: its next frame record is not the one that fp points to. */
+static bool find_place_in_chain(const struct run *run, size_t *passed) {
+    const struct trace_sample *sample = run->walk.sample;
+    unsigned fp = run->walk.architecture->fp;
+    bool known = sample->register_mask >> fp & 1;
+    uint64_t record = known ? sample->registers[fp] : 0;
+    for (*passed = 0;
+         known && *passed < sample->chain.count && record >= sample->sp && record < run->last_sp;
+         ++*passed)
+        known = frame_word(&run->walk, record, &record) == STEP_DONE;
+    uint64_t own = 0;
+    return frame_register(&run->walk, fp, &own) ? known && own == record : !known;
+}
+
+/* Goes on where the copy ends. An entry is the caller of the frame before it only if that keeps a
+ * frame record. If not, frames are missing, which only --call-graph fp puts up with. */
+static struct error *follow_chain(struct run *run) {
+    struct call_chain chain = run->walk.sample->chain;
+    bool lenient = run->unwinder->call_graph == CALL_GRAPH_FP;
+    size_t passed = 0;
+    if (!find_place_in_chain(run, &passed))
+        return NULL;
+    for (; passed < chain.count && run->rule->kind != RULE_ROOT; passed++) {
+        enum rule_kind kind = run->rule->kind;
+        if (kind == RULE_ROW ? !run->rule->has_frame_record : kind != RULE_NONE) {
+            if (!lenient)
+                return NULL;
+            run->stack->has_gap = true;
+            run->stack->ending = ENDING_FRAME_POINTER;
+        }
+        TRY(add_frame(run, chain.entries[chain.count - 1 - passed], true));
+    }
+    return NULL;
+}
+
+static enum stack_ending explain_ending(const struct run *run, enum step_outcome outcome) {
+    const struct trace_sample *sample = run->walk.sample;
+    uint64_t sp = 0;
+    if (!run->unwinder->addresses->items[run->walk.now.pc].module)
+        return ENDING_UNKNOWN_CODE;
+    if (run->rule->kind == RULE_NO_TABLES)
+        return ENDING_NO_TABLES;
+    if (!sample->has_stack ||
+        (run->unwinder->call_graph == CALL_GRAPH_FP && outcome == STEP_PAST_COPY))
+        return ENDING_FRAME_POINTER;
+    if (run->walk.now.interrupted &&
+        (!frame_register(&run->walk, run->walk.architecture->sp, &sp) || sp != run->last_sp))
+        return ENDING_OTHER_STACK;
+    if (outcome == STEP_DONE)
+        return ENDING_TOO_DEEP;
+    if (outcome == STEP_PAST_COPY || !sample->copied)
+        return sample->window_full ? ENDING_TOO_DEEP : ENDING_ABSENT_PAGE;
+    return run->rule->kind == RULE_ROW ? ENDING_BAD_RULE : ENDING_NO_RULE;
+}
+
+static struct error *unwind_user_side(struct run *run) {
+    frame_begin(&run->walk);
+    TRY(add_present_frame(run));
+    enum step_outcome outcome = STEP_DONE;
+    while (outcome == STEP_DONE && run->rule->kind != RULE_ROOT &&
+           run->stack->frames.count < MOST_FRAMES)
+        TRY(run->rule->kind == RULE_ROW ? follow_rows(run, &outcome)
+                                        : step_without_row(run, &outcome));
+    if (run->rule->kind == RULE_ROOT)
+        return NULL;
+    enum stack_ending ending = explain_ending(run, outcome);
+    TRY(follow_chain(run));
+    if (run->rule->kind != RULE_ROOT && !run->stack->has_gap)
+        run->stack->ending = ending;
+    return NULL;
+}
+
+static struct error *add_chain(struct unwound_stack *stack, struct call_chain chain,
+                               bool begins_with_sample) {
+    for (size_t i = chain.count; i--;)
+        TRY(array_push(
+            &stack->frames,
+            (struct unwound_frame){chain.entries[i], !begins_with_sample || i + 1 < chain.count}));
+    return NULL;
+}
+
+struct error *unwinder_run(const struct unwinder *unwinder, const struct trace_sample *sample,
+                           struct unwound_stack *stack) {
+    bool collected = unwinder->call_graph != CALL_GRAPH_NONE;
+    stack->frames.count = 0;
+    stack->has_gap = false;
+    stack->ending = collected ? ENDING_COMPLETE : ENDING_NOT_COLLECTED;
+    TRY(add_chain(stack, sample->kernel, true));
+    if (!sample->has_pc)
+        return NULL;
+    if (collected && unwinder->architecture) {
+        struct run run = {.unwinder = unwinder,
+                          .stack = stack,
+                          .walk = {unwinder->architecture, sample, unwinder->addresses}};
+        return unwind_user_side(&run);
+    }
+    if (collected)
+        stack->ending = ENDING_FRAME_POINTER;
+    TRY(array_push(&stack->frames, (struct unwound_frame){sample->pc, false}));
+    return add_chain(stack, sample->chain, false);
+}

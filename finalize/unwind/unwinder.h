@@ -1,0 +1,32 @@
+/* Turns a sample into a stack. It takes the sample's registers and words, and a way to get the rule
+ * for an address, and does no I/O and no naming. A frame is never guessed: where the evidence ends
+ * the stack ends, and says why. */
+#pragma once
+
+#include "finalize/unwind/tables.h"
+#include "format/profile/profile.h"
+#include "format/trace/sample.h"
+
+struct unwound_frame {
+    uint32_t position; /* of its code address in the chunk */
+    bool is_return;    /* the call lies before the address, so it is looked up less one */
+};
+
+struct unwound_stack {
+    ARRAY(struct unwound_frame) frames; /* the innermost first; at least one */
+    enum stack_ending ending;
+    bool has_gap; /* frames may be missing from its middle, so no root can make it complete */
+};
+
+struct unwinder {
+    const struct architecture *architecture; /* of the sample; NULL if it is not known */
+    enum call_graph call_graph;
+    const code_address_list *addresses;
+    /* The rule must last until unwinder_run() returns. */
+    struct error *(*find_rule)(void *context, struct unwound_frame frame,
+                               const struct unwind_rule **rule);
+    void *context;
+};
+
+MUST_USE struct error *unwinder_run(const struct unwinder *unwinder,
+                                    const struct trace_sample *sample, struct unwound_stack *stack);
