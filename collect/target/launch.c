@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -16,14 +17,56 @@ struct failure {
     int number;
 };
 
+/* As shells judge it: by a zero byte in the first line. */
+static bool is_binary(const char *path) {
+    char start[128] = "";
+    SCOPED(descriptor) int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? -1 : read(file, start, sizeof start - 1);
+    return size > 0 && !strchr(start, '\n') && strlen(start) < (size_t)size;
+}
+
+/* Gives the error number. execvp() hands whatever the kernel refuses to the shell, which is right
+ * for a script without #!, and wrong for a damaged program or one for another machine. */
+static int execute_file(const char *path, char **command) {
+    execv(path, command);
+    if (errno != ENOEXEC)
+        return errno;
+    if (is_binary(path))
+        return ENOEXEC;
+    execvp(path, command);
+    return errno;
+}
+
+static int execute_from_path(char **command) {
+    const char *folders = getenv("PATH") ?: "/bin:/usr/bin";
+    int verdict = ENOENT;
+    for (bool more = *command[0]; more;) {
+        int length = (int)strcspn(folders, ":");
+        char path[PATH_MAX];
+        int size = snprintf(path, sizeof path, "%.*s%s/%s", length, folders, length ? "" : ".",
+                            command[0]);
+        int number = size < PATH_MAX ? execute_file(path, command) : ENOENT;
+        if (number == EACCES)
+            verdict = EACCES;
+        else if (number != ENOENT && number != ENOTDIR && number != ESTALE && number != ENODEV &&
+                 number != ETIMEDOUT)
+            return number;
+        more = folders[length];
+        folders += length + 1;
+    }
+    return verdict;
+}
+
 static struct failure become_command(char **command, const char *working_dir) {
     /* A relative path may be meant from either folder. The working one comes first. */
     char from_here[PATH_MAX];
     bool is_here = working_dir && strchr(command[0], '/') && realpath(command[0], from_here);
     if (working_dir && chdir(working_dir))
         return (struct failure){true, errno};
-    execvp(is_here && access(command[0], F_OK) ? from_here : command[0], command);
-    return (struct failure){false, errno};
+    if (!strchr(command[0], '/'))
+        return (struct failure){false, execute_from_path(command)};
+    const char *path = is_here && access(command[0], F_OK) ? from_here : command[0];
+    return (struct failure){false, execute_file(path, command)};
 }
 
 _Noreturn static void run_child(const struct launch *launch, int gate, bool output_to_errors) {
@@ -80,6 +123,10 @@ static struct error *explain(const struct launch *launch, struct failure failure
                          name);
     if (exists && S_ISDIR(status.st_mode))
         return error_new("cannot run %s: it is a directory; name a program", name);
+    if (failure.number == ENOEXEC)
+        return error_new("cannot run %s: it is no program for this machine; check what it was "
+                         "built for, and that it is whole",
+                         name);
     const char *cure = "check that it runs without the profiler";
     if (missing || failure.number == EACCES)
         cure = missing ? "check the path" : "make it executable (chmod +x), and check its folders";
