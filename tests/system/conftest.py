@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from harness import Prof, Subjects
+from harness import Prof, Subjects, prof_as
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +46,4 @@ def user_prof(public_folder):
 @pytest.fixture(params=["root", "user"])
 def either_prof(request, public_folder):
     """Runs the test once as root and once as an ordinary user."""
-    if request.param == "root" and os.geteuid():
-        pytest.skip("needs root")
-    return Prof(public_folder, ordinary=request.param == "user")
+    return prof_as(request.param, public_folder)

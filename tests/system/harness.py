@@ -1,12 +1,16 @@
 """Runs the three programs, and builds the programs that they profile."""
 import csv
+import fcntl
 import io
 import json
 import os
 import pathlib
+import pty
 import shutil
+import struct
 import subprocess
 import tempfile
+import termios
 
 import pytest
 
@@ -48,6 +52,11 @@ class Subjects:
             self.built[key] = output
         return self.built[key]
 
+    def source(self, name):
+        """A copy of the source that an ordinary user can read."""
+        self.folder.mkdir(exist_ok=True)
+        return shutil.copy(PROGRAMS / name, self.folder)
+
 
 class Prof:
     """The programs under test, with a working folder of their own."""
@@ -80,6 +89,21 @@ class Prof:
                               **self.options(**{**defaults, **more}))
         assert status is None or done.returncode == status, done.stderr
         return done
+
+    def on_terminal(self, program, *arguments, stream="stdout", columns=100, env=None):
+        """What prof-PROGRAM writes to one stream when that is a terminal."""
+        master, slave = pty.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        options = self.options(env={"TERM": "xterm", **(env or {})}, **{stream: slave})
+        with subprocess.Popen(self.command(program, *arguments), **options) as child:
+            os.close(slave)
+            output = b""
+            with pytest.raises(OSError):  # how a terminal says that its other end is closed
+                while chunk := os.read(master, 65536):
+                    output += chunk
+            os.close(master)
+            assert child.wait(TIMEOUT) == 0
+        return output.decode()
 
     def collect(self, *arguments, **more):
         return self.run("collect", *arguments, **more)
@@ -121,6 +145,23 @@ class Prof:
 
     def manifest(self, result="r"):
         return json.loads((self.folder / result / "manifest.json").read_text())
+
+    def contents(self, name="."):
+        """Each path below a folder, with the bytes of those that are files."""
+        top = self.folder / name
+        return {str(path.relative_to(top)): path.read_bytes() if path.is_file() else None
+                for path in top.rglob("*")}
+
+    def names(self):
+        """What the working folder holds."""
+        return sorted(path.name for path in self.folder.iterdir())
+
+
+def prof_as(who, public_folder):
+    """The programs, run as "root" or as an ordinary "user"."""
+    if who == "root" and os.geteuid():
+        pytest.skip("needs root")
+    return Prof(public_folder, ordinary=who == "user")
 
 
 def share(stacks, condition):

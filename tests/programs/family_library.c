@@ -1,0 +1,6 @@
+/* What family.c loads. */
+#include "burn.h"
+
+void in_library(double seconds) {
+    BURN(seconds)
+}

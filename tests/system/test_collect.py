@@ -1,0 +1,94 @@
+"""prof-collect as a command: its file, its results' names, and how it treats a launched target."""
+import os
+import re
+import subprocess
+import tarfile
+
+import pytest
+
+from harness import error_line, need
+
+
+def test_it_is_one_small_static_file(prof):
+    program = prof.bin / "prof-collect"
+    listing = subprocess.run([need("readelf"), "-ldW", program], capture_output=True, text=True,
+                             check=True).stdout
+    if re.search(r"lib(a|ub|t)san", listing):
+        pytest.skip("sanitizers need a dynamic program")
+    assert "LOAD" in listing and "INTERP" not in listing and "NEEDED" not in listing
+    assert program.stat().st_size <= 1_500_000
+
+
+def test_results_are_numbered(prof):
+    prof.collect("true")
+    prof.collect("true")
+    (prof.folder / "r007hs").mkdir()
+    assert "prof-finalize r008hs" in prof.collect("true").stderr
+    assert prof.names() == ["r000hs", "r001hs", "r007hs", "r008hs"]
+
+
+@pytest.mark.parametrize("pattern, expected", [
+    ("run@@-{at}", "run00-hs"),
+    ("a/b/c", "a/b/c"),
+    ("{host}.{rank}", re.escape(os.uname().nodename) + r"\.5"),
+    ("{time}", r"\d{8}T\d{6}Z"),
+    ("me@box", "me@box"),
+])
+def test_names_are_filled_in(prof, pattern, expected):
+    prof.collect("-r", pattern, "true", env={"PMI_RANK": "5"})
+    [manifest] = [path for path in prof.contents() if path.endswith("manifest.json")]
+    assert re.fullmatch(expected + "/manifest.json", manifest)
+
+
+@pytest.mark.parametrize("name, mode", [("r.tar", "r:"), ("r.tar.gz", "r:gz"), ("r.tgz", "r:gz")])
+def test_the_ending_picks_a_tarball(either_prof, name, mode):
+    either_prof.collect("-r", name, "true")
+    assert either_prof.names() == [name]
+    with tarfile.open(either_prof.folder / name, mode) as tarball:
+        assert "r/manifest.json" in tarball.getnames()
+
+
+def test_a_result_on_standard_output_is_apart_from_the_targets_output(prof):
+    done = prof.collect("-q", "-r", "-", "echo", "hello", text=False)
+    assert b"hello\n" in done.stderr
+    prof.finalize("-", "-o", "r", input=done.stdout, text=False)
+    assert prof.summary()["target"] == "echo hello"
+    assert prof.names() == ["r"]
+
+
+@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143),
+                                            ("kill -KILL $$", 137)])
+def test_the_exit_status_is_the_targets(either_prof, script, status):
+    either_prof.profile("--", "sh", "-c", script, status=status)
+    summary = either_prof.summary()
+    assert (summary["state"], summary["exit_status"]) == ("complete", status)
+
+
+def test_a_duration_ends_the_target_with_sigterm(either_prof, subjects):
+    either_prof.profile("-d", "500ms", "--", subjects.build("stacks.c"), "plain", 60)
+    summary = either_prof.summary()
+    assert (summary["state"], summary["exit_status"]) == ("complete", 143)
+    assert 0.5 <= summary["elapsed_seconds"] < 30
+    assert either_prof.rows()[0]["function"] == "spin"
+
+
+@pytest.mark.parametrize("data, mode, status", [
+    (b"exit 9\n", 0o755, 9),
+    (b"exit 9\n", 0o644, 126),
+    (b"\x7fELF\0\0\0\0", 0o755, 126),
+], ids=["script-without-interpreter", "not-executable", "damaged-program"])
+@pytest.mark.parametrize("path", ["/missing:{}:/bin", "/missing:"])
+def test_a_command_is_found_in_path_as_a_shell_finds_it(prof, path, data, mode, status):
+    (prof.folder / "tool").write_bytes(data)
+    (prof.folder / "tool").chmod(mode)
+    done = prof.collect("tool", env={"PATH": path.format(prof.folder)}, status=status)
+    if status == 126:
+        assert "cannot run tool" in error_line(done)
+
+
+def test_the_target_gets_its_folder_input_and_environment(prof):
+    (prof.folder / "there").mkdir()
+    done = prof.collect("--app-working-dir", "there", "--", "sh", "-c", 'pwd -P; cat; echo "$WORD"',
+                        input="typed\n", env={"WORD": "set"})
+    assert done.stdout.splitlines() == [str((prof.folder / "there").resolve()), "typed", "set"]
+    assert prof.names() == ["r000hs", "there"]

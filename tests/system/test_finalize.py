@@ -1,0 +1,82 @@
+"""prof-finalize as a command: the forms of its input and output, and its progress bar."""
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import need
+
+MAGIC = {"out.tar": (257, b"ustar"), "out.tar.gz": (0, b"\x1f\x8b"), "out.tgz": (0, b"\x1f\x8b"),
+         "out.tar.xz": (0, b"\xfd7zXZ"), "out.tar.zst": (0, b"\x28\xb5\x2f\xfd")}
+
+
+@pytest.fixture(scope="module")
+def original(shared_prof, subjects):
+    """A raw result, and the stacks that finalizing it gives."""
+    shared_prof.collect("-r", "r", "--", subjects.build("split.c"), 0.3)
+    shared_prof.finalize("r", "-o", "done")
+    stacks = shared_prof.stacks(result="done")
+    assert any("heavy" in frames for frames, _ in stacks)
+    return shared_prof.folder / "r", stacks
+
+
+@pytest.fixture
+def expected(prof, original):
+    """Puts the raw result r into the working folder, and gives its stacks."""
+    shutil.copytree(original[0], prof.folder / "r")
+    return original[1]
+
+
+def tar(prof, *arguments):
+    return subprocess.run([need("tar"), *arguments], cwd=prof.folder, check=True,
+                          stdout=subprocess.PIPE).stdout
+
+
+@pytest.mark.parametrize("output", ["out", *MAGIC])
+def test_an_output_leaves_the_input_alone(prof, expected, output):
+    before = prof.contents("r")
+    prof.finalize("r", "-o", output)
+    assert prof.stacks(result=output) == expected
+    assert prof.contents("r") == before and prof.names() == [output, "r"]
+    if output in MAGIC:
+        offset, magic = MAGIC[output]
+        assert (prof.folder / output).read_bytes().startswith(magic, offset)
+        assert b"out/manifest.json" in tar(prof, "-tf", output).split()
+
+
+def test_it_works_in_a_pipe(prof, expected):
+    done = prof.finalize("-", "-o", "-", input=tar(prof, "-cz", "r"), text=False)
+    (prof.folder / "piped").write_bytes(done.stdout)
+    assert prof.stacks(result="piped") == expected
+
+
+@pytest.mark.parametrize("name, members", [("a.tar", ["r"]), ("a.tar.gz", ["./r"]),
+                                           ("a.tar.xz", ["-C", "r", "."]), ("a.tar.zst", ["r/"])])
+def test_a_tarball_from_plain_tar_is_finalized_in_place(prof, expected, name, members):
+    tar(prof, "-caf", name, *members)
+    prof.finalize(name)
+    assert prof.stacks(result=name) == expected
+    assert prof.names() == [name, "r"]
+
+
+def test_finalizing_again_gives_the_same_and_keeps_the_raw_data(prof, expected):
+    raw = prof.contents("r/raw")
+    prof.finalize("r", "-j", 1)
+    first = prof.contents("r")
+    prof.finalize("r", "-j", 4)
+    assert prof.contents("r") == first and prof.contents("r/raw") == raw
+    assert prof.stacks() == expected
+
+
+def test_the_newest_result_is_the_default(prof, expected):
+    prof.collect("-r", "newer", "true")
+    assert "newest result, newer" in prof.finalize().stderr
+    assert (prof.folder / "newer/final").is_dir() and not (prof.folder / "r/final").exists()
+
+
+def test_progress_names_the_module_and_needs_a_terminal(prof, expected):
+    shown = prof.on_terminal("finalize", "r", stream="stderr")
+    assert re.search(r"\[[# ]{20}\] +\d+% \w+ (split|libc\.so|ld-linux|\[kernel\])", shown), shown
+    assert not re.search("[\r\x1b#]".encode(), prof.finalize("r", text=False).stderr)
+    assert "%" not in prof.on_terminal("finalize", "-q", "r", stream="stderr")

@@ -1,0 +1,75 @@
+"""The target's data stays out of a result, in every form in which the format could hold it."""
+import struct
+import tarfile
+import zlib
+
+import pytest
+
+SECRET = b"Zq7#vK2!xW9$mJ4%tR6&bN8*hG3^"
+CHUNK_MARKER = b"\x89PROFCHK"
+CHUNK_HEADER = struct.Struct("<36xI8x")  # of its fields, only the stored size
+NEARBY = (-1 << 16, 0, 1 << 16)
+
+
+def inflated_chunks(data):
+    at = 0
+    while data.startswith(CHUNK_MARKER, at):
+        start = at + CHUNK_HEADER.size
+        at = start + CHUNK_HEADER.unpack_from(data, at)[0]
+        yield zlib.decompress(data[start:at], wbits=-15)
+    assert at in (0, len(data))
+
+
+def everything_in(path):
+    """The tarball as it is, then each member's name, its bytes, and its chunks inflated."""
+    pieces = [path.read_bytes()]
+    with tarfile.open(path) as tarball:
+        for member in tarball:
+            data = tarball.extractfile(member).read() if member.isfile() else b""
+            pieces += [member.name.encode(), data, *inflated_chunks(data)]
+    return pieces
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def forms_of_difference(number):
+    """The trace stores zigzag differences. Low bytes are left out, so a near value matches too."""
+    return [varint((number + offset) * 2)[3:] for offset in NEARBY]
+
+
+def forms_of_secret(stack_address):
+    """Each 8 bytes of it: as text, as a varint, as a zigzag, and relative to the stack."""
+    for start in range(len(SECRET) - 7):
+        text = SECRET[start:start + 8]
+        word = int.from_bytes(text, "little")
+        yield from (text, varint(word), varint(word * 2))
+        yield from forms_of_difference(word - stack_address)
+
+
+def holds(pieces, forms):
+    return any(form in piece for form in forms for piece in pieces)
+
+
+def record(prof, subjects, *options, arguments=()):
+    """All that the finalized result holds, and where the secret lay."""
+    done = prof.profile(*options, "--", subjects.build("secret.c"), *arguments, result="r.tar.gz",
+                        env={"SECRET": SECRET.decode()})
+    echoed, address = done.stdout.split()
+    assert echoed == SECRET.decode()
+    assert prof.rows(result="r.tar.gz")[0]["function"] == "hold"
+    return everything_in(prof.folder / "r.tar.gz"), int(address, 16)
+
+
+@pytest.mark.parametrize("option", ["--bundle=tables", "--bundle=binaries", "--call-graph=fp"])
+def test_a_secret_appears_nowhere(either_prof, subjects, option):
+    pieces, address = record(either_prof, subjects, option)
+    assert not holds(pieces, forms_of_secret(address))
+
+
+def test_the_search_finds_what_is_recorded(prof, subjects):
+    """The command line is kept as text, and the stack pointer as a difference inside a chunk."""
+    pieces, address = record(prof, subjects, "--bundle=none", arguments=[SECRET])
+    assert holds(pieces, forms_of_secret(address))
+    assert holds(pieces, forms_of_difference(address))
