@@ -7,14 +7,22 @@ enum {
     MOST_REMEMBERED = 16
 };
 
+struct remembered {
+    struct cfi_row row;
+    struct recovery plain_cfa;
+};
+
 struct machine {
     const struct cfi_section *section;
     const struct common_entry *common;
     struct cursor code;
     uint64_t location;
     struct cfi_row *row;
+    /* The CFA's register and offset outlast an expression. DWARF does not provide for that, but
+     * GCC's unwinder does, and OpenSSL's assembly code relies on it. */
+    struct recovery plain_cfa;
     struct cfi_row initial;
-    struct cfi_row remembered[MOST_REMEMBERED];
+    struct remembered remembered[MOST_REMEMBERED];
     size_t remembered_count;
 };
 
@@ -48,7 +56,6 @@ static struct recovery read_expression(struct machine *machine, enum recovery_ki
 
 static bool run_register_instruction(struct machine *machine, uint8_t opcode) {
     struct recovery rule = {0};
-    struct cursor before = machine->code;
     uint64_t number = cursor_varint(&machine->code);
     switch (opcode) {
     case DW_CFA_offset_extended:
@@ -81,7 +88,6 @@ static bool run_register_instruction(struct machine *machine, uint8_t opcode) {
         restore_rule(machine, number);
         return true;
     default:
-        machine->code = before;
         return false;
     }
     set_rule(machine, number, rule);
@@ -89,24 +95,34 @@ static bool run_register_instruction(struct machine *machine, uint8_t opcode) {
 }
 
 static bool run_cfa_instruction(struct machine *machine, uint8_t opcode) {
-    struct recovery *cfa = &machine->row->cfa;
+    struct recovery *cfa = &machine->plain_cfa;
     bool sets_register = opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf ||
                          opcode == DW_CFA_def_cfa_register;
     bool plain = opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset;
     bool factored = opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_offset_sf;
     if (opcode == DW_CFA_def_cfa_expression) {
-        *cfa = read_expression(machine, RECOVER_EXPRESSION);
+        machine->row->cfa = read_expression(machine, RECOVER_EXPRESSION);
         return true;
     }
     if (!sets_register && !plain && !factored)
         return false;
-    if (cfa->kind != RECOVER_REGISTER)
-        *cfa = (struct recovery){.kind = RECOVER_REGISTER, .source = NO_REGISTER};
     if (sets_register)
         cfa->source = read_source(machine);
     if (plain || factored)
         cfa->offset = plain ? (int64_t)cursor_varint(&machine->code) : scaled(machine, true);
+    if (sets_register || machine->row->cfa.kind != RECOVER_EXPRESSION)
+        machine->row->cfa = *cfa;
     return true;
+}
+
+static void restore_state(struct machine *machine) {
+    if (!machine->remembered_count) {
+        cursor_fail(&machine->code, "no state is remembered");
+        return;
+    }
+    const struct remembered *state = &machine->remembered[--machine->remembered_count];
+    *machine->row = state->row;
+    machine->plain_cfa = state->plain_cfa;
 }
 
 static void run_extended(struct machine *machine, uint8_t opcode) {
@@ -130,13 +146,11 @@ static void run_extended(struct machine *machine, uint8_t opcode) {
         if (machine->remembered_count == MOST_REMEMBERED)
             cursor_fail(code, "too many states are remembered");
         else
-            machine->remembered[machine->remembered_count++] = *machine->row;
+            machine->remembered[machine->remembered_count++] =
+                (struct remembered){*machine->row, machine->plain_cfa};
         break;
     case DW_CFA_restore_state:
-        if (!machine->remembered_count)
-            cursor_fail(code, "no state is remembered");
-        else
-            *machine->row = machine->remembered[--machine->remembered_count];
+        restore_state(machine);
         break;
     case DW_CFA_GNU_args_size:
         (void)cursor_varint(code);
@@ -181,6 +195,7 @@ bool cfi_row_at(const struct cfi *cfi, const struct cfi_entry *entry, uint64_t a
     machine.common = &common;
     machine.location = function.start;
     machine.row = row;
+    machine.plain_cfa = (struct recovery){.kind = RECOVER_REGISTER, .source = NO_REGISTER};
     machine.initial = *row;
     machine.remembered_count = 0;
     if (!run(&machine, common.instructions, address))
