@@ -97,9 +97,10 @@ static void dereference(struct evaluation *evaluation) {
 }
 
 static void push_constant(struct evaluation *evaluation, uint8_t opcode) {
-    unsigned width = 1U << (opcode - DW_OP_const1u) / 2;
-    uint64_t value = cursor_fixed(&evaluation->code, width);
-    uint64_t sign = (opcode - DW_OP_const1u) % 2 ? UINT64_C(1) << (8 * width - 1) : 0;
+    static const uint64_t signs[] = {0, 0x80, 0, 0x8000, 0, 0x80000000, 0, 0};
+    unsigned form = (unsigned)opcode - DW_OP_const1u;
+    uint64_t value = cursor_fixed(&evaluation->code, (size_t)1 << form / 2);
+    uint64_t sign = signs[form];
     push_word(evaluation, (value ^ sign) - sign);
 }
 

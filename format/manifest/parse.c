@@ -31,10 +31,13 @@ static struct error *read_text(const cJSON *value, const char **text) {
 }
 
 static struct error *read_number(const cJSON *value, uint64_t *number) {
-    if (value && !(cJSON_IsNumber(value) && value->valuedouble >= 0 && value->valuedouble < 0x1p64))
-        return wrong_type(value, "a whole number");
-    *number = value ? (uint64_t)value->valuedouble : 0;
-    return NULL;
+    *number = 0;
+    if (!value)
+        return NULL;
+    if (cJSON_IsNumber(value) && value->valuedouble >= 0 && value->valuedouble < 0x1p64)
+        *number = (uint64_t)value->valuedouble;
+    bool exact = cJSON_IsNumber(value) && (double)*number == value->valuedouble;
+    return exact ? NULL : wrong_type(value, "a whole number");
 }
 
 static struct error *read_choice(const cJSON *value, const struct choice *choices, int *choice) {
@@ -42,6 +45,8 @@ static struct error *read_choice(const cJSON *value, const struct choice *choice
     TRY(read_text(value, &text));
     *choice = 0;
     SCOPED(error) struct error *error = value ? choice_parse(choices, text, choice) : NULL;
+    if (error_is_no_memory(error))
+        return TAKE(error);
     return error ? error_new("\"%s\" has an %s", value->string, error->message) : NULL;
 }
 
@@ -135,7 +140,7 @@ static bool checksum_matches(struct bytes text, const cJSON *root) {
 
 static struct error *check_version(const cJSON *root) {
     uint64_t version = 0;
-    TRY(read_number(member_of(root, "version"), &version));
+    TRY(error_advise(read_number(member_of(root, "version"), &version), "copy the result again"));
     const char *writer = cJSON_GetStringValue(member_of(root, "writer"));
     if (version > FORMAT_VERSION)
         return error_new("it has format version %llu, from %s, and prof %s reads up to version %d; "

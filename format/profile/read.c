@@ -69,7 +69,7 @@ static struct error *decode(const struct profile *profile, const struct section 
         uint64_t most = column_most(profile, column);
         bool backward = column->target == section->table;
         for (size_t row = 0; row < section->rows; row++) {
-            uint64_t value = base + (width ? bytes_load(cells.data + row * width, width) : 0);
+            uint64_t value = base + (cells.data ? bytes_load(cells.data + row * width, width) : 0);
             if (value > most || (backward && value && value >= first_row + row))
                 return error_new("row %llu of its %s has a wrong %s",
                                  (unsigned long long)first_row + row, schema->name, column->name);

@@ -35,7 +35,11 @@ static uint64_t read_groups(struct cursor *cursor, unsigned *bits) {
 
 uint64_t cursor_long_varint(struct cursor *cursor) {
     unsigned bits = 0;
-    return read_groups(cursor, &bits);
+    uint64_t value = read_groups(cursor, &bits);
+    /* A tenth group has room for one bit. */
+    if (bits > 64 && !cursor->problem && cursor->data[cursor->at - 1] > 1)
+        cursor_fail(cursor, "a number is too large");
+    return cursor->problem ? 0 : value;
 }
 
 int64_t cursor_signed_varint(struct cursor *cursor) {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static char no_memory_message[] = "out of memory; free some, or raise the limit (ulimit -v)";
-static struct error no_memory = {.message = no_memory_message, .number = ENOMEM};
+struct error error_of_no_memory = {.message = no_memory_message, .number = ENOMEM};
 
 /* Formats the calling function's own variable arguments; NULL without memory. */
 #define FORMAT_ARGUMENTS(format)                                                                   \
@@ -31,7 +31,7 @@ static struct error *create(char *message, int number, bool misuse) {
     struct error *error = message ? malloc(sizeof *error) : NULL;
     if (!error) {
         free(message);
-        return &no_memory;
+        return error_no_memory();
     }
     *error = (struct error){.message = message, .number = number, .misuse = misuse};
     return error;
@@ -51,12 +51,8 @@ struct error *error_system(int number, const char *format, ...) {
     return create(join(text, ": ", strerror_r(number, scratch, sizeof scratch)), number, false);
 }
 
-struct error *error_no_memory(void) {
-    return &no_memory;
-}
-
 bool error_is_no_memory(const struct error *error) {
-    return error == &no_memory;
+    return error == error_no_memory();
 }
 
 /* Without memory for the longer message, the shorter one stands. */
@@ -69,14 +65,14 @@ static struct error *reword(struct error *error, char *message) {
 }
 
 struct error *error_context(struct error *error, const char *format, ...) {
-    if (!error || error == &no_memory)
+    if (!error || error_is_no_memory(error))
         return error;
     SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
     return reword(error, join(text, ": ", error->message));
 }
 
 struct error *error_advise(struct error *error, const char *format, ...) {
-    if (!error || error == &no_memory)
+    if (!error || error_is_no_memory(error))
         return error;
     SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
     return reword(error, join(error->message, "; ", text));
@@ -90,7 +86,7 @@ struct error *error_first(struct error *first, struct error *second) {
 }
 
 void error_destroy(struct error *error) {
-    if (!error || error == &no_memory)
+    if (!error || error_is_no_memory(error))
         return;
     free(error->message);
     free(error);

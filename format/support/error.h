@@ -38,8 +38,11 @@ NEW_ERROR PRINTF_LIKE(1) struct error *error_new(const char *format, ...);
 NEW_ERROR PRINTF_LIKE(1) struct error *error_misuse(const char *format, ...);
 /* "TEXT: what the system says of `number`". */
 NEW_ERROR PRINTF_LIKE(2) struct error *error_system(int number, const char *format, ...);
-/* Needs no memory itself. */
-NEW_ERROR struct error *error_no_memory(void);
+/* Needs no memory itself. It is inline so that the static analyzer sees that it is not NULL. */
+NEW_ERROR static inline struct error *error_no_memory(void) {
+    extern struct error error_of_no_memory;
+    return &error_of_no_memory;
+}
 bool error_is_no_memory(const struct error *error);
 
 /* "TEXT: message". Takes the error over; NULL stays NULL. */

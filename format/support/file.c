@@ -38,6 +38,8 @@ struct error *file_advise_on_write(struct error *error) {
     case ENOSPC:
     case EDQUOT:
         return error_advise(error, "free some space, or write to another disk");
+    case EEXIST:
+        return error_advise(error, "remove it or choose another name");
     case EFBIG:
         return error_advise(error, "raise the file size limit (ulimit -f)");
     case EACCES:
