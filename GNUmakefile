@@ -15,12 +15,14 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
 # The collector is one file to copy, so it is static and stripped. Sanitizers need this emptied.
 COLLECT_LINKAGE ?= -static -s
 FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
-COLLECT_LIBS := -larchive -lelf -lz -lm
+# Newer builds of libelf.a need libzstd.
+COLLECT_LIBS := -larchive -lelf -lz -lzstd -lm
 FINALIZE_LIBS := -ldw -liberty $(FORMAT_LIBS)
 
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
 LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
-	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h
+	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h \
+	libzstd-dev:zstd.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
 	binutils elfutils util-linux xz-utils zstd gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -16,6 +16,7 @@ enum {
     OPTION_RESULT,
     OPTION_TEMP_DIR,
     OPTION_BUNDLE,
+    OPTION_LABEL,
     OPTION_SEARCH_DIR,
 };
 
@@ -45,6 +46,7 @@ static const struct option_entry options[] = {
     {OPTION_BUNDLE, 0, "bundle", "WHAT",
      "what to store of the target's files: tables (default; enough to unwind and name), "
      "binaries or none"},
+    {OPTION_LABEL, 0, "label", "KEY=VALUE", "tag the result, for prof-report --group-by label:KEY"},
     {OPTION_SEARCH_DIR, 0, "search-dir", "DIR", "tell prof-finalize to look for binaries in DIR"},
 };
 
@@ -146,6 +148,10 @@ static struct error *handle(void *context, int id, const char *value) {
         TRY(choice_parse(bundle_names, value, &choice));
         settings->bundle = (enum bundle)choice;
         return NULL;
+    case OPTION_LABEL:
+        if (*value == '=' || !strchr(value, '='))
+            return error_misuse("cannot use '%s'; write KEY=VALUE", value);
+        return array_push(&settings->labels, value);
     case OPTION_SEARCH_DIR:
         return array_push(&settings->search_dirs, value);
     default:
@@ -182,6 +188,7 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
 }
 
 void settings_cleanup(struct settings *settings) {
+    array_cleanup(&settings->labels);
     array_cleanup(&settings->search_dirs);
     command_line_cleanup(&settings->line);
 }

@@ -18,6 +18,7 @@ struct settings {
     enum call_graph call_graph;
     enum bundle bundle;
     uint64_t duration;
+    ARRAY(const char *) labels; /* KEY=VALUE */
     ARRAY(const char *) search_dirs;
 
     enum target_kind target;

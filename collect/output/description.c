@@ -30,6 +30,13 @@ struct error *description_fill(const struct settings *settings, struct manifest 
     TRY(text_copy(&manifest->analysis, settings->analysis->name));
     manifest->sampling.call_graph = settings->call_graph;
     manifest->sampling.bundle = settings->bundle;
+    for (size_t i = 0; i < settings->labels.count; i++) {
+        const char *label = settings->labels.items[i];
+        size_t length = strcspn(label, "=");
+        SCOPED(memory) char *key = NULL;
+        TRY(text_format(&key, "%.*s", (int)length, label));
+        TRY(manifest_set_label(manifest, key, label + length + 1));
+    }
     for (size_t i = 0; i < settings->search_dirs.count; i++) {
         /* A folder that is not here may be meant for the machine that finalizes. */
         SCOPED(memory) char *absolute = realpath(settings->search_dirs.items[i], NULL);

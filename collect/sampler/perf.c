@@ -21,6 +21,9 @@ enum {
     LEAST_SLACK = 30000000,   /* with less, a smaller window does less harm than the losses */
 };
 
+/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
+enum { READ_LOST = 1 << 4 };
+
 struct event {
     int descriptor;
     enum channel_kind kind;
@@ -58,7 +61,7 @@ static void describe_events(struct perf *perf, const struct settings *settings,
     struct perf_event_attr common = idle_event();
     common.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     common.sample_id_all = 1;
-    common.read_format = PERF_FORMAT_LOST;
+    common.read_format = READ_LOST;
     common.inherit = 1;
     common.enable_on_exec = 1;
 

@@ -128,13 +128,13 @@ def test_a_sysroot_is_the_only_place_for_recorded_paths(prof, subjects):
     inside = root / scene.binary.relative_to("/")
     inside.parent.mkdir(parents=True)
     assert scene.finalize("--sysroot", root).status == "missing"
-    libc = finalized_module(prof.folder / "finalized1", "libc.so.6")
-    assert (libc.status, names(libc)) == ("missing", set())
 
     inside.symlink_to(scene.whole)
     assert scene.finalize("--sysroot", root).status == "missing"
     target = scene.put(scene.whole, root / scene.whole.relative_to("/"))
     assert_named_from(scene.finalize("--sysroot", root), target)
+    libc = finalized_module(prof.folder / "finalized3", "libc.so.6")
+    assert (libc.status, names(libc)) == ("missing", set())
 
 
 def test_the_collector_can_name_a_search_directory(prof, subjects):
