@@ -2,8 +2,8 @@
 
 /* What is known of one of the chunk's code addresses, as a sampled and as a return address. */
 struct address_facts {
-    const struct unwind_rule *rules[2];
-    uint32_t frames[2]; /* 1 + a position in chunk_stacks.frames, or 0 */
+    const struct unwind_rule *rules[2][2]; /* in wide and in narrow samples */
+    uint32_t frames[2];                    /* 1 + a position in chunk_stacks.frames, or 0 */
 };
 
 struct chunk_work {
@@ -41,12 +41,14 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
                                const struct unwind_rule **rule) {
     static const struct unwind_rule without_tables = {.kind = RULE_NONE};
     struct chunk_work *chunk = context;
-    const struct unwind_rule **known = &chunk->facts[unwound.position].rules[unwound.is_return];
+    bool narrow = chunk->unwinder.architecture->word_size == 4;
+    const struct unwind_rule **known =
+        &chunk->facts[unwound.position].rules[narrow][unwound.is_return];
     if ((*rule = *known))
         return NULL;
     struct frame frame = frame_at(chunk, unwound.position);
     const struct module *module = &chunk->work->modules.items[frame.module];
-    uint64_t key = (uint64_t)frame.module << 1 | unwound.is_return;
+    uint64_t key = (uint64_t)frame.module << 2 | (uint64_t)narrow << 1 | unwound.is_return;
     *known = module->recorded->kind == MODULE_JIT
                  ? &without_tables
                  : map_get_pointer(&chunk->cache->rules, key, frame.address);

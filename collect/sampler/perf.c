@@ -22,7 +22,9 @@ enum {
 };
 
 /* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
-enum { READ_LOST = 1 << 4 };
+enum {
+    READ_LOST = 1 << 4
+};
 
 struct event {
     int descriptor;

@@ -6,7 +6,10 @@
 
 #define APART __attribute__((noinline))
 
-enum { KEYS = 200000, ROUNDS = 12 };
+enum {
+    KEYS = 200000,
+    ROUNDS = 12
+};
 
 static uint32_t next_random(uint64_t *state) {
     *state = *state * 6364136223846793005U + 1442695040888963407U;

@@ -1,17 +1,13 @@
 """prof-report on a real result: its formats, its terminal output, and its answers to bad input."""
 import csv
-import fcntl
 import io
 import json
 import os
-import pty
 import re
 import resource
 import shutil
-import struct
 import subprocess
 import tarfile
-import termios
 import unicodedata
 
 import pytest
@@ -44,18 +40,7 @@ def packed(prof):
 
 
 def on_terminal(prof, columns, *arguments, env=None):
-    master, slave = pty.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    options = prof.options(env={"TERM": "xterm", **(env or {})}, stdout=slave)
-    with subprocess.Popen(prof.command("report", "r", "-q", *arguments), **options) as child:
-        os.close(slave)
-        output = b""
-        with pytest.raises(OSError):  # how a terminal says that its other end is closed
-            while chunk := os.read(master, 65536):
-                output += chunk
-        os.close(master)
-        assert child.wait(TIMEOUT) == 0
-    return output.decode()
+    return prof.on_terminal("report", "r", "-q", *arguments, columns=columns, env=env)
 
 
 def display_width(line):
