@@ -34,3 +34,11 @@ uint64_t clock_now(void) {
 uint64_t clock_wall(void) {
     return read_clock(CLOCK_REALTIME);
 }
+
+uint64_t clock_tick(void) {
+    return NANOSECONDS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+uint64_t clock_wall_of_ticks(uint64_t ticks) {
+    return clock_wall() - read_clock(CLOCK_BOOTTIME) + ticks * clock_tick();
+}

@@ -7,3 +7,6 @@
 uint64_t clock_now(void);
 /* Nanoseconds since 1970. */
 uint64_t clock_wall(void);
+/* The same for a time that /proc gives in ticks since booting. */
+uint64_t clock_wall_of_ticks(uint64_t ticks);
+uint64_t clock_tick(void);

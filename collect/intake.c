@@ -135,6 +135,8 @@ static struct error *take_exit(struct recording *recording, const struct kernel_
     if (!thread || thread->exit_time)
         return NULL;
     thread->exit_time = record->time;
+    if (!target_is_processes(recording->target))
+        return NULL;
     recording->usage.unsampled_threads += !thread->sampled && recording->sampling;
     return check_exit(recording, record);
 }
@@ -181,4 +183,5 @@ void intake_lose_records(struct recording *recording, uint64_t count) {
     for (struct live_process *process;
          (process = map_next_pointer(&recording->tracker.processes, &position));)
         process->maps_stale = true;
+    recording->exits_in_doubt = true;
 }

@@ -1,8 +1,11 @@
 /* prof-collect: targets in, a raw result out. */
+#include "collect/control/client.h"
 #include "collect/session.h"
 #include "format/support/console.h"
+#include "format/support/file.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 /* If a standard descriptor is closed, a file of the result must not get its number and then our
  * messages. The stand-in is closed on exec, so the target still finds it closed. */
@@ -12,6 +15,17 @@ static void guard_standard_descriptors(void) {
             (void)open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+static struct error *run_command(const struct settings *settings, int *exit_status) {
+    (void)signal(SIGXFSZ, SIG_IGN);
+    *exit_status = EXIT_COLLECTOR_FAILED;
+    SCOPED(buffer) struct buffer out = {0};
+    TRY(control_client_run(settings, &out));
+    TRY(buffer_check(&out));
+    TRY(file_write_all(STDOUT_FILENO, "standard output", buffer_bytes(&out)));
+    *exit_status = 0;
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     guard_standard_descriptors();
     SCOPED(settings) struct settings settings = {0};
@@ -19,7 +33,7 @@ int main(int argc, char **argv) {
     console_start("prof-collect", settings.line.quiet);
     int exit_status = error ? EXIT_COLLECTOR_FAILED : 0;
     if (!error && !settings.line.answered)
-        error = session_run(&settings, &exit_status);
+        error = (settings.control ? run_command : session_run)(&settings, &exit_status);
     if (error)
         console_error(error);
     return exit_status;

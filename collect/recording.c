@@ -9,6 +9,9 @@ static struct error *observe(void *context, struct live_module *module, uint64_t
     struct recording *recording = context;
     if (module->record.kind == MODULE_KERNEL || module->record.kind == MODULE_KERNEL_MODULE)
         return kernel_image_use(recording->kernel, module, offset);
+    if (module->record.kind == MODULE_JIT)
+        return jit_maps_use(recording->jit_maps, module->record.id, module_table_mapper(module),
+                            recording->zero);
     module_table_use(module);
     return NULL;
 }
@@ -22,18 +25,30 @@ struct error *recording_open(struct recording *recording, struct manifest *manif
     recorder->narrow = architecture_find(manifest->host.architecture, true);
     recorder->observe = observe;
     recorder->context = recording;
-    TRY(store_create(directory, &recording->store));
+    TRY(store_create(directory, manifest->sampling.keep_nanoseconds, &recording->store));
+    TRY(jit_maps_create(recording->store, &recording->jit_maps));
     TRY(module_table_create(recorder, directory, manifest->sampling.bundle, &recording->modules));
     if (!manifest->sampling.kernel)
         return NULL;
     return kernel_image_create(recorder, recording->modules, recording->store, &recording->kernel);
 }
 
-void recording_begin(struct recording *recording) {
+struct error *recording_begin(struct recording *recording, bool paused) {
+    struct cpu_time before;
+    TRY(meter_advance(&recording->meter, recording->target, &recording->tracker, &before));
     recording->zero = clock_now();
     recording->wall_zero = clock_wall();
     recording->manifest->start_seconds = recording->wall_zero / NANOSECONDS_PER_SECOND;
     recording->manifest->start_nanoseconds = recording->wall_zero % NANOSECONDS_PER_SECOND;
+    recording->sampling = !paused;
+    if (paused)
+        recording_add_moment(recording, MOMENT_PAUSE, NULL);
+    return NULL;
+}
+
+void recording_add_moment(struct recording *recording, enum moment_kind kind, const char *text) {
+    struct trace_moment moment = {recording_time(recording, clock_now()), kind, 0, text};
+    recorder_add_record(&recording->recorder, RECORD_MOMENT, &moment);
 }
 
 uint64_t recording_time(const struct recording *recording, uint64_t clock) {
@@ -44,6 +59,7 @@ struct error *recording_collect(struct recording *recording) {
     TRY(module_table_collect(recording->modules));
     if (recording->kernel)
         TRY(kernel_image_collect(recording->kernel, false));
+    TRY(jit_maps_collect(recording->jit_maps, false));
     return store_collect(recording->store);
 }
 
@@ -70,9 +86,27 @@ static struct error *write_chunk(struct recording *recording) {
     struct chunk_draft draft;
     struct error *error = recorder_take_chunk(&recording->recorder, &draft);
     if (!error)
-        error = store_put_chunk(recording->store, &draft);
+        error = store_put_chunk(recording->store, &draft, usage->end);
     buffer_cleanup(&draft.contents);
     return error;
+}
+
+static void look_for_exits(struct recording *recording) {
+    recording->exits_in_doubt = false;
+    size_t position = 0;
+    for (struct live_thread *thread;
+         (thread = map_next_pointer(&recording->tracker.threads, &position));)
+        if (!thread->exit_time && access(proc_path((uint32_t)thread->record.tid, "").text, F_OK))
+            thread->exit_time = clock_now();
+}
+
+static struct error *note_bundling_failure(struct recording *recording) {
+    const char *failure = module_table_failure(recording->modules);
+    warning_list *warnings = &recording->manifest->warnings;
+    if (!failure || warning_is_listed(warnings, "bundle-failed"))
+        return NULL;
+    return warning_add(warnings, "bundle-failed", 0,
+                       "%s; until then, finalize where the target's files are", failure);
 }
 
 struct error *recording_flush(struct recording *recording) {
@@ -80,6 +114,11 @@ struct error *recording_flush(struct recording *recording) {
     TRY(write_chunk(recording));
     if (recording->kernel)
         kernel_image_flush(recording->kernel);
+    jit_maps_flush(recording->jit_maps);
+    /* A thread that is moved out of a cgroup is not heard of again. */
+    if (recording->exits_in_doubt || recording->target->kind == TARGET_CGROUP)
+        look_for_exits(recording);
+    TRY(note_bundling_failure(recording));
     TRY(tracker_sweep(&recording->tracker, clock_now() - afterlife));
     module_table_sweep(recording->modules);
     return NULL;
@@ -91,9 +130,19 @@ struct error *recording_settle(struct recording *recording) {
     error = error_first(error, module_table_settle(recording->modules));
     if (recording->kernel)
         error = error_first(error, kernel_image_collect(recording->kernel, true));
+    /* A map that was being read at the last flush may have grown since. */
+    error = error_first(error, jit_maps_collect(recording->jit_maps, true));
+    jit_maps_flush(recording->jit_maps);
+    error = error_first(error, jit_maps_collect(recording->jit_maps, true));
+    error = error_first(error, note_bundling_failure(recording));
     if (recording->recorder.state.size)
         error = error_first(error, write_chunk(recording));
     return error_first(error, store_settle(recording->store));
+}
+
+bool recording_is_bundling(const struct recording *recording) {
+    return module_table_is_busy(recording->modules) || jit_maps_are_busy(recording->jit_maps) ||
+           (recording->kernel && kernel_image_is_busy(recording->kernel));
 }
 
 uint64_t recording_bytes(const struct recording *recording) {
@@ -101,12 +150,11 @@ uint64_t recording_bytes(const struct recording *recording) {
 }
 
 void recording_cleanup(struct recording *recording) {
-    if (recording->modules)
-        error_destroy(module_table_settle(recording->modules));
     tracker_cleanup(&recording->tracker);
     recorder_cleanup(&recording->recorder);
     kernel_image_destroy(recording->kernel);
     module_table_destroy(recording->modules);
+    jit_maps_destroy(recording->jit_maps);
     store_destroy(recording->store);
     *recording = (struct recording){0};
 }

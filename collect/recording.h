@@ -2,6 +2,7 @@
  * the store, tied together. All of it belongs to the thread that drains the sampler. */
 #pragma once
 
+#include "collect/bundle/jit_maps.h"
 #include "collect/bundle/kernel.h"
 #include "collect/target/meter.h"
 
@@ -12,12 +13,14 @@ struct recording {
     struct recorder recorder;
     struct module_table *modules;
     struct kernel_image *kernel; /* NULL unless the kernel is sampled */
+    struct jit_maps *jit_maps;
     struct store *store;
     struct meter meter;
 
     uint64_t zero;            /* on clock_now(): time 0 of the trace */
     uint64_t wall_zero;       /* the same on clock_wall() */
     bool sampling;            /* samples that come while this is false are dropped */
+    bool exits_in_doubt;      /* records were lost, so threads may have gone unannounced */
     struct trace_usage usage; /* since the last chunk */
     struct trace_usage total; /* of the chunks before */
     uint64_t sampled_time;    /* the CPU time that all the samples stand for */
@@ -27,7 +30,9 @@ struct recording {
 MUST_USE struct error *recording_open(struct recording *recording, struct manifest *manifest,
                                       struct target *target, const char *directory);
 /* Makes now time 0, and enters that in the manifest. */
-void recording_begin(struct recording *recording);
+MUST_USE struct error *recording_begin(struct recording *recording, bool paused);
+/* Adds a mark, a pause or a resumption at the present time. */
+void recording_add_moment(struct recording *recording, enum moment_kind kind, const char *text);
 /* The trace's time for a reading of clock_now(). */
 uint64_t recording_time(const struct recording *recording, uint64_t clock);
 
@@ -39,6 +44,8 @@ MUST_USE struct error *recording_read_meter(struct recording *recording);
 MUST_USE struct error *recording_flush(struct recording *recording);
 /* Waits for bundling and writing, so that the files hold all that has been recorded. */
 MUST_USE struct error *recording_settle(struct recording *recording);
+/* Whether files or names are still on their way into the result. */
+bool recording_is_bundling(const struct recording *recording);
 /* What the result takes so far. */
 uint64_t recording_bytes(const struct recording *recording);
 void recording_cleanup(struct recording *recording);

@@ -2,6 +2,7 @@
 
 #include "collect/clock.h"
 #include "collect/output/description.h"
+#include "collect/sampler/choice.h"
 #include "collect/watch.h"
 #include "format/coverage.h"
 #include "format/support/console.h"
@@ -15,20 +16,20 @@ static const uint64_t termination_grace = 10 * NANOSECONDS_PER_SECOND;
 /* How long the result waits for the exit status of a target that has been passed a signal. */
 static const uint64_t signal_grace = NANOSECONDS_PER_SECOND;
 
-static const struct choice end_reasons[] = {{"exit", END_EXIT},
-                                            {"duration", END_DURATION},
-                                            {"signal", END_SIGNAL},
-                                            {"failure", END_FAILURE},
-                                            {0}};
+static const struct choice end_reasons[] = {
+    {"exit", END_EXIT},       {"duration", END_DURATION},
+    {"signal", END_SIGNAL},   {"stop", END_STOP},
+    {"detach", END_DETACH},   {"data-limit", END_DATA_LIMIT},
+    {"failure", END_FAILURE}, {0}};
 
-static void close_sampler(struct session *session) {
-    if (session->sampler)
-        session->sampler->type->destroy(session->sampler);
-    session->sampler = NULL;
-}
+/* Enough to drain the rings in time among hundreds of busy threads. */
+enum {
+    DRAINING_NICENESS = -15
+};
 
 static void session_cleanup(struct session *session) {
-    close_sampler(session);
+    sampler_destroy(TAKE(session->sampler));
+    commands_finish(&session->commands, NULL);
     recording_cleanup(&session->recording);
     manifest_cleanup(&session->manifest);
     output_cleanup(&session->output);
@@ -44,31 +45,60 @@ static void raise_own_limits(void) {
         if (!getrlimit(limits[i], &limit))
             (void)setrlimit(limits[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
+    /* Only with privilege, and not against the wish of one who ran the collector under nice. */
+    if (!getpriority(PRIO_PROCESS, 0))
+        (void)setpriority(PRIO_PROCESS, 0, DRAINING_NICENESS);
 }
 
-static struct error *open_sampler(struct session *session) {
-    const struct sampler_type *type = &perf_sampler;
-    TRY(type->open(session->settings, &session->target, &session->manifest, &session->sampler));
-    return text_copy(&session->manifest.sampling.sampler, type->name);
+/* A collection can do without the socket, unless it has to be resumed through it. */
+static struct error *open_control(struct session *session) {
+    const struct settings *settings = session->settings;
+    SCOPED(error)
+    struct error *error = control_server_open(&session->commands.server, session->output.lock);
+    error = error_advise(error, "for --command to work, collect on another file system");
+    if (error && settings->start_paused && !settings->resume_after)
+        return TAKE(error);
+    if (error)
+        console_warning("%s", error->message);
+    return NULL;
+}
+
+/* A target that is not launched has no output of its own, and may run for long. */
+static void announce(const struct session *session) {
+    const warning_list *warnings = &session->manifest.warnings;
+    for (size_t i = 0; i < warnings->count; i++)
+        warning_print(&warnings->items[i]);
+    if (session->target.kind == TARGET_LAUNCH && !session->settings->start_paused)
+        return;
+    SCOPED(buffer) struct buffer target = {0};
+    manifest_describe_target(&session->manifest, &target);
+    bool piped = !strcmp(session->output.name, "-");
+    console_note("%s %s into %s", session->recording.sampling ? "sampling" : "paused; will sample",
+                 buffer_text(&target), piped ? session->output.directory : session->output.name);
 }
 
 static struct error *start(struct session *session, int *exit_status) {
+    const struct settings *settings = session->settings;
     struct recording *recording = &session->recording;
-    TRY(description_fill(session->settings, &session->manifest));
+    TRY(description_fill(settings, &session->manifest));
     TRY(target_describe(&session->target, &session->manifest));
-    TRY(open_sampler(session));
+    TRY(sampler_open(settings, &session->target, &session->manifest, &session->sampler));
     TRY(recording_open(recording, &session->manifest, &session->target, session->output.directory));
-    recording_begin(recording);
+    TRY(open_control(session));
+    TRY(recording_begin(recording, settings->start_paused));
     TRY(output_write_manifest(&session->output, &session->manifest));
-    TRY(recording_read_meter(recording));
-    recording->usage = (struct trace_usage){0};
-    recording->sampling = true;
+    if (settings->resume_after)
+        session->resume_time = recording->zero + settings->resume_after;
     TRY(session->sampler->type->start(session->sampler, recording));
-    return launch_release(&session->target.launch, exit_status);
+    if (session->target.kind == TARGET_LAUNCH)
+        TRY(launch_release(&session->target.launch, exit_status));
+    announce(session);
+    session->announced_warnings = session->manifest.warnings.count;
+    return NULL;
 }
 
 static bool ends_target(enum end_reason reason) {
-    return reason == END_DURATION;
+    return reason == END_DURATION || reason == END_STOP;
 }
 
 static struct error *note_survivors(struct session *session) {
@@ -90,13 +120,22 @@ static struct error *note_survivors(struct session *session) {
 /* Gets all that was sampled onto the disk. */
 static struct error *stop(struct session *session) {
     struct recording *recording = &session->recording;
+    console_clear_status();
+    control_server_cleanup(&session->commands.server);
     struct error *error = session->sampler->type->stop(session->sampler, recording);
     error = error_first(error, recording_read_meter(recording));
     if (session->end == END_EXIT)
         error = error_first(error, note_survivors(session));
+    if (session->end == END_DATA_LIMIT)
+        error = error_first(
+            error, warning_add(&session->manifest.warnings, "data-limit", 0,
+                               "recording ended after %s, at the limit of %s, while the target ran "
+                               "on; raise --data-limit, lower -F, or use --ring-buffer",
+                               duration_phrase(recording->usage.end).text,
+                               size_phrase(session->settings->data_limit).text));
+    sampler_destroy(TAKE(session->sampler));
     if (ends_target(session->end))
         launch_signal(&session->target.launch, SIGTERM);
-    close_sampler(session);
     return error_first(error, recording_settle(recording));
 }
 
@@ -133,7 +172,10 @@ static struct error *tell_outcome(const struct session *session) {
     struct coverage coverage = {&session->manifest, recording->total, recording->recorder.samples,
                                 recording->sampled_time};
     SCOPED(warning_list) warning_list warnings = {0};
-    TRY(warning_add_copies(&warnings, &session->manifest.warnings));
+    warning_list later = session->manifest.warnings;
+    later.items += later.count ? session->announced_warnings : 0;
+    later.count -= session->announced_warnings;
+    TRY(warning_add_copies(&warnings, &later));
     TRY(coverage_explain(&coverage, &warnings));
     warning_list_rank(&warnings);
     for (size_t i = 0; i < warnings.count; i++)
@@ -144,8 +186,11 @@ static struct error *tell_outcome(const struct session *session) {
         buffer_put_text(&place, "; next: prof-finalize ");
         text_put_shell_word(&place, session->output.name);
     }
-    console_note("%" PRIu64 " sample%s in %s%s", coverage.samples, plural(coverage.samples),
-                 duration_phrase(recording->total.end).text, buffer_text(&place));
+    uint64_t dropped = session->manifest.end.first_sample;
+    uint64_t kept = coverage.samples - dropped;
+    console_note("%" PRIu64 " sample%s %s %s%s", kept, plural(kept),
+                 dropped ? "from the end of" : "in", duration_phrase(recording->total.end).text,
+                 buffer_text(&place));
     return NULL;
 }
 
@@ -170,22 +215,23 @@ struct error *session_run(const struct settings *settings, int *exit_status) {
     TRY(output_claim(settings, settings->result_name, &session.output));
     struct error *error = start(&session, exit_status);
     if (error) {
-        recording_cleanup(&session.recording);
+        control_server_cleanup(&session.commands.server);
         output_discard(&session.output);
         return error;
     }
 
-    error = finish(&session, watch_sampling(&session));
-    /* The target may run on for long, so a failure is told now. */
-    if (error)
-        console_error(error);
-    bool failed = error;
-    error_destroy(error);
-    recording_cleanup(&session.recording);
+    SCOPED(error) struct error *failure = finish(&session, watch_sampling(&session));
+    /* The target may run on for long. The result is free, and a failure is told, before that. */
+    if (failure)
+        console_error(failure);
     descriptor_cleanup(&session.output.lock);
-    if (!ends_target(session.end))
+    commands_finish(&session.commands, failure);
+    recording_cleanup(&session.recording);
+    bool follows_target =
+        session.target.launch.pid && !ends_target(session.end) && session.end != END_DETACH;
+    if (follows_target)
         watch_target(&session, 0);
-    if (!failed)
-        *exit_status = ends_target(session.end) ? 0 : launch_exit_status(&session.target.launch);
+    if (!failure)
+        *exit_status = follows_target ? launch_exit_status(&session.target.launch) : 0;
     return NULL;
 }

@@ -1,6 +1,7 @@
 /* One collection, from the command line to the exit status. */
 #pragma once
 
+#include "collect/control/commands.h"
 #include "collect/output/output.h"
 #include "collect/sampler/sampler.h"
 #include "collect/signals.h"
@@ -11,6 +12,9 @@ enum end_reason {
     END_EXIT,
     END_DURATION,
     END_SIGNAL,
+    END_STOP,
+    END_DETACH,
+    END_DATA_LIMIT,
     END_FAILURE,
 };
 
@@ -22,6 +26,9 @@ struct session {
     struct manifest manifest;
     struct sampler *sampler;
     struct recording recording;
+    struct commands commands;
+    uint64_t resume_time;      /* on clock_now(); 0 if none is set */
+    size_t announced_warnings; /* the manifest's first, which were printed at the start */
     enum end_reason end;
 };
 

@@ -1,7 +1,9 @@
 #include "collect/settings.h"
 
 enum {
-    HIGHEST_FREQUENCY = 100000
+    HIGHEST_FREQUENCY = 100000,
+    MEGABYTE = 1 << 20,
+    DEFAULT_DATA_LIMIT = 1000
 };
 
 enum {
@@ -18,10 +20,25 @@ enum {
     OPTION_BUNDLE,
     OPTION_LABEL,
     OPTION_SEARCH_DIR,
+    OPTION_PID,
+    OPTION_PROCESS,
+    OPTION_CGROUP,
+    OPTION_SYSTEM_WIDE,
+    OPTION_SAMPLER,
+    OPTION_START_PAUSED,
+    OPTION_RESUME_AFTER,
+    OPTION_DATA_LIMIT,
+    OPTION_RING_BUFFER,
+    OPTION_COMMAND,
+    OPTION_OUTPUT,
 };
 
 static const struct option_entry options[] = {
     {.help = "Target"},
+    {OPTION_PID, 'p', "target-pid", "PID[,PID]", "attach to running processes"},
+    {OPTION_PROCESS, 0, "target-process", "NAME", "attach to all processes of this name"},
+    {OPTION_CGROUP, 0, "cgroup", "PATH", "sample what runs in a cgroup, or below it"},
+    {OPTION_SYSTEM_WIDE, 'a', "system-wide", NULL, "sample all CPUs; so does -d with no target"},
     {OPTION_WORKING_DIR, 0, "app-working-dir", "DIR", "run COMMAND in DIR"},
     {OPTION_TARGET_SYSTEM, 0, "target-system", "HOST", NULL},
     {.help = "Sampling"},
@@ -37,6 +54,11 @@ static const struct option_entry options[] = {
     {OPTION_DURATION, 'd', "duration", "TIME",
      "stop after TIME (seconds, or with ms, s, m, h); a launched target then gets SIGTERM, and "
      "SIGKILL 10 s later"},
+    {OPTION_SAMPLER, 0, "sampler", "NAME",
+     "auto (default), perf or ptrace. Where perf_event is denied, auto uses ptrace on a launched "
+     "target; its stops can make calls such as epoll_wait fail with EINTR"},
+    {OPTION_START_PAUSED, 0, "start-paused", NULL, "take no samples until --command resume"},
+    {OPTION_RESUME_AFTER, 0, "resume-after", "TIME", "start paused, and resume after TIME"},
     {.help = "Result"},
     {OPTION_RESULT, 'r', "result-dir", "NAME",
      "a new directory; a tarball if NAME ends in .tar, .tar.gz or .tgz; - for standard output. "
@@ -48,6 +70,14 @@ static const struct option_entry options[] = {
      "binaries or none"},
     {OPTION_LABEL, 0, "label", "KEY=VALUE", "tag the result, for prof-report --group-by label:KEY"},
     {OPTION_SEARCH_DIR, 0, "search-dir", "DIR", "tell prof-finalize to look for binaries in DIR"},
+    {OPTION_DATA_LIMIT, 0, "data-limit", "MB",
+     "end recording at this size, and let the target run on (default 1000; 0 for none)"},
+    {OPTION_RING_BUFFER, 0, "ring-buffer", "TIME", "flight recorder: keep only the last TIME"},
+    {.help = "From a second shell, with -r NAME"},
+    {OPTION_COMMAND, 0, "command", "WHAT",
+     "pause, resume, mark [TEXT], status, snapshot (save what there is as another result), stop "
+     "(as -d does) or detach (leave a launched target running)"},
+    {OPTION_OUTPUT, 'o', "output", "NAME", "the snapshot's name (default NAME-snapshot@@@)"},
 };
 
 static const struct analysis analyses[] = {{"hotspots", "hs"}};
@@ -57,6 +87,14 @@ static const struct choice analysis_names[] = {
 /* Primes, so that sampling does not fall into step with a periodic task. */
 static const struct choice duration_types[] = {
     {"veryshort", 3989}, {"short", 997}, {"medium", 199}, {"long", 47}, {0}};
+
+static const struct choice samplers[] = {
+    {"auto", SAMPLER_AUTO}, {"perf", SAMPLER_PERF}, {"ptrace", SAMPLER_PTRACE}, {0}};
+
+static const struct choice commands[] = {{"pause", COMMAND_PAUSE},       {"resume", COMMAND_RESUME},
+                                         {"mark", COMMAND_MARK},         {"status", COMMAND_STATUS},
+                                         {"snapshot", COMMAND_SNAPSHOT}, {"stop", COMMAND_STOP},
+                                         {"detach", COMMAND_DETACH},     {0}};
 
 static uint64_t period_of(uint64_t frequency) {
     return (NANOSECONDS_PER_SECOND + frequency / 2) / frequency;
@@ -110,6 +148,25 @@ static struct error *parse_name(const char *text, const char **name) {
     return *text ? NULL : error_misuse("the name is empty; give one, or leave the option out");
 }
 
+static struct error *parse_pids(struct settings *settings, const char *text) {
+    SCOPED(memory) char *copy = NULL;
+    TRY(text_copy(&copy, text));
+    for (char *rest = copy; rest;) {
+        uint64_t pid = 0;
+        /* pidof parts its numbers with spaces, and pgrep with line breaks. */
+        TRY(count_parse(strsep(&rest, ", \n"), 1, INT32_MAX, &pid));
+        TRY(array_push(&settings->pids, (uint32_t)pid));
+    }
+    return NULL;
+}
+
+static struct error *parse_data_limit(struct settings *settings, const char *text) {
+    double megabytes = 0;
+    TRY(decimal_parse(text, &megabytes));
+    settings->data_limit = megabytes < 1e12 ? (uint64_t)__builtin_ceil(megabytes * MEGABYTE) : 0;
+    return NULL;
+}
+
 static struct error *handle(void *context, int id, const char *value) {
     struct settings *settings = context;
     int choice = 0;
@@ -154,6 +211,34 @@ static struct error *handle(void *context, int id, const char *value) {
         return array_push(&settings->labels, value);
     case OPTION_SEARCH_DIR:
         return array_push(&settings->search_dirs, value);
+    case OPTION_PID:
+        return parse_pids(settings, value);
+    case OPTION_PROCESS:
+        TRY(array_push(&settings->process_names, NULL));
+        return parse_name(value, &settings->process_names.items[settings->process_names.count - 1]);
+    case OPTION_CGROUP:
+        return parse_name(value, &settings->cgroup);
+    case OPTION_SYSTEM_WIDE:
+        settings->system_wide = true;
+        return NULL;
+    case OPTION_SAMPLER:
+        TRY(choice_parse(samplers, value, &choice));
+        settings->sampler = (enum sampler_choice)choice;
+        return NULL;
+    case OPTION_START_PAUSED:
+    case OPTION_RESUME_AFTER:
+        settings->start_paused = true;
+        return value ? parse_span(value, &settings->resume_after) : NULL;
+    case OPTION_DATA_LIMIT:
+        return parse_data_limit(settings, value);
+    case OPTION_RING_BUFFER:
+        return parse_span(value, &settings->keep);
+    case OPTION_COMMAND:
+        TRY(choice_parse(commands, value, &choice));
+        settings->control = (enum control_command)choice;
+        return NULL;
+    case OPTION_OUTPUT:
+        return parse_name(value, &settings->snapshot_name);
     default:
         return NULL;
     }
@@ -161,13 +246,19 @@ static struct error *handle(void *context, int id, const char *value) {
 
 static const struct command_syntax syntax = {
     .program = "prof-collect",
-    .introduction = "Usage: prof-collect [OPTIONS] [--] COMMAND [ARG...]\n"
-                    "\n"
-                    "Samples a program with its threads and children, and stores a result for\n"
-                    "prof-finalize. Nothing is loaded into the program.\n",
+    .introduction =
+        "Usage: prof-collect [OPTIONS] [--] COMMAND [ARG...]\n"
+        "       prof-collect [OPTIONS] -p PID | --target-process NAME | --cgroup PATH | -a\n"
+        "       prof-collect --command WHAT -r NAME\n"
+        "\n"
+        "Samples a program with its threads and children, and stores a result for\n"
+        "prof-finalize. Nothing is loaded into the program.\n",
     .examples = "Examples:\n"
                 "  prof-collect -- ./app && prof-finalize && prof-report\n"
                 "  prof-collect -r r.tar.gz -F 499 -d 30 -- python3 work.py\n"
+                "  ssh box prof-collect -p 4242 -d 30 -r - > box.tar.gz\n"
+                "  prof-collect -a --ring-buffer 1m -r box &\n"
+                "  prof-collect --command snapshot -r box\n"
                 "\n"
                 "Exit status: the launched target's (128 + signal if it was killed); 125 for the\n"
                 "collector's own failure or misuse; 126 and 127 if the target cannot be run or "
@@ -178,16 +269,41 @@ static const struct command_syntax syntax = {
     .handle = handle,
 };
 
-struct error *settings_parse(int argc, char **argv, struct settings *settings) {
-    settings->analysis = &analyses[0];
-    TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
-    settings->command = settings->line.operands.items;
-    if (!settings->line.answered && !settings->line.operands.count)
-        return error_misuse("there is nothing to profile; write prof-collect -- COMMAND");
+static struct error *choose_target(struct settings *settings) {
+    bool launches = settings->line.operands.count && settings->control != COMMAND_MARK;
+    bool attaches = settings->pids.count || settings->process_names.count;
+    int given = launches + attaches + !!settings->cgroup + settings->system_wide;
+    if (settings->snapshot_name && settings->control != COMMAND_SNAPSHOT)
+        return error_misuse("-o names a snapshot; name a result with -r");
+    if (settings->control)
+        return given ? error_misuse("--command takes no target; name the collection with -r")
+                     : NULL;
+    if (given > 1)
+        return error_misuse("give one target: a command, -p or --target-process, --cgroup, or -a; "
+                            "-d TIME limits how long it is sampled");
+    if (!given && !settings->duration)
+        return error_misuse("there is nothing to profile; write prof-collect -- COMMAND, or give "
+                            "-p PID or -a");
+    if (settings->working_dir && !launches)
+        return error_misuse("--app-working-dir is for a launched command; leave it out");
+    if (launches || attaches)
+        settings->target = launches ? TARGET_LAUNCH : TARGET_ATTACH;
+    else
+        settings->target = settings->cgroup ? TARGET_CGROUP : TARGET_SYSTEM;
     return NULL;
 }
 
+struct error *settings_parse(int argc, char **argv, struct settings *settings) {
+    settings->analysis = &analyses[0];
+    settings->data_limit = (uint64_t)DEFAULT_DATA_LIMIT * MEGABYTE;
+    TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
+    settings->command = settings->line.operands.items;
+    return settings->line.answered ? NULL : choose_target(settings);
+}
+
 void settings_cleanup(struct settings *settings) {
+    array_cleanup(&settings->pids);
+    array_cleanup(&settings->process_names);
     array_cleanup(&settings->labels);
     array_cleanup(&settings->search_dirs);
     command_line_cleanup(&settings->line);

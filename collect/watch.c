@@ -1,14 +1,37 @@
 #include "collect/watch.h"
 
 #include "collect/clock.h"
+#include "collect/status_line.h"
 
 #include <poll.h>
 #include <sys/param.h>
 
 /* Short of a second, so that a killed collector loses at most that and a little writing. */
-static const uint64_t flush_interval = 950 * NANOSECONDS_PER_MILLISECOND;
-/* How often the other threads' work is taken in while nothing else happens. */
+static const uint64_t longest_flush_interval = 950 * NANOSECONDS_PER_MILLISECOND;
+/* How often an attached target and the other threads' work are looked at. */
 static const uint64_t idle_interval = 100 * NANOSECONDS_PER_MILLISECOND;
+static const uint64_t busy_interval = 5 * NANOSECONDS_PER_MILLISECOND;
+
+enum {
+    WATCHED_SIGNALS,
+    WATCHED_CONTROL
+};
+
+/* Times are on clock_now(). */
+struct watch {
+    struct session *session;
+    ARRAY(struct pollfd) descriptors;
+    uint64_t deadline;
+    uint64_t flush_interval;
+    uint64_t next_flush;
+    uint64_t next_look;
+    size_t stored_warnings; /* in the manifest on the disk */
+    struct status_line status_line;
+};
+
+static void watch_cleanup(struct watch *watch) {
+    array_cleanup(&watch->descriptors);
+}
 
 static void wait_until(struct pollfd *descriptors, size_t count, uint64_t deadline) {
     uint64_t now = clock_now();
@@ -31,7 +54,7 @@ static bool pass_signals_on(struct session *session) {
 }
 
 bool watch_target(struct session *session, uint64_t deadline) {
-    while (!target_has_ended(&session->target)) {
+    while (session->target.launch.pid && !target_has_ended(&session->target)) {
         if (deadline && clock_now() >= deadline)
             return false;
         wait_until(&(struct pollfd){session->signals.descriptor, POLLIN, 0}, 1, deadline);
@@ -40,36 +63,77 @@ bool watch_target(struct session *session, uint64_t deadline) {
     return true;
 }
 
-static enum end_reason find_reason_to_end(struct session *session, bool signal_came,
-                                          uint64_t deadline) {
+static enum end_reason find_reason_to_end(struct watch *watch) {
+    struct session *session = watch->session;
+    bool signal_came = watch->descriptors.items[WATCHED_SIGNALS].revents;
     if (signal_came && pass_signals_on(session))
         return END_SIGNAL;
-    if (signal_came && target_has_ended(&session->target))
-        return END_EXIT;
-    return clock_now() >= deadline ? END_DURATION : END_NOT_YET;
+    uint64_t now = clock_now();
+    if (signal_came || now >= watch->next_look || session->target.launch.ended) {
+        watch->next_look = now + idle_interval;
+        if (target_has_ended(&session->target))
+            return END_EXIT;
+    }
+    uint64_t limit = session->settings->data_limit;
+    if (limit && recording_bytes(&session->recording) >= limit)
+        return END_DATA_LIMIT;
+    return now >= watch->deadline ? END_DURATION : END_NOT_YET;
+}
+
+static struct error *flush(struct watch *watch) {
+    struct session *session = watch->session;
+    watch->next_flush = clock_now() + watch->flush_interval;
+    TRY(recording_read_meter(&session->recording));
+    TRY(recording_flush(&session->recording));
+    if (watch->stored_warnings == session->manifest.warnings.count)
+        return NULL;
+    watch->stored_warnings = session->manifest.warnings.count;
+    return output_write_manifest(&session->output, &session->manifest);
+}
+
+static struct error *take_turn(struct watch *watch) {
+    struct session *session = watch->session;
+    uint64_t wake = MIN(MIN(watch->next_flush, watch->next_look), watch->deadline);
+    if (session->resume_time)
+        wake = MIN(wake, session->resume_time);
+    if (commands_are_pending(&session->commands))
+        wake = MIN(wake, clock_now() + busy_interval);
+    wait_until(watch->descriptors.items, watch->descriptors.count, wake);
+
+    TRY(session->sampler->type->drain(session->sampler, &session->recording));
+    TRY(recording_collect(&session->recording));
+    if (session->resume_time && clock_now() >= session->resume_time) {
+        session->resume_time = 0;
+        TRY(session_set_paused(session, false));
+    }
+    TRY(commands_serve(session, watch->descriptors.items[WATCHED_CONTROL].revents));
+    if (clock_now() >= watch->next_flush)
+        TRY(flush(watch));
+    status_line_update(&watch->status_line, &session->recording);
+    if (!session->end)
+        session->end = find_reason_to_end(watch);
+    return NULL;
 }
 
 struct error *watch_sampling(struct session *session) {
-    struct recording *recording = &session->recording;
-    struct sampler *sampler = session->sampler;
-    SCOPED(array) ARRAY(struct pollfd) watched = {0};
-    TRY(array_push(&watched, (struct pollfd){session->signals.descriptor, POLLIN, 0}));
-    for (size_t i = 0; i < sampler->descriptors.count; i++)
-        TRY(array_push(&watched, (struct pollfd){sampler->descriptors.items[i], POLLIN, 0}));
+    const struct settings *settings = session->settings;
+    uint64_t zero = session->recording.zero;
+    SCOPED(watch) struct watch watch = {.session = session, .next_look = zero};
+    watch.deadline = settings->duration ? zero + settings->duration : UINT64_MAX;
+    /* A flight recorder drops whole chunks, so they must be short beside its span. */
+    watch.flush_interval = longest_flush_interval;
+    if (settings->keep)
+        watch.flush_interval = MIN(longest_flush_interval, MAX(settings->keep / 16, idle_interval));
+    watch.next_flush = zero + watch.flush_interval;
+    watch.stored_warnings = session->manifest.warnings.count;
 
-    uint64_t duration = session->settings->duration;
-    uint64_t deadline = duration ? recording->zero + duration : UINT64_MAX;
-    for (uint64_t next_flush = recording->zero + flush_interval; !session->end;) {
-        wait_until(watched.items, watched.count,
-                   MIN(MIN(next_flush, deadline), clock_now() + idle_interval));
-        TRY(sampler->type->drain(sampler, recording));
-        TRY(recording_collect(recording));
-        if (clock_now() >= next_flush) {
-            TRY(recording_read_meter(recording));
-            TRY(recording_flush(recording));
-            next_flush = clock_now() + flush_interval;
-        }
-        session->end = find_reason_to_end(session, watched.items[0].revents, deadline);
-    }
+    TRY(array_push(&watch.descriptors, (struct pollfd){session->signals.descriptor, POLLIN, 0}));
+    TRY(array_push(&watch.descriptors,
+                   (struct pollfd){session->commands.server.listener, POLLIN, 0}));
+    for (size_t i = 0; i < session->sampler->descriptors.count; i++)
+        TRY(array_push(&watch.descriptors,
+                       (struct pollfd){session->sampler->descriptors.items[i], POLLIN, 0}));
+    while (!session->end)
+        TRY(take_turn(&watch));
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "format/support/values.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <time.h>
 
 enum {
@@ -55,6 +56,9 @@ static void run_next(struct worker *worker) {
 
 static void *serve(void *argument) {
     struct worker *worker = argument;
+    /* Only the thread that drains the rings has reason to go before the target. */
+    if (getpriority(PRIO_PROCESS, 0) < 0)
+        (void)setpriority(PRIO_PROCESS, 0, 0);
     pthread_mutex_lock(&worker->lock);
     while (!worker->closing) {
         if (STAILQ_EMPTY(&worker->waiting))

@@ -36,7 +36,7 @@ static struct error *finalize(const struct settings *settings, struct locator *l
     TRY(result_open(path, NEED_EVERYTHING, &result));
     path = result_path(result);
     if (result_is_collecting(result))
-        return error_new("%s is still being collected; wait for its collector to end", path);
+        return error_new("%s is still being collected; wait, or use prof-collect --command snapshot or stop", path);
     TRY(result_check_destination(result, settings->output));
 
     SCOPED(finalization) struct finalization work = {.result = result, .jobs = settings->jobs};

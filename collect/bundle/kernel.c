@@ -218,3 +218,7 @@ struct error *kernel_image_collect(struct kernel_image *image, bool wait) {
     return wait ? worker_wait(image->worker, PATIENCE_SECONDS * NANOSECONDS_PER_SECOND)
                 : worker_collect(image->worker);
 }
+
+bool kernel_image_is_busy(const struct kernel_image *image) {
+    return worker_backlog(image->worker);
+}

@@ -20,3 +20,4 @@ MUST_USE struct error *kernel_image_use(struct kernel_image *image, struct live_
 void kernel_image_flush(struct kernel_image *image);
 /* Stores the names that are ready; with `wait`, all of them. */
 MUST_USE struct error *kernel_image_collect(struct kernel_image *image, bool wait);
+bool kernel_image_is_busy(const struct kernel_image *image);

@@ -56,6 +56,7 @@ struct module_table {
     ARRAY(struct module *) all;
     uint64_t last_id;
     uint64_t bytes;
+    char *failure;
     struct worker *opener;
     struct worker *copier;
     struct shelf shelf; /* the copier's */
@@ -82,7 +83,7 @@ static void destroy_module(struct module *module) {
 }
 
 void module_table_destroy(struct module_table *table) {
-    if (!table || worker_backlog(table->opener) || worker_backlog(table->copier))
+    if (!table || module_table_is_busy(table))
         return;
     worker_destroy(table->opener);
     worker_destroy(table->copier);
@@ -91,6 +92,7 @@ void module_table_destroy(struct module_table *table) {
     array_cleanup(&table->all);
     map_cleanup(&table->current);
     shelf_cleanup(&table->shelf);
+    free(table->failure);
     free(table);
 }
 
@@ -171,6 +173,9 @@ static struct error *finish_job(struct job *job) {
         module->table->bytes += module->added;
     }
     recorder_restate_module(module->table->recorder, &module->live);
+    if (module->bundle_tried && module->problem && module->problem->number &&
+        !module->table->failure)
+        TRY(text_format(&module->table->failure, "%s: %s", module->path, record->problem));
     bundle_if_due(module);
     return NULL;
 }
@@ -289,4 +294,16 @@ struct error *module_table_settle(struct module_table *table) {
 
 uint64_t module_table_bytes(const struct module_table *table) {
     return table->bytes;
+}
+
+uint32_t module_table_mapper(const struct live_module *live) {
+    return ((const struct module *)live)->mapper.pid;
+}
+
+bool module_table_is_busy(const struct module_table *table) {
+    return worker_backlog(table->opener) || worker_backlog(table->copier);
+}
+
+const char *module_table_failure(const struct module_table *table) {
+    return table->failure;
 }

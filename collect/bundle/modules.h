@@ -23,6 +23,8 @@ MUST_USE struct error *module_table_map(struct module_table *table, struct live_
 uint64_t module_table_new_id(struct module_table *table);
 /* Tells that a sample refers to one of the table's modules. */
 void module_table_use(struct live_module *live);
+/* The process that first mapped one of them. */
+uint32_t module_table_mapper(const struct live_module *live);
 
 /* Takes in what the other threads have found. */
 MUST_USE struct error *module_table_collect(struct module_table *table);
@@ -30,5 +32,8 @@ MUST_USE struct error *module_table_collect(struct module_table *table);
 void module_table_sweep(struct module_table *table);
 /* Waits for the other threads, unless the file system hangs. */
 MUST_USE struct error *module_table_settle(struct module_table *table);
+bool module_table_is_busy(const struct module_table *table);
+/* Why the first file that could not be written into the result could not, or NULL. */
+const char *module_table_failure(const struct module_table *table);
 /* What the bundled files take. */
 uint64_t module_table_bytes(const struct module_table *table);

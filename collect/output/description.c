@@ -30,6 +30,7 @@ struct error *description_fill(const struct settings *settings, struct manifest 
     TRY(text_copy(&manifest->analysis, settings->analysis->name));
     manifest->sampling.call_graph = settings->call_graph;
     manifest->sampling.bundle = settings->bundle;
+    manifest->sampling.keep_nanoseconds = settings->keep;
     for (size_t i = 0; i < settings->labels.count; i++) {
         const char *label = settings->labels.items[i];
         size_t length = strcspn(label, "=");

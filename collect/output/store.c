@@ -12,24 +12,45 @@ enum {
     PATIENCE_SECONDS = 600
 };
 
+/* A flight recorder's span is parted into about this many files. */
+enum {
+    FILES_PER_SPAN = 64
+};
+
+/* A place between two chunks: how many chunks and samples come before it. */
+struct trace_mark {
+    uint64_t chunk;
+    uint64_t sample;
+};
+
 struct output_file {
     char *path; /* NULL until it is created */
     int descriptor;
     uint64_t size;
+    uint64_t start; /* the times that it covers */
+    uint64_t end;
+    struct trace_mark next; /* after its last chunk */
+};
+
+/* What the files hold. */
+struct extent {
+    uint64_t bytes;
+    struct trace_mark first;
+    struct trace_mark next;
 };
 
 struct store {
     const char *directory;
+    uint64_t keep;
     struct worker *worker;
     uint64_t symbol_chunks;
-
-    /* As of the last finished job. */
-    uint64_t bytes;
-    uint64_t chunks;
-    uint64_t samples;
+    bool held;
+    struct extent finished; /* as of the last finished job */
 
     /* The worker's. */
+    struct extent written;
     struct output_file trace;
+    ARRAY(struct output_file) closed; /* earlier files of the trace, the oldest first */
     struct output_file symbols;
     bool failed;
 };
@@ -38,15 +59,18 @@ struct writing {
     struct job job;
     struct store *store;
     struct chunk_draft draft;
+    uint64_t time;
     bool of_symbols;
-    uint64_t written; /* bytes; 0 if it failed or was not tried */
+    bool may_delete;
+    struct extent extent;
     struct error *error;
 };
 
-struct error *store_create(const char *directory, struct store **out) {
+struct error *store_create(const char *directory, uint64_t keep, struct store **out) {
     struct store *store = NULL;
     TRY_ALLOCATE(store, 1);
     store->directory = directory;
+    store->keep = keep;
     store->trace.descriptor = store->symbols.descriptor = -1;
     *out = store;
     return worker_create(1, &store->worker);
@@ -55,13 +79,15 @@ struct error *store_create(const char *directory, struct store **out) {
 static void output_file_cleanup(struct output_file *file) {
     descriptor_cleanup(&file->descriptor);
     free(TAKE(file->path));
-    file->size = 0;
 }
 
 void store_destroy(struct store *store) {
     if (!store || worker_backlog(store->worker))
         return;
     worker_destroy(store->worker);
+    for (size_t i = 0; i < store->closed.count; i++)
+        output_file_cleanup(&store->closed.items[i]);
+    array_cleanup(&store->closed);
     output_file_cleanup(&store->trace);
     output_file_cleanup(&store->symbols);
     free(store);
@@ -76,6 +102,24 @@ static struct error *create_file(struct writing *writing, struct output_file *fi
     return file_create(file->path, &file->descriptor);
 }
 
+static struct error *turn_over(struct store *store, bool may_delete) {
+    uint64_t now = store->trace.end;
+    if (now - store->trace.start >= store->keep / FILES_PER_SPAN) {
+        TRY(file_close(&store->trace.descriptor, store->trace.path));
+        TRY(array_push(&store->closed, store->trace));
+        store->trace = (struct output_file){.descriptor = -1, .start = now, .end = now};
+    }
+    struct output_file *oldest = store->closed.items;
+    while (may_delete && store->closed.count && oldest->end + store->keep <= now) {
+        TRY(folder_remove(oldest->path));
+        store->written.bytes -= oldest->size;
+        store->written.first = oldest->next;
+        output_file_cleanup(oldest);
+        memmove(oldest, oldest + 1, --store->closed.count * sizeof *oldest);
+    }
+    return NULL;
+}
+
 static struct error *write_chunk(struct writing *writing) {
     struct store *store = writing->store;
     struct output_file *file = writing->of_symbols ? &store->symbols : &store->trace;
@@ -84,8 +128,15 @@ static struct error *write_chunk(struct writing *writing) {
     if (!file->path)
         TRY(create_file(writing, file));
     TRY(file_write_all(file->descriptor, file->path, buffer_bytes(&stored)));
-    file->size += writing->written = stored.size;
-    return NULL;
+    file->size += stored.size;
+    store->written.bytes += stored.size;
+    if (writing->of_symbols)
+        return NULL;
+    const struct chunk_header *header = &writing->draft.header;
+    file->end = writing->time;
+    store->written.next = file->next =
+        (struct trace_mark){header->number + 1, header->first_sample + header->sample_count};
+    return store->keep ? turn_over(store, writing->may_delete) : NULL;
 }
 
 static void run_writing(struct job *job) {
@@ -93,28 +144,26 @@ static void run_writing(struct job *job) {
     if (!writing->store->failed)
         writing->error = write_chunk(writing);
     writing->store->failed |= writing->error != NULL;
+    writing->extent = writing->store->written;
     buffer_cleanup(&writing->draft.contents);
 }
 
 static struct error *finish_writing(struct job *job) {
     SCOPED(memory) struct writing *writing = (struct writing *)job;
-    struct store *store = writing->store;
-    const struct chunk_header *header = &writing->draft.header;
-    store->bytes += writing->written;
-    if (writing->written && !writing->of_symbols) {
-        store->chunks = header->number + 1;
-        store->samples = header->first_sample + header->sample_count;
-    }
+    writing->store->finished = writing->extent;
     return writing->error;
 }
 
-static struct error *submit(struct store *store, struct chunk_draft *draft, bool of_symbols) {
+static struct error *submit(struct store *store, struct chunk_draft *draft, uint64_t time,
+                            bool of_symbols) {
     struct writing *writing = NULL;
     TRY_ALLOCATE(writing, 1);
     *writing = (struct writing){.job = {.run = run_writing, .finish = finish_writing},
                                 .store = store,
                                 .draft = *draft,
-                                .of_symbols = of_symbols};
+                                .time = time,
+                                .of_symbols = of_symbols,
+                                .may_delete = !store->held};
     draft->contents = (struct buffer){0};
     worker_submit(store->worker, &writing->job);
     if (worker_backlog(store->worker) < LONGEST_BACKLOG)
@@ -122,8 +171,8 @@ static struct error *submit(struct store *store, struct chunk_draft *draft, bool
     return worker_wait(store->worker, PATIENCE_SECONDS * NANOSECONDS_PER_SECOND);
 }
 
-struct error *store_put_chunk(struct store *store, struct chunk_draft *draft) {
-    return submit(store, draft, false);
+struct error *store_put_chunk(struct store *store, struct chunk_draft *draft, uint64_t time) {
+    return submit(store, draft, time, false);
 }
 
 struct error *store_put_symbols(struct store *store, struct buffer *records) {
@@ -132,7 +181,7 @@ struct error *store_put_symbols(struct store *store, struct buffer *records) {
     struct chunk_draft draft = {
         .header = {.number = store->symbol_chunks++, .state_size = (uint32_t)records->size},
         .contents = *records};
-    struct error *error = submit(store, &draft, true);
+    struct error *error = submit(store, &draft, 0, true);
     *records = draft.contents;
     return error;
 }
@@ -156,11 +205,21 @@ struct error *store_settle(struct store *store) {
     return sync_file(&store->symbols);
 }
 
+void store_hold(struct store *store, bool held) {
+    store->held = held;
+}
+
 uint64_t store_bytes(const struct store *store) {
-    return store->bytes;
+    return store->finished.bytes;
+}
+
+uint64_t store_chunks(const struct store *store) {
+    return store->finished.next.chunk;
 }
 
 void store_describe(const struct store *store, struct manifest *manifest) {
-    manifest->end.chunks = store->chunks;
-    manifest->end.samples = store->samples;
+    manifest->end.first_chunk = store->finished.first.chunk;
+    manifest->end.first_sample = store->finished.first.sample;
+    manifest->end.chunks = store->finished.next.chunk;
+    manifest->end.samples = store->finished.next.sample;
 }

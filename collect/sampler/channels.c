@@ -14,14 +14,14 @@ enum {
     ROOMY_RING = 1 << 20,  /* unless that leaves a CPU less than this */
 };
 
+static const char online_path[] = "/sys/devices/system/cpu/online";
+
 typedef ARRAY(int) cpu_list;
 
 /* "0-3,8". Without /sys, the CPUs are taken to be numbered from 0. */
-static struct error *list_online_cpus(cpu_list *cpus) {
-    char text[4096];
-    char *at = text;
-    if (!file_read_line("/sys/devices/system/cpu/online", text, sizeof text))
-        text[0] = 0;
+static struct error *list_online_cpus(struct channels *channels, cpu_list *cpus) {
+    char *at = channels->online;
+    file_read_line(online_path, channels->online, sizeof channels->online);
     while (*at >= '0' && *at <= '9') {
         long first = strtol(at, &at, 10);
         long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
@@ -67,13 +67,13 @@ static struct error *fit_rings(struct channels *channels, size_t wanted, size_t 
         channels->ring_size *= 2;
     for (int failure; (failure = open_rings(channels)); channels->ring_size /= 2)
         if ((failure != EPERM && failure != ENOMEM) || channels->ring_size == smallest)
-            return denial_of_rings(failure, cpus * CHANNEL_KINDS * smallest);
+            return denial_of_rings(failure, cpus * CHANNEL_KINDS * smallest, cpus);
     return NULL;
 }
 
 struct error *channels_open(struct channels *channels, size_t wanted) {
     SCOPED(array) cpu_list cpus = {0};
-    TRY(list_online_cpus(&cpus));
+    TRY(list_online_cpus(channels, &cpus));
     TRY(array_reserve(&channels->all, cpus.count * CHANNEL_KINDS));
     /* Task rings stand first, and so win a tie in time. */
     for (int kind = CHANNEL_TASKS; kind >= CHANNEL_SAMPLES; kind--)
@@ -81,6 +81,10 @@ struct error *channels_open(struct channels *channels, size_t wanted) {
             channels->all.items[channels->all.count++] =
                 (struct channel){.kind = (enum channel_kind)kind, .cpu = cpus.items[i]};
     return fit_rings(channels, wanted, cpus.count);
+}
+
+bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SIZE]) {
+    return file_read_line(online_path, now, CPU_LIST_SIZE) && strcmp(now, channels->online) != 0;
 }
 
 void channels_cleanup(struct channels *channels) {

@@ -21,7 +21,12 @@ struct channel {
     struct kernel_record record;
 };
 
+enum {
+    CPU_LIST_SIZE = 4096
+};
+
 struct channels {
+    char online[CPU_LIST_SIZE]; /* the CPUs that have channels, as the kernel lists them */
     ARRAY(struct channel) all;
     struct record_shape shapes[CHANNEL_KINDS]; /* set by the caller */
     size_t ring_size;                          /* of each sample ring */
@@ -30,6 +35,8 @@ struct channels {
 /* Gives each online CPU a sample ring of `wanted` bytes, or as much as the user may lock. */
 MUST_USE struct error *channels_open(struct channels *channels, size_t wanted);
 void channels_cleanup(struct channels *channels);
+/* Whether other CPUs are online now, and which. */
+bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SIZE]);
 
 typedef struct error *channel_visitor(void *context, const struct channel *channel);
 /* Visits every record that was made before this call, the oldest first. */

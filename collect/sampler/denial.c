@@ -1,17 +1,118 @@
 #include "collect/sampler/denial.h"
 
-#include <errno.h>
+#include "format/support/file.h"
 
-struct error *denial_of_events(int number) {
-    struct error *error = error_system(number, "the kernel refuses perf_event_open");
-    if (number == EMFILE)
-        return error_advise(error, "raise the limit on open files (ulimit -n)");
-    return error_advise(error, "run as root, or run: sysctl kernel.perf_event_paranoid=2");
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdio.h>
+
+/* CAP_PERFMON, which headers before Linux 5.8 lack. */
+enum {
+    CAPABILITY_PERFMON = 38
+};
+/* For the result's files, and for the target's while they are bundled. */
+enum {
+    SPARE_DESCRIPTORS = 256
+};
+
+bool denial_has_seccomp_filter(void) {
+    uint64_t mode = 0;
+    return proc_read_number((uint32_t)getpid(), "Seccomp", 10, &mode) && mode;
 }
 
-struct error *denial_of_rings(int number, size_t bytes) {
+bool denial_has_capability(unsigned capability) {
+    uint64_t effective = 0;
+    return proc_read_number((uint32_t)getpid(), "CapEff", 16, &effective) &&
+           effective >> capability & 1;
+}
+
+/* Capabilities inside a user namespace give no say over perf_event. */
+static bool is_privileged(void) {
+    char map[64];
+    bool confined =
+        file_read_line("/proc/self/uid_map", map, sizeof map) && !text_ends_with(map, "4294967295");
+    return !confined &&
+           (denial_has_capability(CAPABILITY_PERFMON) || denial_has_capability(CAP_SYS_ADMIN));
+}
+
+static struct error *refusal(int number, const char *cause) {
+    struct error *error = error_new("perf_event_open is denied: %s", cause);
+    if (!error_is_no_memory(error))
+        error->number = number;
+    return error;
+}
+
+static struct error *explain_permission(int number, const struct target *target) {
+    char text[16];
+    long paranoid = file_read_line("/proc/sys/kernel/perf_event_paranoid", text, sizeof text)
+                        ? strtol(text, NULL, 10)
+                        : -1;
+    long needed = target && !target_is_processes(target) ? 0 : 2;
+    /* The setting refuses with EACCES. Filters, such as Docker's, mostly do so with EPERM. */
+    bool by_setting = paranoid > needed && !is_privileged();
+    if (denial_has_seccomp_filter() && !target && !(by_setting && number == EACCES))
+        return error_advise(refusal(number, "a seccomp filter blocks it"),
+                            "allow it in the filter (docker run --cap-add PERFMON, or systemd's "
+                            "SystemCallFilter=perf_event_open)");
+    if (number == ENOSYS)
+        return error_advise(refusal(number, "this kernel has no perf_event"),
+                            "use one built with CONFIG_PERF_EVENTS");
+    if (!by_setting)
+        return error_advise(refusal(number, "a security module or the kernel's lockdown blocks it"),
+                            "look for the refusal in the audit log or dmesg, and allow perf_event");
+    char cause[128];
+    (void)snprintf(cause, sizeof cause, "kernel.perf_event_paranoid is %ld%s", paranoid,
+                   needed ? " and the collector lacks CAP_PERFMON"
+                          : ", and sampling whole CPUs takes 0 or CAP_PERFMON");
+    return error_advise(refusal(number, cause),
+                        "run as root, or run: sudo sysctl kernel.perf_event_paranoid=%ld", needed);
+}
+
+static struct error *explain_file_limit(size_t descriptors) {
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return error_new("the limit of %llu open files is too low to sample this target; raise it: "
+                     "ulimit -n %zu",
+                     (unsigned long long)limit.rlim_cur, descriptors + SPARE_DESCRIPTORS);
+}
+
+struct error *denial_of_events(int number, const struct target *target) {
+    if (number == EACCES || number == EPERM || number == ENOSYS)
+        return explain_permission(number, target);
+    if (number == EMFILE)
+        return explain_file_limit(4 * (size_t)sysconf(_SC_NPROCESSORS_ONLN));
+    struct error *error = error_system(number, "perf_event_open failed");
+    if (target && target->kind == TARGET_CGROUP)
+        return error_advise(error, "give a cgroup of the hierarchy that has the perf_event "
+                                   "controller, on a kernel with CONFIG_CGROUP_PERF");
+    return error_advise(error, "it takes Linux 4.1 or later");
+}
+
+struct error *denial_of_process(int number, const struct target *target, uint32_t pid,
+                                size_t descriptors) {
+    if (number == EMFILE)
+        return explain_file_limit(descriptors);
+    if (number != EACCES && number != EPERM)
+        return denial_of_events(number, target);
+    uint64_t owner = 0;
+    if (proc_read_number(pid, "Uid", 10, &owner) && owner != getuid())
+        return error_new("pid %u belongs to user %llu, and the collector lacks CAP_SYS_PTRACE; run "
+                         "as that user, or as root",
+                         pid, (unsigned long long)owner);
+    return error_new("pid %u may not be looked into, because it has changed its user, holds "
+                     "capabilities or is confined; run as root, with CAP_SYS_PTRACE",
+                     pid);
+}
+
+struct error *denial_of_rings(int number, size_t bytes, size_t cpus) {
+    if (number == EMFILE)
+        return explain_file_limit(4 * cpus);
     if (number != EPERM && number != ENOMEM)
-        return denial_of_events(number);
-    return error_advise(error_system(number, "cannot lock memory for the kernel's sample buffers"),
-                        "raise the limit on locked memory: ulimit -l %zu", bytes / 1024 * 2);
+        return denial_of_events(number, NULL);
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_MEMLOCK, &limit);
+    return error_new("cannot lock %s for the kernel's buffers: the locked-memory limit is %s, and "
+                     "this user's share of kernel.perf_event_mlock_kb is used up; raise the limit: "
+                     "ulimit -l %zu",
+                     size_phrase(bytes).text, size_phrase(limit.rlim_cur).text, cpus * 4608);
 }

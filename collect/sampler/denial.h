@@ -1,9 +1,17 @@
 /* Works out what made the kernel refuse, and how to cure that. It changes no setting. */
 #pragma once
 
-#include "format/support/error.h"
+#include "collect/target/target.h"
 
-/* `number` is the errno of perf_event_open. */
-NEW_ERROR struct error *denial_of_events(int number);
-/* The same for mapping rings of `bytes` in all. */
-NEW_ERROR struct error *denial_of_rings(int number, size_t bytes);
+/* `number` is the errno of perf_event_open for this target, or with NULL for the collector itself.
+ * The error keeps it. */
+NEW_ERROR struct error *denial_of_events(int number, const struct target *target);
+/* The same for the events of one process, which takes `descriptors` in all. */
+NEW_ERROR struct error *denial_of_process(int number, const struct target *target, uint32_t pid,
+                                          size_t descriptors);
+/* The same for rings of `bytes` in all, on `cpus`. */
+NEW_ERROR struct error *denial_of_rings(int number, size_t bytes, size_t cpus);
+
+/* What blocks an unprivileged call, for other samplers' messages too. */
+bool denial_has_seccomp_filter(void);
+bool denial_has_capability(unsigned capability);

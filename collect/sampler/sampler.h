@@ -14,8 +14,11 @@ struct sampler_type {
     /* Enters its event and what it chose in the manifest. Nothing is sampled yet. */
     struct error *(*open)(const struct settings *settings, struct target *target,
                           struct manifest *manifest, struct sampler **sampler);
-    /* Called once the recording is open, and before a launched target is released. */
+    /* Called once the recording is open, and before a launched target is released. Sampling begins
+     * now, or when that target runs, unless the recording is paused. */
     struct error *(*start)(struct sampler *sampler, struct recording *recording);
+    /* Pauses or resumes. Processes and mappings are followed either way. */
+    void (*enable)(struct sampler *sampler, bool enabled);
     /* Delivers all that has happened up to now. */
     struct error *(*drain)(struct sampler *sampler, struct recording *recording);
     /* Lets go of the target, and delivers the rest. */

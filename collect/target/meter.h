@@ -4,16 +4,11 @@
 
 #include "collect/target/target.h"
 
-struct cpu_time {
-    uint64_t user; /* nanoseconds */
-    uint64_t system;
-};
-
 /* A zeroed meter has counted nothing. */
 struct meter {
     struct cpu_time reported; /* the total when it was last asked */
 };
 
 /* What the target has used since the last call. */
-MUST_USE struct error *meter_advance(struct meter *meter, const struct target *target,
+MUST_USE struct error *meter_advance(struct meter *meter, struct target *target,
                                      const struct tracker *tracker, struct cpu_time *used);

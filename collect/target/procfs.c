@@ -1,7 +1,7 @@
 #include "collect/target/procfs.h"
 
+#include "collect/clock.h"
 #include "format/support/file.h"
-#include "format/support/values.h"
 
 #include <stdio.h>
 
@@ -10,8 +10,7 @@ enum {
 };
 /* In the flags of /proc/PID/stat. */
 enum {
-    FLAG_EXITING = 0x4,
-    FLAG_KERNEL_THREAD = 0x200000
+    FLAG_EXITING = 0x4
 };
 
 struct proc_path proc_path(uint32_t pid, const char *name) {
@@ -44,6 +43,10 @@ bool proc_read_status(uint32_t pid, struct proc_status *status) {
         CHILDREN_USER,
         CHILDREN_SYSTEM
     };
+    enum {
+        THREADS = 20,
+        START = 22
+    };
     char line[1024];
     if (!file_read_line(proc_path(pid, "stat").text, line, sizeof line))
         return false;
@@ -54,17 +57,17 @@ bool proc_read_status(uint32_t pid, struct proc_status *status) {
     *status = (struct proc_status){.state = rest[2]};
     (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
     rest += 3;
-    uint64_t fields[CHILDREN_SYSTEM + 1];
+    uint64_t fields[START + 1];
     for (size_t i = FIRST; i < COUNT_OF(fields); i++)
         fields[i] = strtoull(rest, &rest, 10);
-    uint64_t tick = NANOSECONDS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t tick = clock_tick();
     status->parent_pid = (uint32_t)fields[PARENT];
+    status->threads = (uint32_t)fields[THREADS];
     status->exiting = fields[FLAGS] & FLAG_EXITING;
-    status->kernel_thread = fields[FLAGS] & FLAG_KERNEL_THREAD;
-    status->user = fields[USER] * tick;
-    status->system = fields[SYSTEM] * tick;
-    status->children_user = fields[CHILDREN_USER] * tick;
-    status->children_system = fields[CHILDREN_SYSTEM] * tick;
+    status->start_ticks = fields[START];
+    status->own = (struct cpu_time){fields[USER] * tick, fields[SYSTEM] * tick};
+    status->children =
+        (struct cpu_time){fields[CHILDREN_USER] * tick, fields[CHILDREN_SYSTEM] * tick};
     return true;
 }
 

@@ -13,16 +13,20 @@ struct proc_path {
 /* "/proc/PID/NAME". PID may be any thread's id. */
 struct proc_path proc_path(uint32_t pid, const char *name);
 
+struct cpu_time {
+    uint64_t user; /* nanoseconds */
+    uint64_t system;
+};
+
 struct proc_status {
     char name[TASK_NAME_SIZE];
     char state;
     uint32_t parent_pid;
+    uint32_t threads;
     bool exiting;
-    bool kernel_thread;
-    uint64_t user; /* CPU time of all its threads, in nanoseconds */
-    uint64_t system;
-    uint64_t children_user; /* of the children that it has waited for */
-    uint64_t children_system;
+    uint64_t start_ticks;     /* since booting; with the pid it tells one process from another */
+    struct cpu_time own;      /* of all its threads */
+    struct cpu_time children; /* of those that it has waited for */
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);

@@ -104,6 +104,11 @@ struct error *result_list_directory(struct result *result) {
     return NULL;
 }
 
+struct error *result_open_members(const char *directory, struct result **result) {
+    TRY(result_create(directory, result));
+    return result_list_directory(*result);
+}
+
 const char *result_path(const struct result *result) {
     return result->path;
 }

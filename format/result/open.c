@@ -23,7 +23,7 @@ static struct error *explain_absence(const char *path, int number) {
                         "give a directory or tarball made by prof-collect");
 }
 
-static struct error *open_members(struct result *result, enum result_need need) {
+static struct error *find_members(struct result *result, enum result_need need) {
     struct stat status;
     if (!strcmp(result->path, "-"))
         return result_read_tarball(result, need);
@@ -43,7 +43,7 @@ static struct error *open_members(struct result *result, enum result_need need) 
 struct error *result_open(const char *path, enum result_need need, struct result **out) {
     SCOPED(result) struct result *result = NULL;
     TRY(result_create(path, &result));
-    TRY(open_members(result, need));
+    TRY(find_members(result, need));
     SCOPED(mapped_file) struct mapped_file text = {0};
     TRY(result_map_member(result, MEMBER_MANIFEST, &text));
     if (!manifest_is_recognized(mapped_file_bytes(&text)))

@@ -26,6 +26,8 @@ struct result;
 
 /* `path` is a directory, its manifest, a tarball, or "-" for a tarball on standard input. */
 MUST_USE struct error *result_open(const char *path, enum result_need need, struct result **result);
+/* Opens a directory without reading its manifest, which stays empty. This needs no cJSON. */
+MUST_USE struct error *result_open_members(const char *directory, struct result **result);
 void result_destroy(struct result *result);
 DEFINE_SCOPED(result)
 

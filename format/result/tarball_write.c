@@ -127,8 +127,7 @@ size_t tarball_stem_length(const char *name) {
 struct error *result_pack(const char *directory, const char *destination, int descriptor,
                           const char *folder) {
     SCOPED(result) struct result *result = NULL;
-    TRY(result_create(directory, &result));
-    TRY(result_list_directory(result));
+    TRY(result_open_members(directory, &result));
     result->manifest.start_seconds = (uint64_t)time(NULL);
 
     bool piped = !strcmp(destination, "-");

@@ -21,6 +21,7 @@ static struct {
     const char *program;
     bool quiet;
     char status[LONGEST_STATUS]; /* what is on the screen; empty if nothing is */
+    size_t aside_width;          /* of what is at the right edge */
 } console = {.lock = PTHREAD_MUTEX_INITIALIZER, .program = "prof"};
 
 static bool is_capable_terminal(int descriptor) {
@@ -50,7 +51,20 @@ static void emit(struct bytes bytes) {
     error_destroy(file_write_all(STDERR_FILENO, "standard error", bytes));
 }
 
+/* Covers the last one, with blanks if it is shorter. */
+static void draw_aside(const char *text) {
+    size_t width = strlen(text) > console.aside_width ? strlen(text) : console.aside_width;
+    size_t columns = terminal_width(STDERR_FILENO);
+    SCOPED(buffer) struct buffer line = {0};
+    buffer_printf(&line, "\0337\033[%zuG%*s\0338", columns - width, (int)width, text);
+    if (width < columns)
+        emit(buffer_bytes(&line));
+    console.aside_width = strlen(text);
+}
+
 static void erase_status(void) {
+    if (console.aside_width)
+        draw_aside("");
     if (console.status[0])
         emit(bytes_of_text(erase_line));
     console.status[0] = 0;
@@ -102,7 +116,7 @@ void console_note(const char *format, ...) {
         PRINT_ARGUMENTS(NULL, format);
 }
 
-static bool shows_status(void) {
+bool console_shows_status(void) {
     if (console.quiet || !is_capable_terminal(STDERR_FILENO))
         return false;
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
@@ -122,7 +136,7 @@ static void draw_status(const char *text) {
 }
 
 void console_status(const char *format, ...) {
-    if (!shows_status())
+    if (!console_shows_status())
         return;
     char text[LONGEST_STATUS];
     va_list arguments;
@@ -142,6 +156,14 @@ void console_progress(const char *step, const char *subject, uint64_t done, uint
     double share = total && done < total ? (double)done / (double)total : 1;
     console_status("[%-*.*s] %3.0f%% %s %s", BAR_WIDTH, (int)(share * BAR_WIDTH), filled,
                    share * 100, step, subject);
+}
+
+void console_aside(const char *text) {
+    if (!console_shows_status())
+        return;
+    pthread_mutex_lock(&console.lock);
+    draw_aside(text);
+    pthread_mutex_unlock(&console.lock);
 }
 
 void console_clear_status(void) {

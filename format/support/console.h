@@ -20,7 +20,11 @@ PRINTF_LIKE(1) void console_note(const char *format, ...);
 PRINTF_LIKE(1) void console_status(const char *format, ...);
 /* "[####    ]  50% STEP SUBJECT". A new subject is drawn at once, a new count now and then. */
 void console_progress(const char *step, const char *subject, uint64_t done, uint64_t total);
+/* For a terminal that another program writes to: ASCII text at the right edge of the cursor's line,
+ * with the cursor left where it is. */
+void console_aside(const char *text);
 void console_clear_status(void);
+bool console_shows_status(void);
 
 /* The columns of the terminal on `descriptor`, or 0 if it is none. */
 unsigned terminal_width(int descriptor);

@@ -1,0 +1,68 @@
+#include "collect/status_line.h"
+
+#include "collect/clock.h"
+#include "format/support/console.h"
+#include "format/support/file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <termios.h>
+
+static const uint64_t interval = NANOSECONDS_PER_SECOND / 2;
+static const uint64_t silence = 2 * NANOSECONDS_PER_SECOND;
+enum {
+    MOST_PROCESSES = 64
+};
+
+/* To anywhere, since the kernel does not count it by file. */
+static uint64_t bytes_written(const struct tracker *tracker) {
+    uint64_t sum = 0;
+    size_t position = 0;
+    const struct live_process *process = NULL;
+    for (int i = 0;
+         i < MOST_PROCESSES && (process = map_next_pointer(&tracker->processes, &position)); i++) {
+        char text[128];
+        const char *count =
+            file_read_line(proc_path((uint32_t)process->record.pid, "io").text, text, sizeof text)
+                ? strstr(text, "wchar:")
+                : NULL;
+        sum += count ? strtoull(count + strlen("wchar:"), NULL, 10) : 0;
+    }
+    return sum;
+}
+
+/* A program that draws the whole screen turns line editing off. */
+static bool terminal_is_free(struct status_line *line, const struct recording *recording) {
+    uint64_t before = line->written;
+    line->written = bytes_written(&recording->tracker);
+    struct termios modes;
+    return line->written == before && !tcgetattr(STDERR_FILENO, &modes) && modes.c_lflag & ICANON;
+}
+
+void status_line_update(struct status_line *line, const struct recording *recording) {
+    uint64_t now = clock_now();
+    if (!line->next_time)
+        line->next_time = now + interval;
+    if (now < line->next_time)
+        return;
+    line->next_time = now + interval;
+    if (!console_shows_status())
+        return;
+    bool shared = recording->target->kind == TARGET_LAUNCH;
+    if (shared && !terminal_is_free(line, recording)) {
+        line->next_time = now + silence;
+        return;
+    }
+    uint64_t seconds = recording_time(recording, now) / NANOSECONDS_PER_SECOND;
+    char text[128];
+    (void)snprintf(text, sizeof text,
+                   "%s %" PRIu64 ":%02" PRIu64 ", %" PRIu64 " samples, %" PRIu64 " lost, %s",
+                   recording->sampling ? "collecting" : "paused", seconds / 60, seconds % 60,
+                   recording->recorder.samples,
+                   recording->total.lost_samples + recording->usage.lost_samples,
+                   size_phrase(recording_bytes(recording)).text);
+    if (shared)
+        console_aside(text);
+    else
+        console_status("%s; Ctrl-C ends it", text);
+}
