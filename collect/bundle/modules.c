@@ -66,9 +66,9 @@ struct error *module_table_create(struct recorder *recorder, const char *directo
                                   enum bundle bundle, struct module_table **out) {
     struct module_table *table = NULL;
     TRY_ALLOCATE(table, 1);
-    *table = (struct module_table){
-        .recorder = recorder, .bundle = bundle, .shelf = {.directory = directory}};
+    *table = (struct module_table){.recorder = recorder, .bundle = bundle};
     *out = table;
+    TRY(text_copy(&table->shelf.directory, directory));
     TRY(worker_create(OPENER_THREADS, &table->opener));
     return worker_create(1, &table->copier);
 }

@@ -9,7 +9,7 @@
 
 struct module_table;
 
-/* The recorder and the result's directory must outlive the table. */
+/* The recorder must outlive the table. `directory` is the result's. */
 MUST_USE struct error *module_table_create(struct recorder *recorder, const char *directory,
                                            enum bundle bundle, struct module_table **table);
 /* After everything that maps its modules. */

@@ -85,6 +85,7 @@ struct error *shelf_add(struct shelf *shelf, const struct shelf_request *request
 }
 
 void shelf_cleanup(struct shelf *shelf) {
+    free(shelf->directory);
     interner_cleanup(&shelf->identities);
     array_cleanup(&shelf->files);
 }

@@ -11,7 +11,7 @@ struct shelved_file {
 };
 
 struct shelf {
-    const char *directory; /* of the result */
+    char *directory; /* of the result; set by the caller, and freed with the shelf */
     struct interner identities;
     ARRAY(struct shelved_file) files; /* by the identity's number */
 };

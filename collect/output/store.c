@@ -40,7 +40,7 @@ struct extent {
 };
 
 struct store {
-    const char *directory;
+    char *directory;
     uint64_t keep;
     struct worker *worker;
     uint64_t symbol_chunks;
@@ -69,10 +69,10 @@ struct writing {
 struct error *store_create(const char *directory, uint64_t keep, struct store **out) {
     struct store *store = NULL;
     TRY_ALLOCATE(store, 1);
-    store->directory = directory;
     store->keep = keep;
     store->trace.descriptor = store->symbols.descriptor = -1;
     *out = store;
+    TRY(text_copy(&store->directory, directory));
     return worker_create(1, &store->worker);
 }
 
@@ -90,6 +90,7 @@ void store_destroy(struct store *store) {
     array_cleanup(&store->closed);
     output_file_cleanup(&store->trace);
     output_file_cleanup(&store->symbols);
+    free(store->directory);
     free(store);
 }
 

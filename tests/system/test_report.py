@@ -6,13 +6,12 @@ import os
 import re
 import resource
 import shutil
-import subprocess
 import tarfile
 import unicodedata
 
 import pytest
 
-from harness import TIMEOUT, calls, error_line, share
+from harness import calls, error_line, share
 
 THREAD = b'=a;"b,\n\x1b\xff' + "漢".encode()
 THREAD_AS_TEXT = '=a;"b,\n\x1b\\xff漢'

@@ -42,6 +42,8 @@ def test_results_are_small(run):
     workload, prof = run
     summary = prof.summary("done")
     size = sum(len(data) for data in prof.contents("r").values() if data)
+    print(f"\n{summary['target'][:40]}: {size / summary['samples']:.1f} bytes a sample, "
+          f"{summary['complete_stack_percent']}% complete")
     assert summary["elapsed_seconds"] >= SECONDS
     assert size / summary["samples"] <= workload.most_bytes
 
