@@ -35,6 +35,9 @@ static const struct architecture x86_32 = {
     .perf_numbers = {0, 2, 3, 1, 7, 6, 4, 5},
 };
 
+/* mov x8, #__NR_rt_sigreturn; svc #0. The stack holds a siginfo_t and then a ucontext_t. */
+static const struct signal_return aarch64_signal_return = {{0xd2801168, 0xd4000001}, 128 + 184};
+
 static const struct architecture aarch64 = {
     .name = "aarch64",
     .elf_machine = EM_AARCH64,
@@ -49,6 +52,7 @@ static const struct architecture aarch64 = {
     .perf_pc = 32,
     .perf_numbers = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
                      16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
+    .signal_return = &aarch64_signal_return,
 };
 
 const struct architecture *architecture_find(const char *machine, bool narrow) {

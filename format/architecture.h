@@ -10,6 +10,13 @@ enum {
     NO_REGISTER = 0xff
 };
 
+/* The code that a signal handler returns to, where no unwind table describes it. */
+struct signal_return {
+    uint32_t instructions[2];
+    /* From sp there to what was interrupted: the general registers in order, and then pc. */
+    uint16_t context_offset;
+};
+
 struct architecture {
     const char *name;
     uint16_t elf_machine;
@@ -22,7 +29,8 @@ struct architecture {
     uint32_t callee_saved; /* a bit for each register that a call leaves as it was */
     uint64_t code_mask;    /* the bits of a return address that are not a signature */
     uint8_t perf_pc;       /* the kernel's number for it in a sample */
-    uint8_t perf_numbers[MOST_REGISTERS]; /* and for each general register */
+    uint8_t perf_numbers[MOST_REGISTERS];      /* and for each general register */
+    const struct signal_return *signal_return; /* NULL if tables describe it */
 };
 
 /* By the name that uname -m gives. `narrow` asks for the machine's 32-bit programs. NULL if it is

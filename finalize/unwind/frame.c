@@ -198,6 +198,17 @@ enum step_outcome frame_step_by_pointer(struct frame_walk *walk) {
     return STEP_DONE;
 }
 
+enum step_outcome frame_step_by_link(struct frame_walk *walk) {
+    const struct architecture *architecture = walk->architecture;
+    uint64_t returns_to = 0;
+    if (!frame_register(walk, architecture->link, &returns_to) || !(returns_to & VALUE_CODE))
+        return STEP_STUCK;
+    walk->now.known &= bit(architecture->fp);
+    walk->now.pc = (uint32_t)returns_to;
+    walk->now.interrupted = false;
+    return STEP_DONE;
+}
+
 enum step_outcome frame_step_out_of_leaf(struct frame_walk *walk, unsigned pushed) {
     const struct architecture *architecture = walk->architecture;
     int64_t word = architecture->word_size;

@@ -36,5 +36,7 @@ enum step_outcome frame_word(const struct frame_walk *walk, uint64_t address, ui
 /* Each of these changes nothing unless it succeeds. */
 enum step_outcome frame_step_by_rule(struct frame_walk *walk, const struct unwind_rule *rule);
 enum step_outcome frame_step_by_pointer(struct frame_walk *walk);
+/* Out of code that has left the link register and fp as they were, whatever it did to sp. */
+enum step_outcome frame_step_by_link(struct frame_walk *walk);
 /* Out of code that has only pushed `pushed` words since it was called. */
 enum step_outcome frame_step_out_of_leaf(struct frame_walk *walk, unsigned pushed);

@@ -39,6 +39,10 @@ static void read_layout(struct unwind_tables *tables, const struct elf_file *fil
         GElf_Shdr found = section.header;
         is_program |= !strcmp(name, ".interp");
         needs_others |= !strcmp(name, ".gnu.version_r") || !strcmp(name, ".init");
+        if (!strcmp(name, ".text")) {
+            tables->code = elf_section_bytes(&section);
+            tables->code_address = found.sh_addr;
+        }
         if ((text_starts_with(name, ".plt") || !strcmp(name, ".iplt")) &&
             stub_count < MOST_STUB_RANGES)
             tables->stubs[stub_count++] =
@@ -100,6 +104,54 @@ static bool is_entry_code(const struct unwind_tables *tables, uint64_t address) 
            (start || tables->eh_frame.entries.count);
 }
 
+static bool begins_signal_return(const struct unwind_tables *tables,
+                                 const struct signal_return *known, uint64_t address) {
+    uint64_t offset = address - tables->code_address;
+    if (offset > tables->code.size || tables->code.size - offset < sizeof known->instructions)
+        return false;
+    size_t size = sizeof known->instructions[0];
+    for (size_t i = 0; i < COUNT_OF(known->instructions); i++)
+        if (bytes_load(tables->code.data + offset + i * size, size) != known->instructions[i])
+            return false;
+    return true;
+}
+
+/* A handler returns to the code's start. A sample can lie anywhere in it, or just past it. */
+static bool signal_return_row(const struct unwind_tables *tables,
+                              const struct architecture *architecture, uint64_t address,
+                              bool is_return, struct cfi_row *row) {
+    const struct signal_return *known = architecture->signal_return;
+    size_t reach = is_return ? 0 : sizeof known->instructions;
+    bool found = false;
+    for (size_t back = 0; known && back <= reach; back += sizeof known->instructions[0])
+        found |= begins_signal_return(tables, known, address - back);
+    if (!found)
+        return false;
+    *row = (struct cfi_row){.cfa = {.kind = RECOVER_REGISTER, .source = architecture->sp},
+                            .return_column = architecture->register_count,
+                            .is_signal_frame = true};
+    for (int i = 0; i <= row->return_column; i++)
+        row->registers[i] =
+            (struct recovery){.kind = RECOVER_AT_OFFSET,
+                              .offset = known->context_offset + i * architecture->word_size};
+    return true;
+}
+
+/* On aarch64 the PLT pushes the return address before it enters the lazy binder, and glibc's row
+ * leaves that out of the CFA. The caller's stack begins only above the saved address. */
+static void count_pushed_return(struct cfi_row *row, const struct architecture *architecture) {
+    const struct recovery *saved = &row->registers[row->return_column];
+    if (row->return_column != architecture->link || row->is_signal_frame ||
+        row->cfa.kind != RECOVER_REGISTER || row->cfa.source != architecture->sp ||
+        saved->kind != RECOVER_AT_OFFSET || saved->offset != architecture->word_size)
+        return;
+    uint64_t pushed = 2 * (uint64_t)architecture->word_size;
+    row->cfa.offset = (int64_t)((uint64_t)row->cfa.offset + pushed);
+    for (size_t i = 0; i < CFI_COLUMNS; i++)
+        if (row->registers[i].kind == RECOVER_AT_OFFSET)
+            row->registers[i].offset = (int64_t)((uint64_t)row->registers[i].offset - pushed);
+}
+
 static void fill_from_row(struct unwind_rule *rule, const struct cfi_row *row,
                           const struct architecture *architecture) {
     const struct recovery *fp = &row->registers[architecture->fp];
@@ -135,6 +187,10 @@ struct error *unwind_tables_rule(const struct unwind_tables *tables,
     /* A signal trampoline ends with its system call, so a sample in that lies just past it. */
     if (usable && !entry && !is_return && (entry = find_entry(tables, --lookup, &cfi)))
         has_row = cfi_row_at(cfi, entry, lookup, &row) && row.is_signal_frame;
+    /* Kernels that have a row for it tell only of the frame record, which skips a leaf. */
+    has_row |= usable && signal_return_row(tables, architecture, address, is_return, &row);
+    if (has_row)
+        count_pushed_return(&row, architecture);
 
     size_t count = 0;
     for (size_t i = 0; has_row && i < architecture->register_count; i++)

@@ -40,6 +40,8 @@ enum {
 struct unwind_tables {
     struct cfi eh_frame;
     struct cfi debug_frame;
+    struct bytes code;     /* .text; empty in a skeleton */
+    uint64_t code_address; /* of its first byte */
     uint16_t machine;
     uint64_t entry;                           /* of a program or a dynamic loader; 0 in a library */
     struct cfi_entry stubs[MOST_STUB_RANGES]; /* the PLT sections */

@@ -45,8 +45,7 @@ static struct error *follow_rows(struct run *run, enum step_outcome *outcome) {
 static struct error *try_as_leaf(struct run *run, bool *worked) {
     const struct run before = *run;
     size_t frame_count = run->stack->frames.count;
-    unsigned most = run->walk.architecture->link == NO_REGISTER ? MOST_PUSHES : 0;
-    for (unsigned pushed = 0; pushed <= most; pushed++) {
+    for (unsigned pushed = 0; pushed <= MOST_PUSHES; pushed++) {
         enum step_outcome outcome = frame_step_out_of_leaf(&run->walk, pushed);
         if (outcome != STEP_DONE)
             continue;
@@ -61,6 +60,34 @@ static struct error *try_as_leaf(struct run *run, bool *worked) {
     return NULL;
 }
 
+/* Where a call leaves its return address in a register, a leaf makes no frame record, nor has any
+ * function one in its prologue, and a step by fp would skip the caller. That is so when the link
+ * register leads to other code than this, which has no row, and fp's record does not repeat it.
+ * Gives the caller's rule then, and otherwise NULL. */
+static struct error *find_linked_caller(const struct run *run, const struct unwind_rule **caller) {
+    struct frame_walk by_link = run->walk;
+    struct frame_walk by_pointer = run->walk;
+    *caller = NULL;
+    if (frame_step_by_link(&by_link) != STEP_DONE ||
+        (frame_step_by_pointer(&by_pointer) == STEP_DONE && by_pointer.now.pc == by_link.now.pc))
+        return NULL;
+    const struct unwind_rule *rule = NULL;
+    TRY(run->unwinder->find_rule(run->unwinder->context,
+                                 (struct unwound_frame){by_link.now.pc, true}, &rule));
+    *caller = rule->kind == RULE_ROW ? rule : NULL;
+    return NULL;
+}
+
+static struct error *step_to_linked_caller(struct run *run, const struct unwind_rule *caller,
+                                           enum step_outcome *outcome) {
+    bool worked = false;
+    /* A caller's frame record tells where its frame is. Without one, sp has to be found. */
+    if (!caller->has_frame_record)
+        TRY(try_as_leaf(run, &worked));
+    *outcome = worked ? STEP_DONE : frame_step_by_link(&run->walk);
+    return worked ? NULL : add_present_frame(run);
+}
+
 static struct error *step_without_row(struct run *run, enum step_outcome *outcome) {
     bool may_be_leaf = run->walk.now.interrupted && run->rule->kind != RULE_NO_TABLES;
     bool worked = false;
@@ -72,6 +99,11 @@ static struct error *step_without_row(struct run *run, enum step_outcome *outcom
         if (frame_step_out_of_leaf(&run->walk, 0) == STEP_DONE)
             return add_present_frame(run);
     }
+    const struct unwind_rule *caller = NULL;
+    if (may_be_leaf)
+        TRY(find_linked_caller(run, &caller));
+    if (caller)
+        return step_to_linked_caller(run, caller, outcome);
     /* Without its tables, nothing says that the code keeps a frame pointer. */
     bool blind = run->rule->kind == RULE_NO_TABLES;
     if ((*outcome = frame_step_by_pointer(&run->walk)) == STEP_DONE) {
@@ -95,12 +127,16 @@ static bool find_place_in_chain(const struct run *run, size_t *passed) {
     unsigned fp = run->walk.architecture->fp;
     bool known = sample->register_mask >> fp & 1;
     uint64_t record = known ? sample->registers[fp] : 0;
+    uint64_t own = 0;
+    bool has_own = frame_register(&run->walk, fp, &own);
+    /* A record at its frame's bottom can be passed although the caller's sp is beyond the copy. */
+    bool at_bottom = run->walk.architecture->link != NO_REGISTER;
+    uint64_t limit = has_own && at_bottom ? own : run->last_sp;
     for (*passed = 0;
-         known && *passed < sample->chain.count && record >= sample->sp && record < run->last_sp;
+         known && *passed < sample->chain.count && record >= sample->sp && record < limit;
          ++*passed)
         known = frame_word(&run->walk, record, &record) == STEP_DONE;
-    uint64_t own = 0;
-    return frame_register(&run->walk, fp, &own) ? known && own == record : !known;
+    return has_own ? known && own == record : !known;
 }
 
 /* Goes on where the copy ends. An entry is the caller of the frame before it only if that keeps a
