@@ -24,9 +24,15 @@ LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf
 	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h \
 	libzstd-dev:zstd.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
-	binutils elfutils util-linux xz-utils zstd gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	binutils elfutils util-linux xz-utils zstd
+TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
+TEST_PACKAGES += redis-server redis-tools
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
+# For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
+ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev
+GUEST_PACKAGES := linux-image-cloud-arm64 busybox-static
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -38,7 +44,7 @@ UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
 .PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
-	lint-scripts reformat clean check-packages
+	lint-scripts reformat clean check-packages collect-aarch64 guest
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -48,6 +54,8 @@ all: $(PROGRAMS)
 help:
 	@echo 'make            build the three programs into $(BUILD)/bin/'
 	@echo 'make deps       install what the build needs; with test or lint, what they need too'
+	@echo 'make collect-aarch64'
+	@echo '                cross-build the collector into $(BUILD)/aarch64/bin/'
 	@echo 'make demo       profile a small program and print its report'
 	@echo 'make test       run the unit tests (test-unit) and the system tests (test-system)'
 	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
@@ -58,6 +66,7 @@ help:
 
 goal = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test%),$(TEST_PACKAGES)) \
+	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) \
 	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)))
 # Even with -j, `make deps X` installs before it starts on X.
 AFTER_DEPS := $(call goal,deps)
@@ -116,6 +125,30 @@ demo: $(PROGRAMS)
 	$(BUILD)/bin/prof-finalize $(BUILD)/demo/result.tar.gz
 	$(BUILD)/bin/prof-report $(BUILD)/demo/result.tar.gz -R summary
 
+# ---- aarch64
+
+ARM64_ROOT := $(abspath $(BUILD))/aarch64/root
+FETCH_ARM64 := tests/guest/fetch.sh $(dir $(ARM64_ROOT)) $(ARM64_LIBRARIES) $(GUEST_PACKAGES)
+
+$(ARM64_ROOT): | $(AFTER_DEPS)
+	@$(FETCH_ARM64) || { echo "this machine's apt sources lack Debian's arm64 packages;" \
+		'build on an aarch64 machine instead' >&2; exit 1; }
+
+# The host's flags, such as a sanitizer's, are not for this build.
+collect-aarch64: | $(ARM64_ROOT)
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc \
+		AR=aarch64-linux-gnu-ar CFLAGS=-O2 COLLECT_LINKAGE='-static -s' \
+		CPPFLAGS='-isystem $(ARM64_ROOT)/usr/include' \
+		LDFLAGS=-L$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu \
+		LIBRARIES='$(filter $(addsuffix :%,$(ARM64_LIBRARIES)),$(LIBRARIES))' \
+		$(BUILD)/aarch64/bin/prof-collect
+
+# What the tests in the qemu guest need. Only `make deps` fetches, and without it they are skipped.
+guest: | $(AFTER_DEPS)
+	@[ -z '$(AFTER_DEPS)' ] || [ -d $(ARM64_ROOT) ] || $(FETCH_ARM64) || \
+		echo 'no arm64 packages from apt here, so the tests in the aarch64 guest cannot run'
+	@[ ! -d $(ARM64_ROOT) ] || $(MAKE) --no-print-directory collect-aarch64
+
 # ---- Tests
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
@@ -128,7 +161,7 @@ test: test-unit test-system
 test-unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
-test-system: $(PROGRAMS) | $(call goal,test-unit) $(if $(call goal,test),test-unit)
+test-system: $(PROGRAMS) guest | $(call goal,test-unit) $(if $(call goal,test),test-unit)
 	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
 		$(PYTEST_FLAGS)
 
