@@ -31,6 +31,10 @@ uint64_t clock_now(void) {
     return read_clock(CLOCK_MONOTONIC) - namespace_offset;
 }
 
+uint64_t clock_own_cpu(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 uint64_t clock_wall(void) {
     return read_clock(CLOCK_REALTIME);
 }

@@ -15,12 +15,12 @@ enum {
     SPARE_DESCRIPTORS = 256
 };
 
-bool denial_has_seccomp_filter(void) {
+static bool has_seccomp_filter(void) {
     uint64_t mode = 0;
     return proc_read_number((uint32_t)getpid(), "Seccomp", 10, &mode) && mode;
 }
 
-bool denial_has_capability(unsigned capability) {
+static bool has_capability(unsigned capability) {
     uint64_t effective = 0;
     return proc_read_number((uint32_t)getpid(), "CapEff", 16, &effective) &&
            effective >> capability & 1;
@@ -31,26 +31,31 @@ static bool is_privileged(void) {
     char map[64];
     bool confined =
         file_read_line("/proc/self/uid_map", map, sizeof map) && !text_ends_with(map, "4294967295");
-    return !confined &&
-           (denial_has_capability(CAPABILITY_PERFMON) || denial_has_capability(CAP_SYS_ADMIN));
+    return !confined && (has_capability(CAPABILITY_PERFMON) || has_capability(CAP_SYS_ADMIN));
 }
 
-static struct error *refusal(int number, const char *cause) {
-    struct error *error = error_new("perf_event_open is denied: %s", cause);
+static struct error *numbered(int number, struct error *error) {
     if (!error_is_no_memory(error))
         error->number = number;
     return error;
 }
 
-static struct error *explain_permission(int number, const struct target *target) {
+static struct error *refusal(int number, const char *cause) {
+    return numbered(number, error_new("perf_event_open is denied: %s", cause));
+}
+
+/* -1 if this kernel has no such setting. */
+static long read_setting(const char *path) {
     char text[16];
-    long paranoid = file_read_line("/proc/sys/kernel/perf_event_paranoid", text, sizeof text)
-                        ? strtol(text, NULL, 10)
-                        : -1;
+    return file_read_line(path, text, sizeof text) ? strtol(text, NULL, 10) : -1;
+}
+
+static struct error *explain_permission(int number, const struct target *target) {
+    long paranoid = read_setting("/proc/sys/kernel/perf_event_paranoid");
     long needed = target && !target_is_processes(target) ? 0 : 2;
     /* The setting refuses with EACCES. Filters, such as Docker's, mostly do so with EPERM. */
     bool by_setting = paranoid > needed && !is_privileged();
-    if (denial_has_seccomp_filter() && !target && !(by_setting && number == EACCES))
+    if (has_seccomp_filter() && !target && !(by_setting && number == EACCES))
         return error_advise(refusal(number, "a seccomp filter blocks it"),
                             "allow it in the filter (docker run --cap-add PERFMON, or systemd's "
                             "SystemCallFilter=perf_event_open)");
@@ -88,12 +93,7 @@ struct error *denial_of_events(int number, const struct target *target) {
     return error_advise(error, "it takes Linux 4.1 or later");
 }
 
-struct error *denial_of_process(int number, const struct target *target, uint32_t pid,
-                                size_t descriptors) {
-    if (number == EMFILE)
-        return explain_file_limit(descriptors);
-    if (number != EACCES && number != EPERM)
-        return denial_of_events(number, target);
+static struct error *explain_process(uint32_t pid) {
     uint64_t owner = 0;
     if (proc_read_number(pid, "Uid", 10, &owner) && owner != getuid())
         return error_new("pid %u belongs to user %llu, and the collector lacks CAP_SYS_PTRACE; run "
@@ -104,6 +104,46 @@ struct error *denial_of_process(int number, const struct target *target, uint32_
                      pid);
 }
 
+struct error *denial_of_process(int number, const struct target *target, uint32_t pid,
+                                size_t descriptors) {
+    if (number == EMFILE)
+        return explain_file_limit(descriptors);
+    if (number != EACCES && number != EPERM)
+        return denial_of_events(number, target);
+    return explain_process(pid);
+}
+
+static struct error *explain_tracing(uint32_t pid) {
+    if (!pid && has_seccomp_filter())
+        return error_new("a seccomp filter blocks it or process_vm_readv; allow both in the filter "
+                         "(docker run --cap-add SYS_PTRACE, or systemd's SystemCallFilter=ptrace "
+                         "process_vm_readv)");
+    if (!pid)
+        return error_new("this kernel lacks it or process_vm_readv; use one built with "
+                         "CONFIG_CROSS_MEMORY_ATTACH");
+    long scope = read_setting("/proc/sys/kernel/yama/ptrace_scope");
+    if (scope >= 3)
+        return error_new("kernel.yama.ptrace_scope is %ld, which holds until the next boot; set it "
+                         "to 1 in /etc/sysctl.d, and reboot",
+                         scope);
+    /* Yama leaves looking alone, so whatever forbids that is in the way as well. */
+    char program[8];
+    if (readlink(proc_path(pid, "exe").text, program, sizeof program) < 0)
+        return explain_process(pid);
+    struct proc_status status;
+    bool is_child = proc_read_status(pid, &status) && status.parent_pid == (uint32_t)getpid();
+    if (scope > is_child && !has_capability(CAP_SYS_PTRACE))
+        return error_new("kernel.yama.ptrace_scope is %ld and the collector lacks CAP_SYS_PTRACE; "
+                         "run as root, or run: sudo sysctl kernel.yama.ptrace_scope=%d",
+                         scope, is_child);
+    return error_new("a security module blocks it; look for the refusal in the audit log or dmesg, "
+                     "and allow ptrace");
+}
+
+struct error *denial_of_tracing(uint32_t pid) {
+    return error_context(explain_tracing(pid), "ptrace is denied");
+}
+
 struct error *denial_of_rings(int number, size_t bytes, size_t cpus) {
     if (number == EMFILE)
         return explain_file_limit(4 * cpus);
@@ -111,8 +151,10 @@ struct error *denial_of_rings(int number, size_t bytes, size_t cpus) {
         return denial_of_events(number, NULL);
     struct rlimit limit = {0};
     (void)getrlimit(RLIMIT_MEMLOCK, &limit);
-    return error_new("cannot lock %s for the kernel's buffers: the locked-memory limit is %s, and "
-                     "this user's share of kernel.perf_event_mlock_kb is used up; raise the limit: "
-                     "ulimit -l %zu",
-                     size_phrase(bytes).text, size_phrase(limit.rlim_cur).text, cpus * 4608);
+    return numbered(
+        number,
+        error_new("cannot lock %s for the kernel's buffers: the locked-memory limit is %s, and "
+                  "this user's share of kernel.perf_event_mlock_kb is used up; raise the limit: "
+                  "ulimit -l %zu",
+                  size_phrase(bytes).text, size_phrase(limit.rlim_cur).text, cpus * 4608));
 }

@@ -1,4 +1,5 @@
-/* Works out what made the kernel refuse, and how to cure that. It changes no setting. */
+/* Works out what made the kernel refuse, and how to cure that. It changes no setting. An error
+ * has a number only if it is perf_event's alone, so that another sampler may get past it. */
 #pragma once
 
 #include "collect/target/target.h"
@@ -11,7 +12,5 @@ NEW_ERROR struct error *denial_of_process(int number, const struct target *targe
                                           size_t descriptors);
 /* The same for rings of `bytes` in all, on `cpus`. */
 NEW_ERROR struct error *denial_of_rings(int number, size_t bytes, size_t cpus);
-
-/* What blocks an unprivileged call, for other samplers' messages too. */
-bool denial_has_seccomp_filter(void);
-bool denial_has_capability(unsigned capability);
+/* Why ptrace is refused for this process, or with 0 for any. */
+NEW_ERROR struct error *denial_of_tracing(uint32_t pid);

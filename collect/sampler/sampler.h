@@ -27,3 +27,7 @@ struct sampler_type {
 };
 
 extern const struct sampler_type perf_sampler;
+extern const struct sampler_type ptrace_sampler;
+/* What would keep the ptrace sampler from this target, or NULL. It does not touch the target. */
+MUST_USE struct error *ptrace_sampler_check(const struct target *target,
+                                            const struct manifest *manifest);

@@ -33,6 +33,10 @@ char *proc_next_line(char **text) {
 }
 
 bool proc_read_status(uint32_t pid, struct proc_status *status) {
+    return proc_read_status_at(proc_path(pid, "stat").text, status);
+}
+
+bool proc_read_status_at(const char *path, struct proc_status *status) {
     /* The fields after the state, by their numbers in proc(5). */
     enum {
         FIRST = 4,
@@ -45,10 +49,14 @@ bool proc_read_status(uint32_t pid, struct proc_status *status) {
     };
     enum {
         THREADS = 20,
-        START = 22
+        START = 22,
+        CODE_START = 26,
+        CODE_END,
+        STACK_START,
+        CPU = 39
     };
     char line[1024];
-    if (!file_read_line(proc_path(pid, "stat").text, line, sizeof line))
+    if (!file_read_line(path, line, sizeof line))
         return false;
     const char *name = strchr(line, '(');
     char *rest = strrchr(line, ')');
@@ -57,7 +65,7 @@ bool proc_read_status(uint32_t pid, struct proc_status *status) {
     *status = (struct proc_status){.state = rest[2]};
     (void)snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
     rest += 3;
-    uint64_t fields[START + 1];
+    uint64_t fields[CPU + 1];
     for (size_t i = FIRST; i < COUNT_OF(fields); i++)
         fields[i] = strtoull(rest, &rest, 10);
     uint64_t tick = clock_tick();
@@ -65,6 +73,8 @@ bool proc_read_status(uint32_t pid, struct proc_status *status) {
     status->threads = (uint32_t)fields[THREADS];
     status->exiting = fields[FLAGS] & FLAG_EXITING;
     status->start_ticks = fields[START];
+    status->layout = (fields[CODE_START] * 31 + fields[CODE_END]) * 31 + fields[STACK_START];
+    status->cpu = (uint32_t)fields[CPU];
     status->own = (struct cpu_time){fields[USER] * tick, fields[SYSTEM] * tick};
     status->children =
         (struct cpu_time){fields[CHILDREN_USER] * tick, fields[CHILDREN_SYSTEM] * tick};

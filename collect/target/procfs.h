@@ -27,9 +27,13 @@ struct proc_status {
     uint64_t start_ticks;     /* since booting; with the pid it tells one process from another */
     struct cpu_time own;      /* of all its threads */
     struct cpu_time children; /* of those that it has waited for */
+    uint64_t layout; /* mixed from where its code and first stack lie, so that exec changes it */
+    uint32_t cpu;    /* that it last ran on */
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
+/* The same from any stat file. In a thread's, the name, state and own time are that thread's. */
+bool proc_read_status_at(const char *path, struct proc_status *status);
 bool proc_read_thread_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_SIZE]);
 /* The last number on the line of /proc/PID/status that has this key, such as "NSpid". */
 bool proc_read_number(uint32_t pid, const char *key, int base, uint64_t *number);

@@ -1,0 +1,155 @@
+#include "collect/sampler/ptrace/census.h"
+
+static struct error *add_thread(struct census *census, struct known_process *process,
+                                uint32_t tid) {
+    SCOPED(memory) struct known_thread *thread = NULL;
+    TRY_ALLOCATE(thread, 1);
+    *thread = (struct known_thread){.tid = tid, .process = process};
+    TRY(map_put_pointer(&census->threads, tid, 0, thread));
+    struct known_thread *added = TAKE(thread);
+    LIST_INSERT_HEAD(&process->threads, added, siblings);
+    return NULL;
+}
+
+static void forget_thread(struct census *census, struct known_thread *thread) {
+    map_remove(&census->threads, thread->tid, 0);
+    LIST_REMOVE(thread, siblings);
+    free(thread);
+}
+
+static struct error *find_threads(struct census *census, struct known_process *process) {
+    SCOPED(array) pid_list tids = {0};
+    TRY(proc_list(proc_path(process->pid, "task").text, &tids));
+    for (size_t i = 0; i < tids.count; i++)
+        if (!map_get(&census->threads, tids.items[i], 0))
+            TRY(add_thread(census, process, tids.items[i]));
+    return NULL;
+}
+
+static struct error *add_process(struct census *census, uint32_t pid) {
+    struct known_process *process = NULL;
+    TRY_ALLOCATE(process, 1);
+    process->pid = pid;
+    LIST_INSERT_HEAD(&census->processes, process, others);
+    return add_thread(census, process, pid);
+}
+
+static void forget_process(struct census *census, struct known_process *process) {
+    for (struct known_thread *thread = LIST_FIRST(&process->threads), *next; thread;
+         thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        forget_thread(census, thread);
+    }
+    image_cleanup(&process->image);
+    LIST_REMOVE(process, others);
+    free(process);
+}
+
+static struct error *list_children(const struct known_thread *thread, pid_list *children) {
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(proc_read_text(thread_path(thread->process->pid, thread->tid, "children").text, &text));
+    char *rest = (char *)text.data;
+    for (uint32_t pid; (pid = (uint32_t)strtoul(rest, &rest, 10));)
+        TRY(array_push(children, pid));
+    return NULL;
+}
+
+struct error *census_add_root(struct census *census, uint32_t pid) {
+    TRY(add_process(census, pid));
+    struct known_process *process = LIST_FIRST(&census->processes);
+    TRY(find_threads(census, process));
+    SCOPED(array) pid_list children = {0};
+    for (struct known_thread *thread = LIST_FIRST(&process->threads); thread;
+         thread = LIST_NEXT(thread, siblings)) {
+        if (activity_read(pid, thread->tid, &thread->seen))
+            thread->settled = thread->seen.runtime;
+        TRY(list_children(thread, &children));
+    }
+    for (size_t i = 0; i < children.count; i++)
+        TRY(map_put(&census->strangers, children.items[i], pid, 1));
+    return NULL;
+}
+
+static struct error *find_children(struct census *census, const struct known_thread *thread) {
+    uint32_t parent = thread->process->pid;
+    SCOPED(array) pid_list children = {0};
+    TRY(list_children(thread, &children));
+    for (size_t i = 0; i < children.count; i++) {
+        uint32_t pid = children.items[i];
+        if (map_get(&census->threads, pid, 0) || map_get(&census->strangers, pid, parent))
+            continue;
+        TRY(add_process(census, pid));
+        struct kernel_record fork = {.kind = KERNEL_FORK,
+                                     .pid = pid,
+                                     .tid = pid,
+                                     .parent_pid = parent,
+                                     .parent_tid = parent};
+        TRY(outbox_post(census->outbox, fork));
+    }
+    return NULL;
+}
+
+static struct error *survey_thread(struct census *census, struct known_thread *thread) {
+    struct activity now;
+    if (!activity_read(thread->process->pid, thread->tid, &now)) {
+        struct kernel_record exit = {
+            .kind = KERNEL_EXIT, .pid = thread->process->pid, .tid = thread->tid};
+        forget_thread(census, thread);
+        return outbox_post(census->outbox, exit);
+    }
+    if (now.runtime == thread->seen.runtime && now.turns == thread->seen.turns)
+        return NULL;
+    thread->seen = now;
+    TRY(array_push(&census->active, thread));
+    return find_children(census, thread);
+}
+
+/* New threads go to the head of the list, and get their turn before the survey ends. */
+static struct error *survey_process(struct census *census, struct known_process *process) {
+    size_t active = census->active.count;
+    size_t known = census->threads.count;
+    for (struct known_thread *thread = LIST_FIRST(&process->threads), *next; thread;
+         thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        TRY(survey_thread(census, thread));
+    }
+    if (census->active.count == active && census->threads.count == known)
+        return NULL;
+    const struct known_thread *old = LIST_FIRST(&process->threads);
+    if (old)
+        TRY(find_threads(census, process));
+    for (struct known_thread *thread = LIST_FIRST(&process->threads), *next; thread != old;
+         thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        TRY(survey_thread(census, thread));
+    }
+    return NULL;
+}
+
+/* So do new processes. */
+struct error *census_survey(struct census *census) {
+    census->active.count = 0;
+    for (struct known_process *old = NULL, *first; (first = LIST_FIRST(&census->processes)) != old;
+         old = first)
+        for (struct known_process *process = first; process != old;
+             process = LIST_NEXT(process, others))
+            TRY(survey_process(census, process));
+    for (struct known_process *process = LIST_FIRST(&census->processes), *next; process;
+         process = next) {
+        next = LIST_NEXT(process, others);
+        if (LIST_EMPTY(&process->threads))
+            forget_process(census, process);
+    }
+    return NULL;
+}
+
+void census_cleanup(struct census *census) {
+    for (struct known_process *process = LIST_FIRST(&census->processes), *next; process;
+         process = next) {
+        next = LIST_NEXT(process, others);
+        forget_process(census, process);
+    }
+    map_cleanup(&census->threads);
+    map_cleanup(&census->strangers);
+    array_cleanup(&census->active);
+}

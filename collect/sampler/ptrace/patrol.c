@@ -1,0 +1,127 @@
+#include "collect/sampler/ptrace/patrol.h"
+
+#include "collect/clock.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+    LONGEST_WAIT = 20000000, /* nanoseconds until `ending` is looked at */
+    /* A new process mostly calls exec within this much CPU time, and a set-user-ID program that is
+     * started while it is held would not get its privilege. */
+    INFANCY = 2000000,
+    /* A thread that runs in short bursts is caught by chance, once in a period of its CPU time on
+     * average. It takes longer than this many for a quarter of a percent of its time. */
+    MOST_INTERVALS = 6,
+    SURVEY_COST_FACTOR = 10 /* surveys take at most one part in so many of a CPU */
+};
+
+static struct error *post_name(struct outbox *outbox, struct known_thread *thread,
+                               const struct proc_status *status) {
+    if (thread->named_in == status->layout && !strcmp(thread->name, status->name))
+        return NULL;
+    thread->named_in = status->layout;
+    memcpy(thread->name, status->name, sizeof thread->name);
+    return outbox_post(outbox, (struct kernel_record){.kind = KERNEL_RENAME,
+                                                      .pid = thread->process->pid,
+                                                      .tid = thread->tid,
+                                                      .name = thread->name});
+}
+
+/* Does what needs the thread stopped. `record` stays as it is if there is no sample to be had. */
+static struct error *read_sample(struct patrol *patrol, struct known_thread *thread,
+                                 struct kernel_record *record) {
+    struct known_process *process = thread->process;
+    struct proc_status status;
+    if (!patrol->enabled || !activity_read(process->pid, thread->tid, &thread->seen))
+        return NULL;
+    /* A thread that calls exec takes the main thread's id, and brings its own clock along. */
+    uint64_t owed = thread->seen.runtime - MIN(thread->settled, thread->seen.runtime);
+    thread->settled = thread->seen.runtime;
+    if (!owed || !activity_read_status(process->pid, thread->tid, &status) ||
+        !capture_thread(&patrol->capture, thread->tid, &record->sample))
+        return NULL;
+    record->kind = KERNEL_SAMPLE;
+    record->pid = process->pid;
+    record->cpu = status.cpu;
+    record->sample.weight = MIN(owed, MOST_INTERVALS * patrol->interval);
+    struct outbox *outbox = patrol->census.outbox;
+    TRY(image_refresh(&process->image, process->pid, thread->tid, status.layout, outbox));
+    return post_name(outbox, thread, &status);
+}
+
+static struct error *serve_stop(struct patrol *patrol, const struct stop *stop) {
+    struct known_thread *thread = map_get_pointer(&patrol->census.threads, stop->tid, 0);
+    struct kernel_record record = {.tid = stop->tid};
+    struct error *error = thread && !stop->ended ? read_sample(patrol, thread, &record) : NULL;
+    tracer_release(stop);
+    if (thread)
+        thread->departures.to_sleep++;
+    if (error || record.kind != KERNEL_SAMPLE)
+        return error;
+    return outbox_post(patrol->census.outbox, record);
+}
+
+/* Waits only for the first. */
+static struct error *serve_stops(struct patrol *patrol, uint64_t patience) {
+    for (struct stop stop; tracer_next_stop(&patrol->tracer, patience, &stop); patience = 0)
+        TRY(serve_stop(patrol, &stop));
+    return NULL;
+}
+
+/* Asking again does no harm to a thread that has yet to stop. */
+static void visit(struct patrol *patrol, struct known_thread *thread) {
+    uint32_t pid = thread->process->pid;
+    if (!patrol->enabled) {
+        thread->settled = thread->seen.runtime;
+        return;
+    }
+    if ((thread->tid == pid && thread->seen.runtime < INFANCY) ||
+        !activity_is_running(pid, thread->tid, &thread->departures))
+        return;
+    int number = tracer_interrupt(&patrol->tracer, thread->tid);
+    struct proc_status status;
+    if ((number != EPERM && number != EACCES) || !activity_read_status(pid, thread->tid, &status) ||
+        status.exiting)
+        return;
+    thread->settled = thread->seen.runtime;
+    patrol->refused = pid;
+}
+
+static struct error *make_round(struct patrol *patrol) {
+    uint64_t before = clock_own_cpu();
+    TRY(census_survey(&patrol->census));
+    uint64_t affordable = (clock_own_cpu() - before) * SURVEY_COST_FACTOR;
+    patrol->interval = MAX(patrol->period, (3 * patrol->interval + affordable) / 4);
+    for (size_t i = 0; i < patrol->census.active.count; i++) {
+        visit(patrol, patrol->census.active.items[i]);
+        TRY(serve_stops(patrol, 0));
+    }
+    return NULL;
+}
+
+/* Intervals vary by half either way, so that a target with a rhythm is not always met in step. */
+static struct error *make_rounds(struct patrol *patrol) {
+    unsigned short chance[3] = {(unsigned short)clock_now()};
+    uint64_t due = clock_now();
+    patrol->interval = patrol->period;
+    while (!patrol->ending) {
+        uint64_t now = clock_now();
+        if (now < due) {
+            TRY(serve_stops(patrol, MIN(due - now, (uint64_t)LONGEST_WAIT)));
+            continue;
+        }
+        TRY(make_round(patrol));
+        TRY(serve_stops(patrol, 0));
+        due = MAX(due, now - MIN(now, patrol->interval / 2)) +
+              (uint64_t)((0.5 + erand48(chance)) * (double)patrol->interval);
+    }
+    return NULL;
+}
+
+struct error *patrol_run(struct patrol *patrol) {
+    TRY(tracer_open(&patrol->tracer, patrol->child));
+    struct error *error = make_rounds(patrol);
+    tracer_close(&patrol->tracer);
+    return error;
+}
