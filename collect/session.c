@@ -72,9 +72,9 @@ static void announce(const struct session *session) {
         return;
     SCOPED(buffer) struct buffer target = {0};
     manifest_describe_target(&session->manifest, &target);
-    bool piped = !strcmp(session->output.name, "-");
+    const struct output *output = &session->output;
     console_note("%s %s into %s", session->recording.sampling ? "sampling" : "paused; will sample",
-                 buffer_text(&target), piped ? session->output.directory : session->output.name);
+                 buffer_text(&target), output->piped ? output->directory : output->name);
 }
 
 static struct error *start(struct session *session, int *exit_status) {
@@ -87,6 +87,7 @@ static struct error *start(struct session *session, int *exit_status) {
     TRY(open_control(session));
     TRY(recording_begin(recording, settings->start_paused));
     TRY(output_write_manifest(&session->output, &session->manifest));
+    session->start_time = recording->zero;
     if (settings->resume_after)
         session->resume_time = recording->zero + settings->resume_after;
     TRY(session->sampler->type->start(session->sampler, recording));
@@ -130,22 +131,42 @@ static struct error *stop(struct session *session) {
         error = error_first(
             error, warning_add(&session->manifest.warnings, "data-limit", 0,
                                "recording ended after %s, at the limit of %s, while the target ran "
-                               "on; raise --data-limit, lower -F, or use --ring-buffer",
+                               "on; raise --data-limit, lower -F, or %s --ring-buffer",
                                duration_phrase(recording->usage.end).text,
-                               size_phrase(session->settings->data_limit).text));
+                               size_phrase(session->settings->data_limit).text,
+                               session->settings->keep ? "shorten" : "use"));
     sampler_destroy(TAKE(session->sampler));
     if (ends_target(session->end))
         launch_signal(&session->target.launch, SIGTERM);
     return error_first(error, recording_settle(recording));
 }
 
+/* For a target that was sent SIGTERM at `asked`. */
+static void enforce_end(struct session *session, uint64_t asked) {
+    if (watch_target(session, asked + termination_grace))
+        return;
+    launch_signal(&session->target.launch, SIGKILL);
+    watch_target(session, clock_now() + termination_grace);
+}
+
 static void await_target(struct session *session, uint64_t stopped) {
     if (session->end == END_SIGNAL)
         watch_target(session, stopped + signal_grace);
-    if (ends_target(session->end) && !watch_target(session, stopped + termination_grace)) {
-        launch_signal(&session->target.launch, SIGKILL);
-        watch_target(session, clock_now() + termination_grace);
-    }
+    if (ends_target(session->end))
+        enforce_end(session, stopped);
+}
+
+/* Gives the exit status. A duration holds for the target even if recording has ended sooner. */
+static int follow_target(struct session *session) {
+    struct launch *launch = &session->target.launch;
+    if (!launch->pid || ends_target(session->end) || session->end == END_DETACH)
+        return 0;
+    uint64_t duration = session->settings->duration;
+    if (watch_target(session, duration ? session->start_time + duration : 0))
+        return launch_exit_status(launch);
+    launch_signal(launch, SIGTERM);
+    enforce_end(session, clock_now());
+    return 0;
 }
 
 static struct error *write_ending(struct session *session, const struct error *failure) {
@@ -180,9 +201,13 @@ static struct error *tell_outcome(const struct session *session) {
     warning_list_rank(&warnings);
     for (size_t i = 0; i < warnings.count; i++)
         warning_print(&warnings.items[i]);
+    /* The shell would have said so, but all that it sees is our exit status. */
+    int killer = (int)session->manifest.end.signal;
+    if (killer && session->end == END_EXIT)
+        console_note("the target was killed by signal %d (%s)", killer, strsignal(killer));
 
     SCOPED(buffer) struct buffer place = {0};
-    if (strcmp(session->output.name, "-") != 0) {
+    if (!session->output.piped) {
         buffer_put_text(&place, "; next: prof-finalize ");
         text_put_shell_word(&place, session->output.name);
     }
@@ -198,12 +223,15 @@ static struct error *finish(struct session *session, struct error *cause) {
     uint64_t stopped = clock_now();
     SCOPED(error) struct error *failure = error_first(cause, stop(session));
     await_target(session, stopped);
+    struct output *output = &session->output;
     struct error *late = write_ending(session, failure);
-    if (failure || late)
-        return error_advise(error_first(TAKE(failure), late), "what was recorded is kept in %s",
-                            session->output.directory);
-    TRY(output_finish(&session->output));
-    return tell_outcome(session);
+    /* Even after a failure: the tarball may go to a pipe, or to another disk. */
+    struct error *unpacked = output_finish(output);
+    if (!failure && !late && !unpacked)
+        return tell_outcome(session);
+    const char *place = output->piped ? "the tarball on standard output" : output->name;
+    return error_advise(error_first(error_first(TAKE(failure), late), unpacked),
+                        "what was recorded is kept in %s", unpacked ? output->directory : place);
 }
 
 struct error *session_run(const struct settings *settings, int *exit_status) {
@@ -227,11 +255,8 @@ struct error *session_run(const struct settings *settings, int *exit_status) {
     descriptor_cleanup(&session.output.lock);
     commands_finish(&session.commands, failure);
     recording_cleanup(&session.recording);
-    bool follows_target =
-        session.target.launch.pid && !ends_target(session.end) && session.end != END_DETACH;
-    if (follows_target)
-        watch_target(&session, 0);
+    int status = follow_target(&session);
     if (!failure)
-        *exit_status = follows_target ? launch_exit_status(&session.target.launch) : 0;
+        *exit_status = status;
     return NULL;
 }

@@ -27,7 +27,8 @@ struct session {
     struct sampler *sampler;
     struct recording recording;
     struct commands commands;
-    uint64_t resume_time;      /* on clock_now(); 0 if none is set */
+    uint64_t start_time;       /* on clock_now() */
+    uint64_t resume_time;      /* the same; 0 if none is set */
     size_t announced_warnings; /* the manifest's first, which were printed at the start */
     enum end_reason end;
 };

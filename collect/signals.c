@@ -1,5 +1,7 @@
 #include "collect/signals.h"
 
+#include "format/support/array.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -48,23 +50,27 @@ static void start_witness(struct signals *signals) {
     }
 }
 
+bool signal_ends_collection(int number) {
+    return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
+}
+
 struct error *signals_open(struct signals *signals, bool with_witness) {
+    static const int numbers[] = {SIGINT,  SIGTERM, SIGQUIT, SIGCHLD, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGPWR,  SIGIO,   SIGWINCH};
     sigset_t watched;
     sigemptyset(&watched);
-    sigaddset(&watched, SIGINT);
-    sigaddset(&watched, SIGTERM);
-    sigaddset(&watched, SIGQUIT);
-    sigaddset(&watched, SIGCHLD);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&watched, numbers[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&watched, number);
     /* Under nohup the collection goes on. */
     struct sigaction hangup;
     if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
         sigaddset(&watched, SIGHUP);
-    /* A closed pipe and a size limit are to show as failed writes. A user signal that is sent to
-     * the group is meant for the target. An ignored SIGCHLD would lose the target's status. */
+    /* A closed pipe and a size limit are to show as failed writes. An ignored SIGCHLD would lose
+     * the target's status. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
-    (void)signal(SIGUSR1, SIG_IGN);
-    (void)signal(SIGUSR2, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL);
     if (sigprocmask(SIG_BLOCK, &watched, NULL) ||
         (signals->descriptor = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
@@ -92,12 +98,13 @@ int signals_next(struct signals *signals, bool *group_has_it) {
             continue;
         *group_has_it = witness_has(signals, number) ||
                         (!signals->witness && number != SIGHUP && signal.ssi_code == SI_KERNEL);
-        /* If it came to us alone and then to the group, our second copy is no new request. */
+        /* If it came to us alone and then to the group, our second copy is no new request. If both
+         * came to the group, the witness must not keep its second copy for a later question. */
         sigset_t same;
         sigemptyset(&same);
         sigaddset(&same, number);
-        if (*group_has_it)
-            (void)sigtimedwait(&same, NULL, &(struct timespec){0});
+        if (*group_has_it && sigtimedwait(&same, NULL, &(struct timespec){0}) == number)
+            (void)witness_has(signals, number);
         return number;
     }
     return 0;

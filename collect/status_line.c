@@ -5,13 +5,15 @@
 #include "format/support/file.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <termios.h>
 
 static const uint64_t interval = NANOSECONDS_PER_SECOND / 2;
-static const uint64_t silence = 2 * NANOSECONDS_PER_SECOND;
+static const uint64_t first_silence = 2 * NANOSECONDS_PER_SECOND;
 enum {
-    MOST_PROCESSES = 64
+    MOST_PROCESSES = 64,
+    SILENCE_GROWTH = 8
 };
 
 /* To anywhere, since the kernel does not count it by file. */
@@ -39,20 +41,36 @@ static bool terminal_is_free(struct status_line *line, const struct recording *r
     return line->written == before && !tcgetattr(STDERR_FILENO, &modes) && modes.c_lflag & ICANON;
 }
 
+/* A status that the target has written past stays on the screen, so each time it waits longer. */
+static void give_way(struct status_line *line, uint64_t now) {
+    if (line->shown) {
+        console_clear_status();
+        line->silence *= SILENCE_GROWTH;
+    }
+    line->shown = false;
+    line->next_time = now + line->silence;
+}
+
+/* After Ctrl-S, or over a stalled connection, writing would hold up the draining. */
+static bool terminal_has_room(void) {
+    return poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0;
+}
+
 void status_line_update(struct status_line *line, const struct recording *recording) {
     uint64_t now = clock_now();
     if (!line->next_time)
-        line->next_time = now + interval;
+        *line = (struct status_line){.next_time = now + interval, .silence = first_silence};
     if (now < line->next_time)
         return;
     line->next_time = now + interval;
-    if (!console_shows_status())
+    if (!console_shows_status() || !terminal_has_room())
         return;
     bool shared = recording->target->kind == TARGET_LAUNCH;
     if (shared && !terminal_is_free(line, recording)) {
-        line->next_time = now + silence;
+        give_way(line, now);
         return;
     }
+    line->shown = true;
     uint64_t seconds = recording_time(recording, now) / NANOSECONDS_PER_SECOND;
     char text[128];
     (void)snprintf(text, sizeof text,

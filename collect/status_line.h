@@ -8,6 +8,8 @@
 struct status_line {
     uint64_t next_time;
     uint64_t written; /* by the target, in bytes, when it was last looked at */
+    uint64_t silence; /* how long the target must write nothing for the status to return */
+    bool shown;
 };
 
 void status_line_update(struct status_line *line, const struct recording *recording);

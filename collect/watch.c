@@ -14,7 +14,8 @@ static const uint64_t busy_interval = 5 * NANOSECONDS_PER_MILLISECOND;
 
 enum {
     WATCHED_SIGNALS,
-    WATCHED_CONTROL
+    WATCHED_CONTROL,
+    WATCHED_READER /* of a result on standard output */
 };
 
 /* Times are on clock_now(). */
@@ -25,7 +26,7 @@ struct watch {
     uint64_t flush_interval;
     uint64_t next_flush;
     uint64_t next_look;
-    size_t stored_warnings; /* in the manifest on the disk */
+    size_t stored_warnings; /* the manifest on the disk has at least these */
     struct status_line status_line;
 };
 
@@ -42,15 +43,17 @@ static void wait_until(struct pollfd *descriptors, size_t count, uint64_t deadli
     (void)ppoll(descriptors, count, deadline ? &timeout : NULL, NULL);
 }
 
-/* Whether any came. */
+/* Whether one of them asks for the end. */
 static bool pass_signals_on(struct session *session) {
     const struct launch *launch = &session->target.launch;
-    bool came = false;
+    bool ending = false;
     bool group_has_it = false;
-    for (int number; (number = signals_next(&session->signals, &group_has_it)); came = true)
+    for (int number; (number = signals_next(&session->signals, &group_has_it));) {
+        ending |= signal_ends_collection(number);
         if (launch->pid && (!group_has_it || getpgid(launch->pid) != getpgrp()))
             launch_signal(launch, number);
-    return came;
+    }
+    return ending;
 }
 
 bool watch_target(struct session *session, uint64_t deadline) {
@@ -102,6 +105,9 @@ static struct error *take_turn(struct watch *watch) {
 
     TRY(session->sampler->type->drain(session->sampler, &session->recording));
     TRY(recording_collect(&session->recording));
+    /* When ssh is cut off no signal comes, and a collection without -d would never end. */
+    if (watch->descriptors.items[WATCHED_READER].revents)
+        return error_new("nothing reads standard output any more");
     if (session->resume_time && clock_now() >= session->resume_time) {
         session->resume_time = 0;
         TRY(session_set_paused(session, false));
@@ -117,7 +123,7 @@ static struct error *take_turn(struct watch *watch) {
 
 struct error *watch_sampling(struct session *session) {
     const struct settings *settings = session->settings;
-    uint64_t zero = session->recording.zero;
+    uint64_t zero = session->start_time;
     SCOPED(watch) struct watch watch = {.session = session, .next_look = zero};
     watch.deadline = settings->duration ? zero + settings->duration : UINT64_MAX;
     /* A flight recorder drops whole chunks, so they must be short beside its span. */
@@ -125,11 +131,12 @@ struct error *watch_sampling(struct session *session) {
     if (settings->keep)
         watch.flush_interval = MIN(longest_flush_interval, MAX(settings->keep / 16, idle_interval));
     watch.next_flush = zero + watch.flush_interval;
-    watch.stored_warnings = session->manifest.warnings.count;
 
     TRY(array_push(&watch.descriptors, (struct pollfd){session->signals.descriptor, POLLIN, 0}));
     TRY(array_push(&watch.descriptors,
                    (struct pollfd){session->commands.server.listener, POLLIN, 0}));
+    TRY(array_push(&watch.descriptors,
+                   (struct pollfd){session->output.piped ? STDOUT_FILENO : -1, 0, 0}));
     for (size_t i = 0; i < session->sampler->descriptors.count; i++)
         TRY(array_push(&watch.descriptors,
                        (struct pollfd){session->sampler->descriptors.items[i], POLLIN, 0}));

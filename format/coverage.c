@@ -34,7 +34,7 @@ static bool is_ptrace(const struct manifest *manifest) {
 static bool describe_failure(const struct manifest *manifest, uint64_t elapsed,
                              struct buffer *out) {
     uint64_t status = manifest->end.exit_status;
-    if (!status || strcmp(manifest->end.reason, "exit") != 0)
+    if (!status || !manifest->end.reason || strcmp(manifest->end.reason, "exit") != 0)
         return false;
     if (manifest->end.signal)
         buffer_printf(out, "the target was killed by signal %" PRIu64, manifest->end.signal);

@@ -1,6 +1,7 @@
 #include "collect/control/client.h"
 
 #include "collect/control/snapshot.h"
+#include "collect/output/naming.h"
 #include "format/result/save.h"
 
 #include <errno.h>
@@ -42,11 +43,11 @@ static struct error *find_running(char **name) {
 }
 
 /* `*name` becomes that of the result as it will be in the end. */
-static struct error *find_directory(const char *given, char **name, char **directory) {
-    TRY(given ? text_copy(name, given) : find_running(name));
+static struct error *find_directory(const struct settings *settings, char **name,
+                                    char **directory) {
+    const char *given = settings->result_name;
+    TRY(given ? naming_fill(given, settings->analysis, name) : find_running(name));
     size_t length = strlen(*name);
-    while (length > 1 && (*name)[length - 1] == '/')
-        (*name)[--length] = 0;
     TRY(text_copy(directory, *name));
     if (text_ends_with(*name, STAGING_SUFFIX))
         (*name)[length - strlen(STAGING_SUFFIX)] = 0;
@@ -64,9 +65,7 @@ static struct error *explain_no_connection(int number, const char *name) {
             "left, or run this there",
             name);
     if (number == ENOENT || number == ENOTDIR)
-        return error_new("no collection is running in %s; give -r the name that its collector was "
-                         "given",
-                         name);
+        return error_new("no collection is running in %s; give -r the name of its result", name);
     return error_system(number, "cannot reach the collector of %s", name);
 }
 
@@ -95,7 +94,7 @@ static struct error *exchange(const struct settings *settings, int connection,
 struct error *control_client_run(const struct settings *settings, struct buffer *out) {
     SCOPED(memory) char *name = NULL;
     SCOPED(memory) char *directory = NULL;
-    TRY(find_directory(settings->result_name, &name, &directory));
+    TRY(find_directory(settings, &name, &directory));
     SCOPED(descriptor) int connection = -1;
     int failure = connect_to(directory, &connection);
     if (failure)

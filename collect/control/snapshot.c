@@ -58,7 +58,7 @@ struct error *snapshot_save(const struct settings *settings, const char *name,
     struct error *error = copy_members(directory, reply, &output);
     if (error)
         output_discard(&output);
-    else if (strcmp(output.name, "-") != 0)
+    else if (!output.piped)
         buffer_printf(out, "%s\n", output.name);
     return error;
 }

@@ -104,6 +104,8 @@ static struct error *check_name(const char *name) {
                                 others[i]);
     if (!strcmp(name, "-") && isatty(STDOUT_FILENO))
         return error_misuse("a tarball is not written to a terminal; redirect standard output");
+    if (!strcmp(name, "-") && (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return error_misuse("standard output is closed; redirect it to a file or a pipe");
     return NULL;
 }
 
@@ -112,11 +114,11 @@ static struct error *claim(const struct settings *settings, const char *pattern,
     SCOPED(memory) char *filled = NULL;
     TRY(naming_fill(pattern ? pattern : DEFAULT_PATTERN, settings->analysis, &filled));
     TRY(check_name(filled));
-    bool piped = !strcmp(filled, "-");
-    output->packed = piped || filled[tarball_stem_length(filled)];
-    if (piped || (output->packed && settings->temp_dir))
+    output->piped = !strcmp(filled, "-");
+    output->packed = output->piped || filled[tarball_stem_length(filled)];
+    if (output->piped || (output->packed && settings->temp_dir))
         TRY(make_temporary(settings->temp_dir, output));
-    TRY(piped ? text_copy(&output->name, filled) : claim_first_free(filled, output));
+    TRY(output->piped ? text_copy(&output->name, filled) : claim_first_free(filled, output));
     output->lock = open(output->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (output->lock < 0)
         return cannot_create(errno, output->directory);
@@ -128,6 +130,7 @@ static struct error *claim(const struct settings *settings, const char *pattern,
 struct error *output_claim(const struct settings *settings, const char *pattern,
                            struct output *output) {
     *output = (struct output){.lock = -1};
+    (void)umask(umask(0) & (S_IRWXG | S_IRWXO));
     struct error *error = claim(settings, pattern, output);
     if (error)
         output_discard(output);
@@ -163,11 +166,14 @@ struct error *output_finish(struct output *output) {
         return NULL;
     const char *name = text_base_name(output->name);
     SCOPED(memory) char *folder = NULL;
-    bool usable = strcmp(name, "-") != 0 && name[0] != '.';
+    bool usable = !output->piped && name[0] != '.';
     TRY(usable ? text_format(&folder, "%.*s", (int)tarball_stem_length(name), name)
                : text_copy(&folder, "result"));
-    TRY(error_advise(result_pack(output->directory, output->name, STDOUT_FILENO, folder),
-                     "the result is kept as the directory %s", output->directory));
+    struct error *error = result_pack(output->directory, output->name, STDOUT_FILENO, folder);
+    /* The reader need not wait for a target that runs on. */
+    if (output->piped)
+        descriptor_let_go(STDOUT_FILENO);
+    TRY(error);
     return remove_staging(output);
 }
 

@@ -12,15 +12,16 @@ struct output {
     char *link;      /* or NULL */
     char *made;      /* the topmost parent folder that was missing, or NULL */
     bool packed;     /* it ends as a tarball */
+    bool piped;      /* that goes to standard output */
     int lock;        /* on the directory, while that is not NULL */
 };
 
-/* `pattern` is that of -r, or NULL for the default. */
+/* `pattern` is that of -r, or NULL for the default. It takes the owner's bits out of the umask. */
 MUST_USE struct error *output_claim(const struct settings *settings, const char *pattern,
                                     struct output *output);
 MUST_USE struct error *output_write_manifest(const struct output *output,
                                              const struct manifest *manifest);
-/* Makes the tarball, if one is wanted. If that fails the directory stays, and the error says so. */
+/* Makes the tarball, if one is wanted. If that fails the directory stays. */
 MUST_USE struct error *output_finish(struct output *output);
 /* Removes all that claiming made. */
 void output_discard(struct output *output);

@@ -80,6 +80,16 @@ _Noreturn static void run_child(const struct launch *launch, int gate, bool outp
     _exit(EXIT_COLLECTOR_FAILED);
 }
 
+/* When the target closes a pipe or drops a lock, no copy of ours must keep that open. */
+static void let_go_of_inherited(int gate, bool keeps_output) {
+    descriptor_let_go(STDIN_FILENO);
+    if (!keeps_output)
+        descriptor_let_go(STDOUT_FILENO);
+    for (int descriptor = STDERR_FILENO + 1; descriptor < gate; descriptor++)
+        (void)close(descriptor);
+    closefrom(gate + 1);
+}
+
 struct error *launch_hold(struct launch *launch, char **command, const char *working_dir,
                           bool output_to_errors) {
     *launch = (struct launch){.command = command, .working_dir = working_dir, .gate = -1};
@@ -99,6 +109,8 @@ struct error *launch_hold(struct launch *launch, char **command, const char *wor
     }
     launch->pid = pid;
     launch->gate = descriptor_take(&gate);
+    descriptor_cleanup(&child_gate);
+    let_go_of_inherited(launch->gate, output_to_errors);
     return NULL;
 }
 
@@ -136,8 +148,13 @@ static struct error *explain(const struct launch *launch, struct failure failure
 static void reap(struct launch *launch, int flags) {
     int status = 0;
     struct rusage usage;
-    if (launch->pid && !launch->ended &&
-        TEMP_FAILURE_RETRY(wait4(launch->pid, &status, flags, &usage)) > 0 && !WIFSTOPPED(status))
+    /* A stop for the ptrace sampler shows here too, and taking it would drop its signal. */
+    siginfo_t next = {0};
+    if (!launch->pid || launch->ended ||
+        TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)launch->pid, &next, WEXITED | WNOWAIT | flags)) ||
+        !next.si_pid || next.si_code == CLD_TRAPPED)
+        return;
+    if (wait4(launch->pid, &status, WNOHANG, &usage) > 0)
         launch_note_end(launch, status, &usage);
 }
 

@@ -25,7 +25,8 @@ struct launch {
     struct rusage usage; /* once it has ended */
 };
 
-/* `command` and `working_dir` (or NULL) must outlive the launch. */
+/* `command` and `working_dir` (or NULL) must outlive the launch. The caller's descriptors become
+ * the command's alone, but for standard error, and standard output if `output_to_errors`. */
 MUST_USE struct error *launch_hold(struct launch *launch, char **command, const char *working_dir,
                                    bool output_to_errors);
 /* Returns once the command runs. On failure `*exit_status` is the collector's. */

@@ -33,6 +33,12 @@ struct error *file_close(int *descriptor, const char *name) {
     return NULL;
 }
 
+void descriptor_let_go(int descriptor) {
+    SCOPED(descriptor) int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (nothing >= 0)
+        (void)dup3(nothing, descriptor, O_CLOEXEC);
+}
+
 struct error *file_advise_on_write(struct error *error) {
     switch (error ? error->number : 0) {
     case ENOSPC:

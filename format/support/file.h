@@ -13,6 +13,8 @@ enum {
 MUST_USE struct error *file_write_all(int descriptor, const char *name, struct bytes bytes);
 /* Closes an output, checked, and sets the descriptor to -1. */
 MUST_USE struct error *file_close(int *descriptor, const char *name);
+/* Closes a standard descriptor so that no later file gets its number. */
+void descriptor_let_go(int descriptor);
 /* Adds the cure that fits the errno of a failed write or creation. */
 MUST_USE struct error *file_advise_on_write(struct error *error);
 
