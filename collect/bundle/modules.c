@@ -25,6 +25,12 @@ struct file_stamp {
     uint64_t modified; /* nanoseconds since 1970 */
 };
 
+/* A process to open a file through. */
+struct lead {
+    struct mapper mapper;
+    struct raw_mapping mapping;
+};
+
 struct module {
     struct live_module live; /* first, so that a pointer to it is one to the module */
     struct job job;          /* at most one is under way */
@@ -34,11 +40,11 @@ struct module {
     bool busy; /* a job is under way */
     bool used; /* by a sample */
     bool bundle_tried;
-    bool idle; /* nothing mapped it at the last sweep, or has since */
+    bool idle;         /* nothing mapped it at the last sweep, or has since */
+    struct lead spare; /* the last to map it while it was being opened; its pid is 0 if none has */
 
     /* While it is busy these are the job's. */
-    struct mapper mapper;
-    struct raw_mapping mapping;
+    struct lead lead;
     uint64_t made;
     int descriptor;
     struct file_stamp stamp;
@@ -100,25 +106,28 @@ static struct module *module_of_job(struct job *job) {
     return (struct module *)((char *)job - offsetof(struct module, job));
 }
 
-/* It asks no file server, so it is safe in the thread that drains the rings. */
+/* It asks no file server, so it is safe in the thread that drains the rings. The time of the last
+ * write can be set back, as by cp -p; that of the last change cannot, but deleting moves it too. */
 static struct file_stamp stamp_of(int descriptor) {
     struct statx status;
-    if (statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME,
-              &status))
+    if (statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+              STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_NLINK, &status))
         return (struct file_stamp){0};
+    struct statx_timestamp time = status.stx_nlink ? status.stx_ctime : status.stx_mtime;
     return (struct file_stamp){status.stx_size,
-                               (uint64_t)status.stx_mtime.tv_sec * NANOSECONDS_PER_SECOND +
-                                   status.stx_mtime.tv_nsec};
+                               (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec};
 }
 
 static struct error *open_and_identify(struct module *module) {
     bool is_vdso = module->live.record.kind == MODULE_VDSO;
-    TRY((is_vdso ? open_vdso : open_mapped_file)(module->mapper, &module->mapping,
-                                                 &module->descriptor));
-    module->stamp = stamp_of(module->descriptor);
+    SCOPED(descriptor) int descriptor = -1;
+    TRY((is_vdso ? open_vdso : open_mapped_file)(module->lead.mapper, &module->lead.mapping,
+                                                 &descriptor));
+    module->stamp = stamp_of(descriptor);
     if (!is_vdso && module->made && module->stamp.modified > module->made &&
         module->stamp.modified <= clock_wall())
         return error_new("it was written over before the collector could open it");
+    module->descriptor = descriptor_take(&descriptor);
     SCOPED(elf_source) struct elf_source source = {0};
     TRY(elf_source_open(&source, module->descriptor));
     TRY(segments_encode(source.elf, &module->segments));
@@ -162,6 +171,13 @@ static void bundle_if_due(struct module *module) {
 static struct error *finish_job(struct job *job) {
     struct module *module = module_of_job(job);
     struct trace_module *record = &module->live.record;
+    if (module->descriptor < 0 && module->spare.mapper.pid) {
+        module->lead = module->spare;
+        module->spare = (struct lead){0};
+        error_destroy(TAKE(module->problem));
+        start_job(module, module->table->opener, run_opening);
+        return NULL;
+    }
     module->busy = false;
     record->identity = module->identity;
     record->segments = buffer_bytes(&module->segments);
@@ -207,7 +223,7 @@ static bool still_stands(const struct module *module, const struct live_process 
     if (module->live.record.kind == MODULE_JIT || (module->busy && !module->bundle_tried))
         return true;
     if (module->descriptor < 0)
-        return module->mapper.pid == process->record.pid;
+        return module->lead.mapper.pid == process->record.pid;
     struct file_stamp stamp = stamp_of(module->descriptor);
     return stamp.size == module->stamp.size && stamp.modified == module->stamp.modified;
 }
@@ -237,17 +253,23 @@ struct error *module_table_map(struct module_table *table, struct live_process *
     enum module_kind kind = kind_of(mapping);
     struct module_key key = key_of(kind, process, mapping);
     struct module *module = map_get_pointer(&table->current, key.place, key.number);
-    if (!module || !still_stands(module, process)) {
+    if (module && module->busy)
+        TRY(worker_collect(table->opener));
+    bool is_new = !module || !still_stands(module, process);
+    if (is_new)
         TRY(add_module(table, kind, key, mapping->path, &module));
-        module->mapper = (struct mapper){(uint32_t)process->record.pid, tid,
-                                         (uint32_t)process->record.parent_pid};
-        module->mapping = *mapping;
-        module->mapping.path = module->path;
+    struct lead lead = {{(uint32_t)process->record.pid, tid, (uint32_t)process->record.parent_pid},
+                        *mapping};
+    lead.mapping.path = module->path;
+    if (is_new) {
+        module->lead = lead;
         module->made = made;
         if (kind != MODULE_JIT) {
             module->live.record.problem = "the collection ended before it could be opened";
             start_job(module, table->opener, run_opening);
         }
+    } else if (module->busy) {
+        module->spare = lead;
     }
     module->idle = false;
     uint64_t offset = kind == MODULE_FILE ? mapping->offset : 0;
@@ -297,7 +319,7 @@ uint64_t module_table_bytes(const struct module_table *table) {
 }
 
 uint32_t module_table_mapper(const struct live_module *live) {
-    return ((const struct module *)live)->mapper.pid;
+    return ((const struct module *)live)->lead.mapper.pid;
 }
 
 bool module_table_is_busy(const struct module_table *table) {

@@ -6,10 +6,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 enum {
     LARGEST_VDSO = 1 << 20
@@ -27,37 +29,77 @@ int reopen_for_reading(int handle) {
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-/* On overlayfs and btrfs, stat and the mapping name different devices, and only the inode's number
- * is left to go by. That is weaker, so root accepts it only for a file that the process itself
- * holds or that anyone may read. */
-static bool is_mapped_file(const struct stat *status, const struct raw_mapping *mapping,
-                           bool held) {
-    if (!S_ISREG(status->st_mode))
-        return false;
-    if (status->st_dev == makedev(mapping->major, mapping->minor))
-        return status->st_ino == mapping->inode;
-    return !major(status->st_dev) && (uint32_t)status->st_ino == (uint32_t)mapping->inode &&
-           (held || status->st_mode & S_IROTH || geteuid());
+/* What is known of a file before it is looked at. */
+enum standing {
+    STANDING_HIDDEN,    /* it lies behind a folder that the process may be unable to enter */
+    STANDING_REACHABLE, /* the process could name it */
+    STANDING_MAPPED,    /* the kernel says that the process maps it */
+};
+
+/* On these, stat and a mapping may name different devices for one file. */
+static bool renames_devices(int handle) {
+    struct statfs system;
+    return !fstatfs(handle, &system) && ((uint32_t)system.f_type == OVERLAYFS_SUPER_MAGIC ||
+                                         (uint32_t)system.f_type == BTRFS_SUPER_MAGIC);
 }
 
-static bool try_path(struct search *search, const char *path, bool held) {
-    SCOPED(descriptor) int handle = open(path, O_PATH | O_CLOEXEC | (held ? 0 : O_NOFOLLOW));
+/* Where only the inode's number is left to go by, root takes no file that the process could not
+ * have read itself. */
+static bool is_mapped_file(int handle, const struct raw_mapping *mapping, enum standing standing) {
     struct stat status;
+    if (fstat(handle, &status) || !S_ISREG(status.st_mode))
+        return false;
+    if (status.st_dev == makedev(mapping->major, mapping->minor))
+        return status.st_ino == mapping->inode;
+    if ((uint32_t)status.st_ino != (uint32_t)mapping->inode)
+        return false;
+    return standing == STANDING_MAPPED ||
+           (renames_devices(handle) &&
+            (geteuid() || (standing == STANDING_REACHABLE && status.st_mode & S_IROTH)));
+}
+
+static int open_handle(struct search *search, int folder, const char *path, int flags) {
+    int handle = openat(folder, path, O_PATH | O_CLOEXEC | flags);
     if (handle < 0 && (errno == EMFILE || errno == ENFILE))
         search->refusal = errno;
-    if (handle < 0 || fstat(handle, &status) || !is_mapped_file(&status, search->mapping, held))
-        return false;
+    return handle;
+}
+
+static void try_handle(struct search *search, int handle, enum standing standing) {
+    if (search->found >= 0 || handle < 0 || !is_mapped_file(handle, search->mapping, standing))
+        return;
     search->found = reopen_for_reading(handle);
     if (search->found < 0)
         search->refusal = errno;
-    return search->found >= 0;
 }
 
-static struct error *try_under_root(struct search *search, uint32_t pid) {
+/* `path` is one of the links that the kernel keeps in /proc. */
+static void try_link(struct search *search, const char *path, enum standing standing) {
+    SCOPED(descriptor) int handle = open_handle(search, AT_FDCWD, path, 0);
+    try_handle(search, handle, standing);
+}
+
+/* The kernel's name for a file has no links in it, so none is followed. A `pid` of 0 is for the
+ * collector's root. */
+static struct error *try_under_root(struct search *search, uint32_t pid, bool is_mappers) {
+    if (search->found >= 0)
+        return NULL;
     SCOPED(memory) char *path = NULL;
-    TRY(text_format(&path, "%s%s", pid ? proc_path(pid, "root").text : "", search->mapping->path));
-    if (search->found < 0)
-        try_path(search, path, false);
+    TRY(text_copy(&path, search->mapping->path));
+    SCOPED(descriptor)
+    int handle = open_handle(search, AT_FDCWD, pid ? proc_path(pid, "root").text : "/", 0);
+    enum standing standing = STANDING_REACHABLE;
+    for (char *rest = path + strspn(path, "/"); rest && handle >= 0;) {
+        const char *name = strsep(&rest, "/");
+        struct stat status;
+        if (!strcmp(name, "..") || fstat(handle, &status))
+            return NULL;
+        if (!is_mappers && !(status.st_mode & S_IXOTH))
+            standing = STANDING_HIDDEN;
+        SCOPED(descriptor) int folder = descriptor_take(&handle);
+        handle = open_handle(search, folder, name, O_NOFOLLOW);
+    }
+    try_handle(search, handle, standing);
     return NULL;
 }
 
@@ -68,7 +110,7 @@ static struct error *try_descriptors(struct search *search, uint32_t tid) {
     for (size_t i = 0; i < names.count && search->found < 0; i++) {
         SCOPED(memory) char *path = NULL;
         TRY(text_format(&path, "%s/%s", proc_path(tid, "fd").text, names.items[i]));
-        try_path(search, path, true);
+        try_link(search, path, STANDING_REACHABLE);
     }
     return NULL;
 }
@@ -79,12 +121,12 @@ struct error *open_mapped_file(struct mapper mapper, const struct raw_mapping *m
     char range[48];
     (void)snprintf(range, sizeof range, "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
                    mapping->start + mapping->size);
-    if (!try_path(&search, proc_path(mapper.tid, range).text, true))
-        try_path(&search, proc_path(mapper.tid, "exe").text, true);
+    try_link(&search, proc_path(mapper.tid, range).text, STANDING_MAPPED);
+    try_link(&search, proc_path(mapper.tid, "exe").text, STANDING_MAPPED);
+    TRY(try_under_root(&search, mapper.tid, true));
     /* A process that has gone already is likely to have shared its parent's root, or ours. */
-    TRY(try_under_root(&search, mapper.tid));
-    TRY(try_under_root(&search, mapper.parent_pid));
-    TRY(try_under_root(&search, 0));
+    TRY(try_under_root(&search, mapper.parent_pid, false));
+    TRY(try_under_root(&search, 0, false));
     if (search.found < 0)
         TRY(try_descriptors(&search, mapper.tid));
     *descriptor = search.found;

@@ -10,7 +10,8 @@
 /* A multiple of the size of every kind of relocation. */
 enum {
     BLOCK_SIZE = 48 * 1024,
-    SECTION_ALIGNMENT = 16
+    SECTION_ALIGNMENT = 16,
+    LARGEST_SKELETON = 1 << 30 /* a sparse file can claim any size at no cost */
 };
 
 static const char *const kept_sections[] = {
@@ -108,6 +109,9 @@ static struct error *add_section(struct skeleton *skeleton, GElf_Shdr section, c
                          section.sh_type == SHT_RELA ? ELF_T_RELA : ELF_T_REL, 1, EV_CURRENT)
             : 0;
     if (dynamic_relocations || is_kept(&section, name)) {
+        if (section.sh_size > LARGEST_SKELETON ||
+            skeleton->out->size + section.sh_size > LARGEST_SKELETON)
+            return error_new("its tables are larger than 1 GiB");
         TRY(align(skeleton->out));
         uint64_t start = skeleton->out->size;
         TRY(copy_range(skeleton, section.sh_offset, section.sh_size, relocation_size));
