@@ -38,6 +38,8 @@ static struct error *adopt_process(struct recording *recording, uint32_t pid, ui
     struct proc_status status = {0};
     if (!pid || !proc_read_status(pid, &status))
         (void)snprintf(status.name, sizeof status.name, pid ? "[unknown]" : "[other namespace]");
+    /* Its exit may have been announced before we listened, or after we had forgotten it. */
+    recording->exits_in_doubt |= pid && (!status.state || status.exiting);
     TRY(tracker_start_process(&recording->tracker, pid, NULL, status.name, 0, process));
     (*process)->record.parent_pid = status.parent_pid;
     return pid ? read_maps(recording, *process, tid) : NULL;
@@ -54,9 +56,9 @@ struct error *intake_find_thread(struct recording *recording, uint32_t pid, uint
     if ((*thread = tracker_thread(tracker, pid, tid)))
         return NULL;
     char name[TASK_NAME_SIZE];
-    return tracker_start_thread(tracker, process, tid,
-                                proc_read_thread_name(pid, tid, name) ? name : process->name,
-                                thread);
+    bool lives = proc_read_thread_name(pid, tid, name);
+    recording->exits_in_doubt |= pid && !lives;
+    return tracker_start_thread(tracker, process, tid, lives ? name : process->name, thread);
 }
 
 /* Only processes that get a sample are worth the look. One that is gone has its parent's cgroup. */
@@ -109,36 +111,13 @@ static struct error *take_fork(struct recording *recording, const struct kernel_
     return NULL;
 }
 
-/* When a process gains privilege by exec, the kernel takes our events away and reports an exit. */
-static struct error *check_exit(struct recording *recording, const struct kernel_record *record) {
-    struct proc_status status;
-    warning_list *warnings = &recording->manifest->warnings;
-    if (record->pid != record->tid || warning_is_listed(warnings, "sampling-ended") ||
-        !proc_read_status(record->pid, &status) || status.exiting ||
-        status.parent_pid != record->parent_pid)
-        return NULL;
-    uint64_t owner = 0;
-    uint64_t capabilities = 0;
-    if (!access(proc_path(record->pid, "root/").text, F_OK) &&
-        proc_read_number(record->pid, "Uid", 10, &owner) && owner == getuid() &&
-        proc_read_number(record->pid, "CapPrm", 16, &capabilities) && !capabilities == !!geteuid())
-        return NULL;
-    return warning_add(
-        warnings, "sampling-ended", 0,
-        "%s (pid %u) is set-user-ID or otherwise privileged, so the kernel ended "
-        "sampling of it and its children; collect as root with -a, or attach with -p",
-        status.name, record->pid);
-}
-
-static struct error *take_exit(struct recording *recording, const struct kernel_record *record) {
+static void take_exit(struct recording *recording, const struct kernel_record *record) {
     struct live_thread *thread = tracker_thread(&recording->tracker, record->pid, record->tid);
     if (!thread || thread->exit_time)
-        return NULL;
+        return;
     thread->exit_time = record->time;
-    if (!target_is_processes(recording->target))
-        return NULL;
-    recording->usage.unsampled_threads += !thread->sampled && recording->sampling;
-    return check_exit(recording, record);
+    if (target_is_processes(recording->target))
+        recording->usage.unsampled_threads += !thread->sampled && recording->sampling;
 }
 
 struct error *intake_take(struct recording *recording, const struct kernel_record *record) {
@@ -165,7 +144,8 @@ struct error *intake_take(struct recording *recording, const struct kernel_recor
     case KERNEL_FORK:
         return take_fork(recording, record);
     case KERNEL_EXIT:
-        return take_exit(recording, record);
+        take_exit(recording, record);
+        return NULL;
     default:
         return NULL;
     }

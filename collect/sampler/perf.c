@@ -163,6 +163,22 @@ static void lose(struct perf *perf, enum channel_kind kind, uint64_t time, uint6
         intake_lose_records(perf->recording, count);
 }
 
+/* When a process gains privilege by exec, the kernel takes our events away and reports an exit
+ * before the new program is mapped. */
+static struct error *check_exit(struct recording *recording, const struct kernel_record *record) {
+    const struct live_process *process = tracker_process(&recording->tracker, record->pid);
+    warning_list *warnings = &recording->manifest->warnings;
+    if (!target_is_processes(recording->target) || !process || !process->executing ||
+        process->space.count || process->maps_stale ||
+        warning_is_listed(warnings, "sampling-ended"))
+        return NULL;
+    return warning_add(
+        warnings, "sampling-ended", 0,
+        "%s (pid %u) is set-user-ID or otherwise privileged, so the kernel ended "
+        "sampling of it and its children; collect as root with -a, or attach with -p",
+        process->name, record->pid);
+}
+
 static struct error *deliver(void *context, const struct channel *channel) {
     struct perf *perf = context;
     const struct kernel_record *record = &channel->record;
@@ -170,6 +186,8 @@ static struct error *deliver(void *context, const struct channel *channel) {
         lose(perf, channel->kind, record->time, record->lost);
         return NULL;
     }
+    if (record->kind == KERNEL_EXIT)
+        TRY(check_exit(perf->recording, record));
     bool duplicate = false;
     TRY(events_is_duplicate(&perf->events, &perf->channels, record, &duplicate));
     return duplicate ? NULL : intake_take(perf->recording, record);

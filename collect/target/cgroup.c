@@ -1,10 +1,13 @@
 #include "collect/target/cgroup.h"
 
+#include "format/support/file.h"
 #include "format/support/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <mntent.h>
+#include <stdio.h>
 #include <sys/vfs.h>
 
 /* The perf_event controller is in the unified hierarchy unless an older one has it. */
@@ -47,13 +50,16 @@ struct error *cgroup_open(const char *name, char **folder, int *descriptor) {
     return NULL;
 }
 
-struct error *cgroup_cpu_time(const char *folder, struct cpu_time *time) {
-    SCOPED(memory) char *path = NULL;
-    SCOPED(buffer) struct buffer text = {0};
-    TRY(text_format(&path, "%s/cpu.stat", folder));
-    TRY(proc_read_text(path, &text));
-    *time = (struct cpu_time){0};
-    char *rest = (char *)text.data;
+bool cgroup_is_removed(int descriptor) {
+    return faccessat(descriptor, "cgroup.procs", F_OK, 0) && errno == ENOENT;
+}
+
+void cgroup_read_cpu_time(int descriptor, struct cpu_time *time) {
+    char path[48];
+    char text[512];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d/cpu.stat", descriptor);
+    file_read_line(path, text, sizeof text);
+    char *rest = text;
     for (char *line; (line = proc_next_line(&rest));) {
         const char *key = strsep(&line, " ");
         if (line && !strcmp(key, "user_usec"))
@@ -61,5 +67,4 @@ struct error *cgroup_cpu_time(const char *folder, struct cpu_time *time) {
         if (line && !strcmp(key, "system_usec"))
             time->system = strtoull(line, NULL, 10) * 1000;
     }
-    return NULL;
 }

@@ -6,5 +6,7 @@
 /* `name` is a folder, or a path within the hierarchy that perf_event uses, as /proc/PID/cgroup
  * shows it. */
 MUST_USE struct error *cgroup_open(const char *name, char **folder, int *descriptor);
-/* Zero where the hierarchy keeps no count. */
-MUST_USE struct error *cgroup_cpu_time(const char *folder, struct cpu_time *time);
+/* A new cgroup under the same name is another, and is not sampled. */
+bool cgroup_is_removed(int descriptor);
+/* Leaves `*time` alone if the cgroup is gone, or its hierarchy keeps no count. */
+void cgroup_read_cpu_time(int descriptor, struct cpu_time *time);

@@ -82,11 +82,14 @@ static struct cpu_time read_system(void) {
 struct error *meter_advance(struct meter *meter, struct target *target,
                             const struct tracker *tracker, struct cpu_time *used) {
     struct cpu_time total = {0};
-    if (target->kind == TARGET_SYSTEM)
+    if (target->kind == TARGET_SYSTEM) {
         total = read_system();
-    else
-        TRY(target->cgroup ? cgroup_cpu_time(target->cgroup, &total)
-                           : read_processes(target, tracker, &total));
+    } else if (target->kind == TARGET_CGROUP) {
+        cgroup_read_cpu_time(target->cgroup_descriptor, &target->cgroup_time);
+        total = target->cgroup_time;
+    } else {
+        TRY(read_processes(target, tracker, &total));
+    }
     total.user = MAX(total.user, meter->reported.user);
     total.system = MAX(total.system, meter->reported.system);
     *used =

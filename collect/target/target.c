@@ -63,8 +63,10 @@ bool target_is_processes(const struct target *target) {
 bool target_has_ended(struct target *target) {
     if (target->kind == TARGET_LAUNCH)
         return launch_has_ended(&target->launch);
-    if (target->kind == TARGET_CGROUP)
-        return access(target->cgroup, F_OK);
+    if (target->kind == TARGET_CGROUP) {
+        cgroup_read_cpu_time(target->cgroup_descriptor, &target->cgroup_time);
+        return cgroup_is_removed(target->cgroup_descriptor);
+    }
     bool ended = target->kind == TARGET_ATTACH;
     for (size_t i = 0; i < target->attached.count; i++) {
         attached_refresh(&target->attached.items[i]);

@@ -10,8 +10,9 @@ struct target {
     enum target_kind kind;
     struct launch launch;
     attached_list attached;
-    char *cgroup;          /* its folder, or NULL */
-    int cgroup_descriptor; /* valid while cgroup is set */
+    char *cgroup;                /* its folder, or NULL */
+    int cgroup_descriptor;       /* valid while cgroup is set */
+    struct cpu_time cgroup_time; /* as last read; the count goes with the cgroup */
 };
 
 /* Call it before the collector changes anything that a child inherits. */
