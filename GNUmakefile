@@ -28,7 +28,7 @@ CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
 	binutils elfutils util-linux xz-utils zstd
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
-TEST_PACKAGES += redis-server redis-tools
+TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
 ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev
