@@ -84,6 +84,9 @@ struct error *signals_open(struct signals *signals, bool with_witness) {
 static bool witness_has(const struct signals *signals, int number) {
     struct pollfd answer = {.fd = signals->witness_line, .events = POLLIN};
     bool pending = false;
+    /* An answer that came too late must not be taken for the next one. */
+    while (signals->witness && recv(answer.fd, &pending, sizeof pending, MSG_DONTWAIT) > 0)
+        continue;
     return signals->witness &&
            send(signals->witness_line, &number, sizeof number, MSG_NOSIGNAL) > 0 &&
            poll(&answer, 1, ANSWER_WAIT_MILLISECONDS) > 0 &&

@@ -25,7 +25,7 @@ static int connect_to(const char *directory, int *connection) {
     return 0;
 }
 
-/* The name of the one collection that is running in the current directory. */
+/* The name of the one collection that is running in the current directory, if any is. */
 static struct error *find_running(char **name) {
     SCOPED(text_list) text_list names = {0};
     TRY(folder_list(".", &names));
@@ -39,14 +39,16 @@ static struct error *find_running(char **name) {
                                 *name, names.items[i]);
         TRY(text_copy(name, names.items[i]));
     }
-    return *name ? NULL : error_new("no collection is running here; name one with -r");
+    return NULL;
 }
 
-/* `*name` becomes that of the result as it will be in the end. */
+/* `name` becomes that of the result as it will be in the end. */
 static struct error *find_directory(const struct settings *settings, char **name,
                                     char **directory) {
     const char *given = settings->result_name;
     TRY(given ? naming_fill(given, settings->analysis, name) : find_running(name));
+    if (!*name)
+        return error_new("no collection is running here; name one with -r");
     size_t length = strlen(*name);
     TRY(text_copy(directory, *name));
     if (text_ends_with(*name, STAGING_SUFFIX))
@@ -94,7 +96,11 @@ static struct error *exchange(const struct settings *settings, int connection,
 struct error *control_client_run(const struct settings *settings, struct buffer *out) {
     SCOPED(memory) char *name = NULL;
     SCOPED(memory) char *directory = NULL;
-    TRY(find_directory(settings, &name, &directory));
+    const char *given = settings->result_name;
+    TRY(given ? naming_fill(given, settings->analysis, &name) : find_running(&name));
+    if (!name)
+        return error_new("no collection is running here; name one with -r");
+    TRY(find_directory(name, &directory));
     SCOPED(descriptor) int connection = -1;
     int failure = connect_to(directory, &connection);
     if (failure)
