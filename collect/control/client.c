@@ -43,18 +43,13 @@ static struct error *find_running(char **name) {
 }
 
 /* `name` becomes that of the result as it will be in the end. */
-static struct error *find_directory(const struct settings *settings, char **name,
-                                    char **directory) {
-    const char *given = settings->result_name;
-    TRY(given ? naming_fill(given, settings->analysis, name) : find_running(name));
-    if (!*name)
-        return error_new("no collection is running here; name one with -r");
-    size_t length = strlen(*name);
-    TRY(text_copy(directory, *name));
-    if (text_ends_with(*name, STAGING_SUFFIX))
-        (*name)[length - strlen(STAGING_SUFFIX)] = 0;
-    else if (tarball_stem_length(*name) < length)
-        TRY(text_format(directory, "%s" STAGING_SUFFIX, *name));
+static struct error *find_directory(char *name, char **directory) {
+    size_t length = strlen(name);
+    TRY(text_copy(directory, name));
+    if (text_ends_with(name, STAGING_SUFFIX))
+        name[length - strlen(STAGING_SUFFIX)] = 0;
+    else if (tarball_stem_length(name) < length)
+        TRY(text_format(directory, "%s" STAGING_SUFFIX, name));
     return NULL;
 }
 
