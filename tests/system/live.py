@@ -118,6 +118,12 @@ def await_result(prof, result="r"):
     wait_for(lambda: prof.manifest(result)["state"] != "collecting")
 
 
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # Tests that a script runs in the background inherit it ignored.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Terminal:
     """A pseudo-terminal, to be the controlling one of a Running."""
 
@@ -135,7 +141,7 @@ class Terminal:
 
     def options(self):
         return {"stdin": self.slave, "stderr": self.slave, "env": {"TERM": "xterm"},
-                "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+                "preexec_fn": take_terminal}
 
     def type(self, keys):
         os.write(self.master, keys)
