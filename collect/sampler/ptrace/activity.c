@@ -2,7 +2,12 @@
 
 #include "format/support/file.h"
 
+#include <math.h>
+#include <sched.h>
 #include <stdio.h>
+
+/* The most that passes between one thread leaving a CPU and the next getting it. */
+static const double switch_milliseconds = 0.02;
 
 struct proc_path thread_path(uint32_t pid, uint32_t tid, const char *name) {
     char file[48];
@@ -32,25 +37,36 @@ bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity) {
     return true;
 }
 
-static uint64_t number_after(const char *text, const char *key) {
-    const char *found = strstr(text, key);
-    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+static double number_after(const struct buffer *text, const char *key) {
+    const char *found = strstr((const char *)text->data, key);
+    found = found ? strchr(found, ':') : NULL;
+    return found ? strtod(found + 1, NULL) : 0;
 }
 
-bool activity_is_running(uint32_t pid, uint32_t tid, struct departures *departures) {
-    SCOPED(buffer) struct buffer buffer = {0};
-    SCOPED(error)
-    struct error *error = proc_read_text(thread_path(pid, tid, "status").text, &buffer);
-    if (error)
-        return false;
-    const char *text = (const char *)buffer.data;
-    struct departures before = *departures;
-    *departures = (struct departures){number_after(text, "\nvoluntary_ctxt_switches:"),
-                                      number_after(text, "\nnonvoluntary_ctxt_switches:")};
+/* The scheduler's clock when it last counted time for the thread, or 0 if it does not tell. */
+static double read_last_run(const char *path) {
+    SCOPED(buffer) struct buffer text = {0};
+    SCOPED(error) struct error *error = proc_read_text(path, &text);
+    return error ? 0 : number_after(&text, "\nse.exec_start");
+}
+
+struct arrival activity_own_arrival(void) {
+    return (struct arrival){(uint32_t)sched_getcpu(), read_last_run("/proc/thread-self/sched")};
+}
+
+bool activity_is_running(uint32_t pid, uint32_t tid, struct arrival arrival) {
+    SCOPED(buffer) struct buffer text = {0};
+    SCOPED(error) struct error *error = proc_read_text(thread_path(pid, tid, "status").text, &text);
     struct activity activity;
-    if (!strstr(text, "\nState:\tR") || !activity_read(pid, tid, &activity))
+    if (error || !strstr((const char *)text.data, "\nState:\tR") ||
+        !activity_read(pid, tid, &activity))
         return false;
-    bool is_waiting = activity.turns == departures->to_sleep + departures->preempted;
-    return !is_waiting || departures->preempted != before.preempted ||
-           departures->to_sleep == before.to_sleep;
+    /* A thread that is on a CPU has had one turn more than it has ended. */
+    if (activity.turns != (uint64_t)(number_after(&text, "\nvoluntary_ctxt_switches") +
+                                     number_after(&text, "\nnonvoluntary_ctxt_switches")))
+        return true;
+    struct proc_status status;
+    return activity_read_status(pid, tid, &status) && status.cpu == arrival.cpu &&
+           fabs(read_last_run(thread_path(pid, tid, "sched").text) - arrival.time) <=
+               switch_milliseconds;
 }

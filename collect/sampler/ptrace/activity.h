@@ -9,17 +9,18 @@ struct activity {
     uint64_t turns;   /* times that it got a CPU; 0 if this kernel does not count them */
 };
 
-/* Times that a thread left a CPU. */
-struct departures {
-    uint64_t to_sleep;
-    uint64_t preempted;
+/* Where and when a thread got its CPU. */
+struct arrival {
+    uint32_t cpu;
+    double time; /* milliseconds on the scheduler's clock; 0 if it does not tell */
 };
 
 /* "/proc/PID/task/TID/NAME" */
 struct proc_path thread_path(uint32_t pid, uint32_t tid, const char *name);
 bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity);
 bool activity_read_status(uint32_t pid, uint32_t tid, struct proc_status *status);
-/* Whether the thread is on a CPU or was just pushed off one, perhaps by the collector. One that has
- * woken and still waits for a CPU is not: a sample would charge the call that it slept in.
- * `departures` is from the call before, and is brought up to date. */
-bool activity_is_running(uint32_t pid, uint32_t tid, struct departures *departures);
+/* For a caller that has just woken. */
+struct arrival activity_own_arrival(void);
+/* Whether the thread is on a CPU, or was until the caller's arrival pushed it off. Any other that
+ * waits for a CPU is not: a sample would charge the call in which it slept or gave way. */
+bool activity_is_running(uint32_t pid, uint32_t tid, struct arrival arrival);

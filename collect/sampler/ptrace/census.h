@@ -11,9 +11,8 @@ struct known_thread {
     struct known_process *process;
     LIST_ENTRY(known_thread) siblings;
     struct activity seen; /* at the last survey or stop */
-    struct departures departures;
-    uint64_t settled;  /* the runtime that is in samples or has been given up on */
-    uint64_t named_in; /* the image's layout when `name` was posted */
+    uint64_t settled;     /* the runtime that is in samples or has been given up on */
+    uint64_t named_in;    /* the image's layout when `name` was posted */
     char name[TASK_NAME_SIZE];
 };
 

@@ -7,6 +7,8 @@
 
 enum {
     LONGEST_WAIT = 20000000, /* nanoseconds until `ending` is looked at */
+    PUNCTUAL = 80000,
+    RETRY_DELAY = 400000,
     /* A new process mostly calls exec within this much CPU time, and a set-user-ID program that is
      * started while it is held would not get its privilege. */
     INFANCY = 2000000,
@@ -55,8 +57,6 @@ static struct error *serve_stop(struct patrol *patrol, const struct stop *stop) 
     struct kernel_record record = {.tid = stop->tid};
     struct error *error = thread && !stop->ended ? read_sample(patrol, thread, &record) : NULL;
     tracer_release(stop);
-    if (thread)
-        thread->departures.to_sleep++;
     if (error || record.kind != KERNEL_SAMPLE)
         return error;
     return outbox_post(patrol->census.outbox, record);
@@ -70,14 +70,14 @@ static struct error *serve_stops(struct patrol *patrol, uint64_t patience) {
 }
 
 /* Asking again does no harm to a thread that has yet to stop. */
-static void visit(struct patrol *patrol, struct known_thread *thread) {
+static void visit(struct patrol *patrol, struct known_thread *thread, struct arrival arrival) {
     uint32_t pid = thread->process->pid;
     if (!patrol->enabled) {
         thread->settled = thread->seen.runtime;
         return;
     }
     if ((thread->tid == pid && thread->seen.runtime < INFANCY) ||
-        !activity_is_running(pid, thread->tid, &thread->departures))
+        !activity_is_running(pid, thread->tid, arrival))
         return;
     int number = tracer_interrupt(&patrol->tracer, thread->tid);
     struct proc_status status;
@@ -89,32 +89,49 @@ static void visit(struct patrol *patrol, struct known_thread *thread) {
 }
 
 static struct error *make_round(struct patrol *patrol) {
+    struct arrival arrival = activity_own_arrival();
     uint64_t before = clock_own_cpu();
     TRY(census_survey(&patrol->census));
     uint64_t affordable = (clock_own_cpu() - before) * SURVEY_COST_FACTOR;
     patrol->interval = MAX(patrol->period, (3 * patrol->interval + affordable) / 4);
     for (size_t i = 0; i < patrol->census.active.count; i++) {
-        visit(patrol, patrol->census.active.items[i]);
+        visit(patrol, patrol->census.active.items[i], arrival);
         TRY(serve_stops(patrol, 0));
     }
     return NULL;
 }
 
-/* Intervals vary by half either way, so that a target with a rhythm is not always met in step. */
-static struct error *make_rounds(struct patrol *patrol) {
-    unsigned short chance[3] = {(unsigned short)clock_now()};
-    uint64_t due = clock_now();
-    patrol->interval = patrol->period;
-    while (!patrol->ending) {
+static struct error *serve_until(struct patrol *patrol, uint64_t due) {
+    for (uint64_t now; !patrol->ending && (now = clock_now()) < due;)
+        TRY(serve_stops(patrol, MIN(due - now, (uint64_t)LONGEST_WAIT)));
+    return NULL;
+}
+
+/* By half either way, so that a target with a rhythm is not always met in step. */
+static uint64_t varied(struct patrol *patrol, uint64_t time) {
+    return (uint64_t)((0.5 + erand48(patrol->chance)) * (double)time);
+}
+
+/* To wake late is to have got the CPU where another thread gave way, and not at a random place in
+ * its code. So it tries for a punctual start, for up to an interval. */
+static struct error *await_round(struct patrol *patrol, uint64_t due) {
+    for (uint64_t last = due + patrol->interval; !patrol->ending;) {
+        TRY(serve_until(patrol, due));
         uint64_t now = clock_now();
-        if (now < due) {
-            TRY(serve_stops(patrol, MIN(due - now, (uint64_t)LONGEST_WAIT)));
-            continue;
-        }
+        if (now < due + PUNCTUAL || now >= last)
+            break;
+        due = now + varied(patrol, RETRY_DELAY);
+    }
+    return NULL;
+}
+
+static struct error *make_rounds(struct patrol *patrol) {
+    patrol->interval = patrol->period;
+    for (uint64_t due = clock_now(); !patrol->ending;) {
         TRY(make_round(patrol));
         TRY(serve_stops(patrol, 0));
-        due = MAX(due, now - MIN(now, patrol->interval / 2)) +
-              (uint64_t)((0.5 + erand48(chance)) * (double)patrol->interval);
+        due = MAX(due + varied(patrol, patrol->interval), clock_now());
+        TRY(await_round(patrol, due));
     }
     return NULL;
 }

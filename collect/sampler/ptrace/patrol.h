@@ -22,6 +22,7 @@ struct patrol {
     _Atomic uint32_t refused; /* a process that could not be seized, or 0 */
 
     struct tracer tracer;
+    unsigned short chance[3];
     uint64_t interval; /* the period, or more while surveys are costly */
 };
 

@@ -5,13 +5,16 @@
 #include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 enum {
     SEIZE_PATIENCE = 5000000, /* nanoseconds */
     ALARM_REPEAT = 2000000,   /* for an alarm that rang just before the wait began */
+    SHORT_SLICE = 600000,     /* below the usual one, and enough for a round */
     OWN_TRACEES = __WALL | __WNOTHREAD
 };
 
@@ -24,7 +27,25 @@ static void ring(int number) {
         siglongjmp(seize_exit, 1);
 }
 
+/* With a short slice the thread gets a CPU when it wakes, and not when the target next gives way,
+ * which would favour some places. It takes no privilege; kernels before 6.12 ignore it. */
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0))
+        return;
+    attributes.slice = SHORT_SLICE;
+    (void)syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 struct error *tracer_open(struct tracer *tracer, pid_t child) {
+    ask_for_short_slices();
+    (void)prctl(PR_SET_TIMERSLACK, 1L);
     tracer->child = child;
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
     event._sigev_un._tid = gettid();
