@@ -29,6 +29,7 @@ TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ 
 	binutils elfutils util-linux xz-utils zstd
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
+TEST_PACKAGES += libtbb-dev golang-go
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
 ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev

@@ -243,6 +243,8 @@ struct error *session_run(const struct settings *settings, int *exit_status) {
     TRY(output_claim(settings, settings->result_name, &session.output));
     struct error *error = start(&session, exit_status);
     if (error) {
+        /* Removing the result takes descriptors, and the sampler may hold the last. */
+        sampler_destroy(TAKE(session.sampler));
         control_server_cleanup(&session.commands.server);
         output_discard(&session.output);
         return error;

@@ -1,0 +1,147 @@
+/* Does what a tracer could disturb, and prints what it saw: bystander ACT SECONDS. */
+#include "burn.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    CROWD = 200,
+    EXECUTIONS = 20,
+    SPINNERS = 3
+};
+
+static double seconds;
+static char **arguments;
+static atomic_long received;
+static atomic_long sum;
+
+static void require(int holds) {
+    if (!holds)
+        abort();
+}
+
+APART static void *spin(void *result) {
+    BURN(seconds)
+    return result;
+}
+
+static void count_signal(int number, siginfo_t *signal, void *context) {
+    (void)number;
+    (void)context;
+    received += signal->si_code == SI_QUEUE && signal->si_pid == getpid();
+    sum += signal->si_value.sival_int;
+}
+
+/* Most of its time passes on the way into a handler, where a stop can catch a signal in flight. */
+static void signals(void) {
+    struct sigaction action = {.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO};
+    require(!sigaction(SIGRTMIN, &action, NULL));
+    long sent = 0;
+    for (double end = thread_seconds() + seconds; thread_seconds() < end;)
+        for (int i = 0; i < 100; i++, sent++)
+            require(!sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = 3}));
+    printf("lost %ld, altered %ld\n", sent - received, 3 * sent - sum);
+}
+
+/* Stops and continues a busy child, and counts the reports that are not the expected one. */
+static void job_control(void) {
+    pid_t child = fork();
+    if (!child)
+        for (;;)
+            KEEP_FRAME();
+    require(child > 0);
+    int wrong = 0;
+    int status = 0;
+    for (int i = 0; i < seconds * 200; i++) {
+        usleep(3000);
+        require(!kill(child, SIGSTOP) && waitpid(child, &status, WUNTRACED) == child);
+        wrong += !WIFSTOPPED(status) || WSTOPSIG(status) != SIGSTOP;
+        usleep(1000);
+        require(!kill(child, SIGCONT) && waitpid(child, &status, WUNTRACED | WCONTINUED) == child);
+        wrong += !WIFCONTINUED(status);
+    }
+    require(!kill(child, SIGTERM) && waitpid(child, &status, WUNTRACED) == child);
+    printf("wrong %d, signal %d\n", wrong, WTERMSIG(status));
+}
+
+/* The main thread blocks while another works. */
+static void sleeper(void) {
+    pthread_t thread;
+    struct epoll_event event;
+    struct rusage before;
+    struct rusage after;
+    int poller = epoll_create1(0);
+    require(!pthread_create(&thread, NULL, spin, NULL) && !getrusage(RUSAGE_THREAD, &before));
+    int interrupted = epoll_wait(poller, &event, 1, (int)(seconds * 1000)) < 0 && errno == EINTR;
+    require(!getrusage(RUSAGE_THREAD, &after) && !pthread_join(thread, NULL));
+    printf("interrupted %d, slept %ld\n", interrupted, after.ru_nvcsw - before.ru_nvcsw);
+}
+
+static void *spin_together(void *gate) {
+    (void)pthread_barrier_wait(gate);
+    return spin(NULL);
+}
+
+static void crowd(void) {
+    pthread_t threads[CROWD];
+    pthread_barrier_t gate;
+    seconds /= CROWD;
+    require(!pthread_barrier_init(&gate, NULL, CROWD));
+    for (int i = 0; i < CROWD; i++)
+        require(!pthread_create(&threads[i], NULL, spin_together, &gate));
+    for (int i = 0; i < CROWD; i++)
+        require(!pthread_join(threads[i], NULL));
+}
+
+static void *execute_again(void *unused) {
+    BURN(seconds / EXECUTIONS)
+    char count[16];
+    long done = arguments[3] ? strtol(arguments[3], NULL, 10) + 1 : 1;
+    (void)snprintf(count, sizeof count, "%ld", done);
+    if (done < EXECUTIONS)
+        execl(arguments[0], arguments[0], arguments[1], arguments[2], count, (char *)NULL);
+    printf("executed %s\n", count);
+    (void)fflush(stdout);
+    _exit(0);
+    return unused;
+}
+
+/* A thread that is not the main one calls exec while the others are busy, again and again. */
+static void executions(void) {
+    pthread_t thread;
+    for (int i = 0; i < SPINNERS; i++)
+        require(!pthread_create(&thread, NULL, spin, NULL));
+    require(!pthread_create(&thread, NULL, execute_again, NULL));
+    for (;;)
+        spin(NULL);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} acts[] = {{"signals", signals},
+            {"job-control", job_control},
+            {"sleeper", sleeper},
+            {"crowd", crowd},
+            {"executions", executions}};
+
+int main(int argc, char **argv) {
+    for (size_t i = 0; argc >= 3 && i < sizeof acts / sizeof *acts; i++) {
+        if (!strcmp(argv[1], acts[i].name)) {
+            arguments = argv;
+            seconds = strtod(argv[2], NULL);
+            acts[i].run();
+            return 0;
+        }
+    }
+    return 2;
+}
