@@ -1,0 +1,82 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The guest's first process. It runs each scenario in a folder of its own, where it leaves the
+# result r, stdout, stderr and status. Then it prints all the folders as one tarball in base64.
+
+/bin/busybox --install -s /bin
+export PATH=/bin
+mkdir -p /proc /sys /dev
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mkdir /etc /out /tmp
+chmod 1777 /tmp
+printf '%s\n' root:x:0:0::/:/bin/sh user:x:1000:1000::/:/bin/sh >/etc/passwd
+
+# scenario NAME USER COMMAND
+scenario() {
+    echo "$1 starts at $(cut -d ' ' -f 1 /proc/uptime) s"
+    mkdir -m 777 "/out/$1"
+    cd "/out/$1" || return
+    timeout -s KILL 60 su "$2" -c "$3" </dev/null >stdout 2>stderr
+    echo $? >status
+}
+
+# with_setting NAME=VALUE COMMAND...
+with_setting() {
+    local name="${1%=*}" before
+    before=$(sysctl -n "$name")
+    sysctl -qw "$1"
+    shift
+    "$@"
+    sysctl -qw "$name=$before"
+}
+
+# An emulated processor is slow, and would spend itself on copying stacks at the default rate.
+collect='prof-collect -r r -F 499'
+sysctl -qw kernel.perf_event_paranoid=2 kernel.kptr_restrict=0 kernel.yama.ptrace_scope=0
+dmesg >/out/dmesg
+# qemu runs the CPUs in uneven turns while the clocks of both go on, so times hold only with one.
+online=/sys/devices/system/cpu/cpu1/online
+echo 0 >$online
+
+scenario split-static-root root "$collect -- split-static 1"
+scenario split-dynamic-root root "$collect -- split 1"
+# A user's ring overflows if the collector has only a quarter of one slow CPU.
+nice="sh -c 'renice -n 19 -p \$\$ && exec \$0 \$1'"
+scenario split-static-user user "$collect -- $nice split-static 1"
+scenario split-dynamic-user user "$collect -- $nice split 1"
+scenario split-signed user "$collect -- $nice split-signed 1"
+for shape in signal sigaltstack vdso prologues stubs alloca fiber; do
+    scenario "$shape" user "$collect -- stacks $shape 0.3"
+done
+scenario binding user "LD_BIND_NOT=1 $collect -- stacks stubs 0.1"
+scenario signal-signed user "$collect -- stacks-signed signal 0.3"
+scenario deep user "$collect -- stacks-signed deep 0.3"
+
+insmod /lib/brd.ko* rd_nr=1 rd_size=16384
+cat /sys/module/brd/notes/.note.gnu.build-id >/out/brd-note
+write_disk='dd if=/dev/zero of=/dev/ram0 bs=64k count=256 oflag=direct'
+write_often="sh -c 'for _ in 1 2 3 4 5 6; do $write_disk; done'"
+scenario module root "$collect -- $write_often"
+with_setting kernel.kptr_restrict=2 scenario hidden-kernel root "$collect -- $write_often"
+
+# The target itself takes the CPU away, so that this happens while it is being sampled.
+echo 1 >$online
+unplug="sh -c 'split 0.6 & sleep 0.2; echo 0 >$online; wait; sleep 1; echo 1 >$online; split 0.3'"
+scenario unplug-launched root "$collect -- $unplug"
+scenario unplug-system root \
+    "$collect -a & until [ -d r ]; do sleep 0.1; done; sleep 0.5; $unplug; kill \$!; wait \$!"
+echo 0 >$online
+
+sysctl -qw kernel.perf_event_paranoid=3
+scenario split-denied user 'prof-collect -r r -- split 2'
+scenario attach-denied user "sleep 5 & $collect -d 1 -p \$!"
+# This value cannot be taken back, so it comes last.
+sysctl -qw kernel.yama.ptrace_scope=3
+scenario all-denied user "$collect -- split 0.1"
+
+echo '--- results'
+tar -C /out -cz . | base64
+echo '--- end'
+poweroff -f

@@ -1,0 +1,75 @@
+"""Boots Debian's arm64 kernel under qemu, runs tests/guest/init.sh, and brings its results out."""
+import base64
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+
+from harness import PROGRAMS, need, unavailable
+
+COMPILER = "aarch64-linux-gnu-gcc"
+BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build")) / "aarch64"
+COLLECTOR = BUILD / "bin" / "prof-collect"
+PACKAGES = BUILD / "root"
+TIMEOUT = 600
+
+NO_POINTERS = ("-fomit-frame-pointer",)
+SIGNED = ("-mbranch-protection=standard",)
+SUBJECTS = {
+    "split": ("split.c", *NO_POINTERS),
+    "split-static": ("split.c", *NO_POINTERS, "-static"),
+    "split-signed": ("split.c", *NO_POINTERS, *SIGNED),
+    "stacks": ("stacks.c", *NO_POINTERS),
+    "stacks-signed": ("stacks.c", "-fno-omit-frame-pointer", *SIGNED),
+}
+
+
+def packaged(pattern):
+    return max(path for path in PACKAGES.rglob(pattern) if path.is_file())
+
+
+def lay_out(root, subjects):
+    """The guest's files."""
+    for folder in ("bin", "lib"):
+        (root / folder).mkdir(parents=True)
+    shutil.copy(PROGRAMS.parent / "guest" / "init.sh", root / "init")
+    for program in (COLLECTOR, packaged("bin/busybox")):
+        shutil.copy(program, root / "bin")
+    for name, recipe in SUBJECTS.items():
+        shutil.copy(subjects.build(*recipe, compiler=COMPILER, name=name), root / "bin")
+    shutil.copy(packaged("brd.ko*"), root / "lib")
+    for library in ("ld-linux-aarch64.so.1", "libc.so.6"):
+        path = subprocess.check_output([COMPILER, f"-print-file-name={library}"], text=True)
+        shutil.copy(path.strip(), root / "lib")
+    for path in (root, *root.rglob("*")):
+        path.chmod(0o755)
+
+
+def boot(root, image):
+    """Gives what the guest wrote to its console."""
+    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+    subprocess.run([need("cpio"), "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", image],
+                   input=names, text=True, cwd=root, check=True)
+    # The architected cipher for signing pointers is many times slower to emulate. With -icount the
+    # guest's clock counts its instructions, so the load on this machine does not show in it.
+    command = [need("qemu-system-aarch64"), "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off",
+               "-icount", "shift=3,sleep=off",
+               "-smp", "2", "-m", "768", "-nic", "none", "-display", "none", "-monitor", "none",
+               "-serial", "stdio", "-no-reboot", "-kernel", packaged("vmlinuz-*"), "-initrd", image,
+               "-append", "console=ttyAMA0 loglevel=1 panic=-1 cryptomgr.notests"]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True,
+                          errors="replace", timeout=TIMEOUT, check=True).stdout
+
+
+def run_scenarios(folder, subjects):
+    """Leaves the guest's files in folder/root, and a folder for each scenario beside that."""
+    if not COLLECTOR.exists():
+        unavailable("needs Debian's arm64 packages, which `make deps test` fetches where it can")
+    lay_out(folder / "root", subjects)
+    console = boot(folder / "root", folder / "initrd")
+    results = re.search(r"--- results\n(.*)--- end\n", console, re.DOTALL)
+    assert results, console
+    print(console[:results.start()])
+    subprocess.run(["tar", "-xz", "--no-same-owner"], input=base64.b64decode(results[1]),
+                   cwd=folder, check=True)

@@ -1,0 +1,168 @@
+"""Collections on aarch64, and under kernel settings that a test may not change on its own machine.
+They are all made in one boot of a qemu guest, and finalized here."""
+import subprocess
+
+import pytest
+
+import guest
+from harness import Prof, calls, need, share
+
+SYSTEM_CALL = ("__arm64_sys_write", "ksys_write", "vfs_write")
+
+
+class Scenario(Prof):
+    """What one scenario of tests/guest/init.sh left, finalized if it has a result."""
+
+    def __init__(self, public_folder, folder):
+        super().__init__(public_folder)
+        self.folder = folder
+        self.stdout, self.stderr, status = ((folder / name).read_text()
+                                            for name in ("stdout", "stderr", "status"))
+        self.status = int(status)
+        if self.status == 0:
+            self.finalize("r", "--sysroot", folder.parent / "root")
+
+    def known_seconds(self):
+        """What each run of split.c printed."""
+        return [(name, float(seconds))
+                for name, seconds in map(str.split, self.stdout.splitlines())]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory, subjects):
+    folder = tmp_path_factory.mktemp("guest")
+    guest.run_scenarios(folder, subjects)
+    return folder
+
+
+@pytest.fixture
+def scenario(public_folder, results):
+    def load(name, status=0):
+        loaded = Scenario(public_folder, results / name)
+        assert loaded.status == status, loaded.stderr
+        return loaded
+    return load
+
+
+def below(stacks, name):
+    """The stacks that pass through a function. An emulated program's start is slow."""
+    found = [(frames, samples) for frames, samples in stacks if name in frames]
+    assert sum(samples for _, samples in found) >= 20
+    return found
+
+
+def assert_whole(stacks, *names):
+    whole = share(stacks, lambda frames: "[incomplete]" not in frames and calls(frames, *names))
+    assert whole >= 99, stacks
+
+
+def assert_known_split(result):
+    known = dict(result.known_seconds())
+    working = below(result.stacks(), "work")
+    assert len(known) == 4
+    for name, seconds in known.items():
+        assert share(working, lambda frames: name in frames) == pytest.approx(
+            100 * seconds / sum(known.values()), abs=4)
+    assert_whole(working, "run_worker", *["descend"] * 30, "work")
+    assert result.summary()["complete_stack_percent"] >= 98
+    assert result.summary()["lost_samples"] == 0
+
+
+@pytest.mark.usefixtures("results")
+def test_the_collector_is_one_small_file():
+    headers = subprocess.check_output([need("readelf"), "-hl", guest.COLLECTOR], text=True)
+    assert "AArch64" in headers and "INTERP" not in headers
+    assert guest.COLLECTOR.stat().st_size <= 1_500_000
+
+
+@pytest.mark.parametrize("name", ["static-root", "static-user", "dynamic-root", "dynamic-user"])
+def test_a_known_split_is_reported(scenario, name):
+    assert_known_split(scenario(f"split-{name}"))
+
+
+def test_signed_return_addresses_are_followed(scenario, results):
+    assert "detected: Address authentication" in (results / "dmesg").read_text()
+    assert_known_split(scenario("split-signed"))
+
+
+@pytest.mark.parametrize("name, function, chain", [
+    ("prologues", "tiny", ("main", "in_prologues", "pusher", "tiny")),
+    ("prologues", "pusher", ("main", "in_prologues", "pusher")),
+    ("stubs", "strlen@plt", ("main", "in_stubs", "strlen@plt")),
+    ("alloca", "spin", ("main", "with_alloca", "realigned", "spin")),
+    ("fiber", "spin", ("plain", "spin")),
+    ("deep", "spin", ("main", "deep", *["descend"] * 100, "spin")),
+    ("vdso", "__kernel_clock_gettime",
+     ("main", "in_vdso", "clock_gettime", "__kernel_clock_gettime")),
+    ("signal", "spin", ("main", "interrupted", "raise")),
+    ("signal", "spin", ("__kernel_rt_sigreturn", "handler", "spin")),
+    ("signal-signed", "spin", ("main", "interrupted", "raise")),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_stacks_are_whole(scenario, name, function, chain):
+    assert_whole(below(scenario(name).stacks(), function), *chain)
+
+
+def test_the_lazy_binder_is_unwound(scenario):
+    # The binder's own first instruction has a wrong row, so this takes what the binder calls.
+    stacks = below(scenario("binding").stacks(), "in_stubs")
+    assert_whole([(frames, n) for frames, n in stacks if "in_stubs" not in frames[-2:]],
+                 "main", "in_stubs")
+
+
+def test_a_handler_on_another_stack_says_so(scenario):
+    result = scenario("sigaltstack")
+    assert share(below(result.stacks(), "spin"), lambda frames: frames[1] == "[incomplete]") == 100
+    assert "other-stack" in result.warnings()["incomplete-stacks"]
+
+
+def test_the_kernel_and_a_module_are_named_under_kaslr(scenario, results):
+    assert "KASLR enabled" in (results / "dmesg").read_text()
+    result = scenario("module")
+    assert_whole(below(result.stacks(), "brd_submit_bio"), *SYSTEM_CALL)
+    rows = result.json()["rows"]
+    in_module = [row["function"] for row in rows if row["module"] == "[brd]"]
+    assert in_module and all("brd" in function for function in in_module)
+    assert "no-kernel-symbols" not in result.warnings()
+
+
+def test_a_module_brings_its_build_id_and_only_what_was_hit(scenario, results):
+    result = scenario("module")
+    build_id = (results / "brd-note").read_bytes()[16:].hex()
+    assert len(build_id) == 40
+    assert build_id.encode() in (result.folder / "r/final/profile").read_bytes()
+    assert (result.folder / "r/raw/symbols").stat().st_size < 30_000
+
+
+def test_a_hidden_kernel_gets_a_warning_and_no_names(scenario):
+    result = scenario("hidden-kernel")
+    assert "kernel.kptr_restrict" in result.warnings()["no-kernel-symbols"]
+    in_kernel = [row for row in result.json()["rows"] if row["module"] in ("[kernel]", "[brd]")]
+    assert {row["function"] for row in in_kernel} == {"[unknown]"}
+
+
+@pytest.mark.parametrize("target", ["launched", "system"])
+def test_a_cpu_may_go_offline(scenario, target):
+    result = scenario(f"unplug-{target}")
+    assert "from 0-1 to 0" in result.warnings()["cpus-changed"]
+    assert result.summary()["state"] == "complete"
+    known = result.known_seconds()
+    assert len(known) == 8 and sum(seconds for _, seconds in known) >= 0.9
+    assert_whole(below(result.stacks(), "work"), "run_worker", *["descend"] * 30, "work")
+
+
+def test_without_perf_event_a_launched_target_is_traced(scenario):
+    result = scenario("split-denied")
+    assert result.summary()["sampler"] == "ptrace"
+    assert "kernel.perf_event_paranoid is 3" in result.stderr
+    assert_known_split(result)
+
+
+@pytest.mark.parametrize("name, words", [
+    ("attach-denied", ("kernel.perf_event_paranoid", "--sampler ptrace")),
+    ("all-denied", ("kernel.perf_event_paranoid", "kernel.yama.ptrace_scope")),
+])
+def test_a_refusal_names_its_causes(scenario, name, words):
+    result = scenario(name, status=125)
+    (line,) = result.stderr.splitlines()
+    assert all(word in line for word in words), line
+    assert not result.stdout and not (result.folder / "r").exists()
