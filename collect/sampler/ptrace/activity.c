@@ -54,19 +54,26 @@ struct arrival activity_own_arrival(void) {
     return (struct arrival){(uint32_t)sched_getcpu(), read_last_run("/proc/thread-self/sched")};
 }
 
-bool activity_is_running(uint32_t pid, uint32_t tid, struct arrival arrival) {
+enum standing activity_standing(uint32_t pid, uint32_t tid, struct arrival arrival) {
     SCOPED(buffer) struct buffer text = {0};
     SCOPED(error) struct error *error = proc_read_text(thread_path(pid, tid, "status").text, &text);
     struct activity activity;
     if (error || !strstr((const char *)text.data, "\nState:\tR") ||
         !activity_read(pid, tid, &activity))
-        return false;
+        return STANDING_ASLEEP;
     /* A thread that is on a CPU has had one turn more than it has ended. */
     if (activity.turns != (uint64_t)(number_after(&text, "\nvoluntary_ctxt_switches") +
                                      number_after(&text, "\nnonvoluntary_ctxt_switches")))
-        return true;
+        return STANDING_RUNNING;
     struct proc_status status;
-    return activity_read_status(pid, tid, &status) && status.cpu == arrival.cpu &&
-           fabs(read_last_run(thread_path(pid, tid, "sched").text) - arrival.time) <=
-               switch_milliseconds;
+    bool pushed_off = activity_read_status(pid, tid, &status) && status.cpu == arrival.cpu &&
+                      fabs(read_last_run(thread_path(pid, tid, "sched").text) - arrival.time) <=
+                          switch_milliseconds;
+    return pushed_off ? STANDING_RUNNING : STANDING_WAITING;
+}
+
+/* The line begins with the call's number, or with -1. */
+bool activity_is_in_call(uint32_t pid, uint32_t tid) {
+    char line[256];
+    return file_read_line(thread_path(pid, tid, "syscall").text, line, sizeof line) && *line != '-';
 }

@@ -15,12 +15,18 @@ struct arrival {
     double time; /* milliseconds on the scheduler's clock; 0 if it does not tell */
 };
 
+enum standing {
+    STANDING_ASLEEP,  /* or stopped, or gone */
+    STANDING_WAITING, /* for a CPU, often in the call in which it slept or gave way */
+    STANDING_RUNNING, /* on a CPU, or was until the caller's arrival pushed it off */
+};
+
 /* "/proc/PID/task/TID/NAME" */
 struct proc_path thread_path(uint32_t pid, uint32_t tid, const char *name);
 bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity);
 bool activity_read_status(uint32_t pid, uint32_t tid, struct proc_status *status);
 /* For a caller that has just woken. */
 struct arrival activity_own_arrival(void);
-/* Whether the thread is on a CPU, or was until the caller's arrival pushed it off. Any other that
- * waits for a CPU is not: a sample would charge the call in which it slept or gave way. */
-bool activity_is_running(uint32_t pid, uint32_t tid, struct arrival arrival);
+enum standing activity_standing(uint32_t pid, uint32_t tid, struct arrival arrival);
+/* For a stopped thread: whether it is on its way out of a system call. */
+bool activity_is_in_call(uint32_t pid, uint32_t tid);

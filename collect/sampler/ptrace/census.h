@@ -12,6 +12,7 @@ struct known_thread {
     LIST_ENTRY(known_thread) siblings;
     struct activity seen; /* at the last survey or stop */
     uint64_t settled;     /* the runtime that is in samples or has been given up on */
+    bool was_waiting;     /* for a CPU, when it was last asked to stop */
     uint64_t named_in;    /* the image's layout when `name` was posted */
     char name[TASK_NAME_SIZE];
 };

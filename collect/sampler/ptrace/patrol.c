@@ -9,6 +9,7 @@ enum {
     LONGEST_WAIT = 20000000, /* nanoseconds until `ending` is looked at */
     PUNCTUAL = 80000,
     RETRY_DELAY = 400000,
+    CROWD = 8, /* waiting threads that have run since the last round */
     /* A new process mostly calls exec within this much CPU time, and a set-user-ID program that is
      * started while it is held would not get its privilege. */
     INFANCY = 2000000,
@@ -40,6 +41,9 @@ static struct error *read_sample(struct patrol *patrol, struct known_thread *thr
     /* A thread that calls exec takes the main thread's id, and brings its own clock along. */
     uint64_t owed = thread->seen.runtime - MIN(thread->settled, thread->seen.runtime);
     thread->settled = thread->seen.runtime;
+    /* The timer takes a CPU away at a random place, but a system call gives it up where it is. */
+    if (thread->was_waiting && activity_is_in_call(process->pid, thread->tid))
+        return NULL;
     if (!owed || !activity_read_status(process->pid, thread->tid, &status) ||
         !capture_thread(&patrol->capture, thread->tid, &record->sample))
         return NULL;
@@ -69,6 +73,15 @@ static struct error *serve_stops(struct patrol *patrol, uint64_t patience) {
     return NULL;
 }
 
+/* A waiting thread is held for long. But in a crowd nearly all threads wait, and nearly all
+ * the time would go unsampled without them. */
+static bool is_due(struct patrol *patrol, struct known_thread *thread, struct arrival arrival) {
+    enum standing standing = activity_standing(thread->process->pid, thread->tid, arrival);
+    thread->was_waiting = standing == STANDING_WAITING;
+    patrol->waiting += thread->was_waiting;
+    return standing == STANDING_RUNNING || (thread->was_waiting && patrol->crowded);
+}
+
 /* Asking again does no harm to a thread that has yet to stop. */
 static void visit(struct patrol *patrol, struct known_thread *thread, struct arrival arrival) {
     uint32_t pid = thread->process->pid;
@@ -76,8 +89,7 @@ static void visit(struct patrol *patrol, struct known_thread *thread, struct arr
         thread->settled = thread->seen.runtime;
         return;
     }
-    if ((thread->tid == pid && thread->seen.runtime < INFANCY) ||
-        !activity_is_running(pid, thread->tid, arrival))
+    if ((thread->tid == pid && thread->seen.runtime < INFANCY) || !is_due(patrol, thread, arrival))
         return;
     int number = tracer_interrupt(&patrol->tracer, thread->tid);
     struct proc_status status;
@@ -94,6 +106,8 @@ static struct error *make_round(struct patrol *patrol) {
     TRY(census_survey(&patrol->census));
     uint64_t affordable = (clock_own_cpu() - before) * SURVEY_COST_FACTOR;
     patrol->interval = MAX(patrol->period, (3 * patrol->interval + affordable) / 4);
+    patrol->crowded = patrol->waiting >= CROWD;
+    patrol->waiting = 0;
     for (size_t i = 0; i < patrol->census.active.count; i++) {
         visit(patrol, patrol->census.active.items[i], arrival);
         TRY(serve_stops(patrol, 0));

@@ -23,6 +23,8 @@ struct patrol {
 
     struct tracer tracer;
     unsigned short chance[3];
+    size_t waiting;    /* threads, in this round */
+    bool crowded;      /* many were in the one before */
     uint64_t interval; /* the period, or more while surveys are costly */
 };
 
