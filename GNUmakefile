@@ -17,7 +17,7 @@ COLLECT_LINKAGE ?= -static -s
 FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
 # Newer builds of libelf.a need libzstd.
 COLLECT_LIBS := -larchive -lelf -lz -lzstd -lm
-FINALIZE_LIBS := -ldw -liberty $(FORMAT_LIBS)
+FINALIZE_LIBS := -ldw -liberty -lzstd $(FORMAT_LIBS)
 
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
 LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
@@ -30,6 +30,8 @@ TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ 
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
 TEST_PACKAGES += libtbb-dev golang-go
+TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
+TEST_PACKAGES += nodejs default-jdk-headless
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
 ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev

@@ -4,6 +4,7 @@
 struct address_facts {
     const struct unwind_rule *rules[2][2]; /* in wide and in narrow samples */
     uint32_t frames[2];                    /* 1 + a position in chunk_stacks.frames, or 0 */
+    bool varies[2];                        /* with the time */
 };
 
 struct chunk_work {
@@ -32,8 +33,8 @@ static struct frame frame_at(const struct chunk_work *chunk, uint32_t position) 
     struct code_address code = chunk->decoder.addresses.items[position];
     uint64_t found = map_get(&chunk->work->module_of_id, code.module, 0);
     struct frame frame = {.module = found ? (uint32_t)found - 1 : 0, .address = code.offset};
-    segments_translate(chunk->work->modules.items[frame.module].recorded->segments, code.offset,
-                       &frame.address);
+    segments_translate(buffer_bytes(&chunk->work->modules.items[frame.module].segments),
+                       code.offset, &frame.address);
     return frame;
 }
 
@@ -63,21 +64,42 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
     return NULL;
 }
 
+/* A JIT address that has had several names is a frame of its own for each. */
+static struct error *intern_varying_frame(struct chunk_work *chunk, uint64_t time,
+                                          uint32_t *number) {
+    struct frame frame = chunk->out->frames.items[*number];
+    const struct recorded_symbols *symbols = &chunk->work->modules.items[frame.module].symbols;
+    frame.address =
+        recorded_symbols_tag(symbols, recorded_symbols_untag(symbols, frame.address), time);
+    if (frame.address == chunk->out->frames.items[*number].address)
+        return NULL;
+    *number = (uint32_t)chunk->out->frames.count;
+    return array_push(&chunk->out->frames, frame);
+}
+
 static struct error *intern_frame(struct chunk_work *chunk, struct unwound_frame unwound,
-                                  uint32_t *number) {
-    uint32_t *known = &chunk->facts[unwound.position].frames[unwound.is_return];
+                                  uint64_t time, uint32_t *number) {
+    struct address_facts *facts = &chunk->facts[unwound.position];
+    uint32_t *known = &facts->frames[unwound.is_return];
     if (!*known) {
         struct frame frame = frame_at(chunk, unwound.position);
+        const struct recorded_symbols *symbols = &chunk->work->modules.items[frame.module].symbols;
         frame.address -= unwound.is_return;
+        facts->varies[unwound.is_return] = recorded_symbols_vary(symbols, frame.address);
+        if (facts->varies[unwound.is_return])
+            frame.address = recorded_symbols_tag(symbols, frame.address, time);
         TRY(array_push(&chunk->out->frames, frame));
         *known = (uint32_t)chunk->out->frames.count;
     }
     *number = *known - 1;
+    if (facts->varies[unwound.is_return])
+        TRY(intern_varying_frame(chunk, time, number));
+    *known = *number + 1;
     return NULL;
 }
 
 /* Most of a stack is as it was in the last sample, and needs no look-up. */
-static struct error *intern_stack(struct chunk_work *chunk, uint32_t *row) {
+static struct error *intern_stack(struct chunk_work *chunk, uint64_t time, uint32_t *row) {
     const struct unwound_stack *stack = &chunk->stack;
     uint32_t ending = stack->ending | (stack->has_gap ? ENDING_WITH_GAP : 0U);
     size_t shared = chunk->path.count;
@@ -86,7 +108,7 @@ static struct error *intern_stack(struct chunk_work *chunk, uint32_t *row) {
     *row = 0;
     for (size_t depth = 0; depth < stack->frames.count; depth++) {
         struct profile_stack node = {.caller = *row, .ending = ending};
-        TRY(intern_frame(chunk, stack->frames.items[stack->frames.count - 1 - depth],
+        TRY(intern_frame(chunk, stack->frames.items[stack->frames.count - 1 - depth], time,
                          &node.location));
         *row = depth < shared ? chunk->path.items[depth] : 0;
         if (!*row || memcmp(&chunk->out->stacks.items[*row], &node, sizeof node) != 0) {
@@ -114,7 +136,7 @@ static struct error *add_sample(struct chunk_work *chunk, const struct trace_sam
                                  .cpu = (uint32_t)sample->cpu,
                                  .event = (uint32_t)sample->event,
                                  .weight = sample->weight};
-    TRY(intern_stack(chunk, &row.stack));
+    TRY(intern_stack(chunk, sample->time, &row.stack));
     return array_push(&chunk->out->samples, row);
 }
 

@@ -34,8 +34,8 @@ static struct error *warn_of_endings(struct finalization *work) {
     for (size_t i = 0; i < profile->ending_totals.count; i++) {
         const struct profile_ending_total *total = &profile->ending_totals.items[i];
         double share = (double)total->samples / (double)profile->events.items[total->event].samples;
-        if (total->event || !ending_advice[total->ending] || share < notable_share ||
-            total->samples < NOTABLE_SAMPLES)
+        if (total->event != profile_main_event(profile) || !ending_advice[total->ending] ||
+            share < notable_share || total->samples < NOTABLE_SAMPLES)
             continue;
         bool narrowed = total->ending == ENDING_TOO_DEEP && manifest->sampling.ring_bytes &&
                         manifest->sampling.stack_bytes < 60000;

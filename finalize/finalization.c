@@ -77,6 +77,9 @@ void finalization_cleanup(struct finalization *work) {
         module_files_cleanup(&module->files);
         module_names_cleanup(&module->names);
         array_cleanup(&module->queries);
+        recorded_symbols_cleanup(&module->symbols);
+        buffer_cleanup(&module->segments);
+        free(module->name);
     }
     array_cleanup(&work->modules);
     map_cleanup(&work->module_of_id);

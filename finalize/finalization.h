@@ -5,16 +5,18 @@
  * Each stage is a file. Whatever the number of threads, the profile comes out the same. */
 #pragma once
 
-#include "finalize/symbols/names.h"
+#include "finalize/symbols/recorded.h"
 #include "finalize/unwind/tables.h"
 #include "format/trace/trace.h"
 
 /* All the trace's modules that are one and the same file. */
 struct module {
     const struct trace_module *recorded; /* the best informed of them */
-    const char *name;
+    char *name;
     struct module_files files;
+    struct buffer segments; /* the recorded ones, or else those of its binary; or none */
     struct unwind_tables tables;
+    struct recorded_symbols symbols;
 
     ARRAY(struct name_query) queries; /* the addresses of its frames */
     struct module_names names;

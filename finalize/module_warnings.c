@@ -7,7 +7,7 @@ enum {
 /* A module that was found is worth a warning if it leaves this share without names. */
 static const double notable_share = 0.01;
 
-/* For each module's row, the share of the first event's samples that are unnamed because they lie
+/* For each module's row, the share of the main event's samples that are unnamed because they lie
  * in it, or whose stack ends in it for want of its tables. */
 static struct error *measure(const struct profile *profile, double *shares) {
     SCOPED(memory) uint32_t *outermost = NULL;
@@ -17,7 +17,8 @@ static struct error *measure(const struct profile *profile, double *shares) {
         outermost[i] = stack->caller ? outermost[stack->caller]
                                      : profile->locations.items[stack->location].function;
     }
-    double all = (double)profile->events.items[0].weight;
+    uint32_t event = profile_main_event(profile);
+    double all = (double)profile->events.items[event].weight;
     for (size_t i = 0; all > 0 && i < profile->stack_totals.count; i++) {
         const struct profile_stack_total *total = &profile->stack_totals.items[i];
         const struct profile_stack *stack = &profile->stacks.items[total->stack];
@@ -25,7 +26,7 @@ static struct error *measure(const struct profile *profile, double *shares) {
             &profile->functions.items[profile->locations.items[stack->location].function];
         uint32_t unnamed_in = leaf->flags & FUNCTION_UNNAMED ? leaf->module : 0;
         uint32_t ends_in = profile->functions.items[outermost[total->stack]].module;
-        double share = total->event ? 0 : (double)total->weight / all;
+        double share = total->event != event ? 0 : (double)total->weight / all;
         shares[unnamed_in] += share;
         if (stack->ending == ENDING_NO_TABLES && ends_in != unnamed_in)
             shares[ends_in] += share;
@@ -81,8 +82,10 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
                                          : "the code was loaded late, or the collector was killed");
         return "no-kernel-symbols";
     case MODULE_JIT:
-        buffer_put_text(out,
-                        "this code was generated at run time, and has no file to name it from");
+        buffer_put_text(
+            out, "this code was generated at run time, and no /tmp/perf-PID.map of its process "
+                 "names it for certain; run node with --perf-basic-prof, or java with "
+                 "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer");
         return "no-jit-symbols";
     case MODULE_VDSO:
         return NULL;

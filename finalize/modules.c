@@ -22,6 +22,21 @@ static const char *name_of(const struct trace_module *module) {
     }
 }
 
+/* A kernel module goes by the name that the kernel knows it by, as in [snd_pcm]. */
+static struct error *add_module(struct finalization *work, const struct trace_module *recorded) {
+    TRY(array_push(&work->modules, (struct module){.recorded = recorded}));
+    struct module *module = &work->modules.items[work->modules.count - 1];
+    module->symbols.is_jit = recorded->kind == MODULE_JIT;
+    const char *name = name_of(recorded);
+    const char *ending = recorded->kind == MODULE_KERNEL_MODULE ? strstr(name, ".ko") : NULL;
+    if (!ending)
+        return text_copy(&module->name, name);
+    TRY(text_format(&module->name, "[%.*s]", (int)(ending - name), name));
+    for (char *dash = module->name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return NULL;
+}
+
 /* A file comes again under a new id when it is mapped after a pause, or in another container. */
 static void put_key(struct buffer *key, const struct trace_module *module) {
     bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
@@ -34,8 +49,7 @@ static void put_key(struct buffer *key, const struct trace_module *module) {
 static struct error *gather(struct finalization *work) {
     SCOPED(interner) struct interner keys = {0};
     SCOPED(buffer) struct buffer key = {0};
-    TRY(array_push(&work->modules,
-                   (struct module){.recorded = &unknown_module, .name = name_of(&unknown_module)}));
+    TRY(add_module(work, &unknown_module));
     for (size_t i = 0; i < work->trace.modules.count; i++) {
         const struct trace_module *recorded = &work->trace.modules.items[i];
         put_key(&key, recorded);
@@ -44,14 +58,36 @@ static struct error *gather(struct finalization *work) {
         TRY(interner_add(&keys, buffer_bytes(&key), &number));
         size_t position = (size_t)number + 1;
         if (position == work->modules.count)
-            TRY(array_push(&work->modules,
-                           (struct module){.recorded = recorded, .name = name_of(recorded)}));
+            TRY(add_module(work, recorded));
         else if (*recorded->bundled && !*work->modules.items[position].recorded->bundled)
             work->modules.items[position].recorded = recorded;
         if (recorded->id)
             TRY(map_put(&work->module_of_id, recorded->id, 0, position + 1));
     }
     return NULL;
+}
+
+static struct error *hand_out_symbols(struct finalization *work) {
+    for (size_t i = 0; i < work->trace.symbols.count; i++) {
+        const struct trace_symbol *symbol = &work->trace.symbols.items[i];
+        uint64_t found = map_get(&work->module_of_id, symbol->module, 0);
+        if (found)
+            TRY(recorded_symbols_add(&work->modules.items[found - 1].symbols, symbol));
+    }
+    return NULL;
+}
+
+/* An import has no program headers. Those of a debug file cannot stand in for the binary's, and
+ * without any, an offset cannot be turned into the address that a symbol has. */
+static struct error *find_segments(struct module *module) {
+    struct bytes recorded = module->recorded->segments;
+    buffer_put(&module->segments, recorded.data, recorded.size);
+    if (!recorded.size && module->files.loaded)
+        error_destroy(segments_encode(module->files.loaded->source.elf, &module->segments));
+    struct module_files *files = &module->files;
+    if (!module->segments.size)
+        files->loaded = files->debug_frame = files->symbols = files->debug_info = NULL;
+    return buffer_check(&module->segments);
 }
 
 struct loading {
@@ -63,15 +99,18 @@ static struct error *load_module(void *context, size_t task, unsigned thread) {
     (void)thread;
     const struct loading *loading = context;
     struct module *module = &loading->work->modules.items[task];
+    recorded_symbols_index(&module->symbols);
     if (module->recorded->kind != MODULE_FILE && module->recorded->kind != MODULE_VDSO)
         return NULL;
     console_progress("finding", module->name, task, loading->work->modules.count);
     TRY(locator_find(loading->locator, loading->work->result, module->recorded, &module->files));
+    TRY(find_segments(module));
     return unwind_tables_load(&module->tables, &module->files);
 }
 
 struct error *finalize_modules(struct finalization *work, struct locator *locator) {
     TRY(gather(work));
+    TRY(hand_out_symbols(work));
     return parallel_run(work->jobs, work->modules.count, load_module,
                         &(struct loading){work, locator});
 }

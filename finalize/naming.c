@@ -1,7 +1,6 @@
 /* The third stage. Modules are named side by side, and entered in the profile in their order. */
 #include "finalize/finalization.h"
 #include "finalize/parallel.h"
-#include "finalize/recorded_names.h"
 #include "format/support/console.h"
 
 /* Where threads, fibers and goroutines begin in code whose unwind tables do not say so. Frame
@@ -30,8 +29,7 @@ static struct error *name_module(void *context, size_t task, unsigned thread) {
     console_progress("naming", module->name, task, work->modules.count);
     array_sort(&module->queries, compare_queries);
     if (module->recorded->kind != MODULE_FILE && module->recorded->kind != MODULE_VDSO)
-        return recorded_names_resolve(&work->trace, module->recorded->id, queries, count,
-                                      &module->names);
+        return recorded_symbols_resolve(&module->symbols, queries, count, &module->names);
     for (size_t i = 0; i < count; i++)
         queries[i].table_start = unwind_tables_start(&module->tables, queries[i].address);
     return names_resolve(&module->files, queries, count, &module->names);
@@ -74,11 +72,13 @@ static struct error *add_locations(struct profile *profile, const struct module 
                                    size_t first_function) {
     const struct module_names *names = &module->names;
     for (size_t query = 0; query < module->queries.count; query++) {
+        uint64_t address =
+            recorded_symbols_untag(&module->symbols, module->queries.items[query].address);
         uint32_t outer = 0;
         for (size_t i = names->first_frames.items[query]; i < names->first_frames.items[query + 1];
              i++) {
             const struct named_frame *frame = &names->frames.items[i];
-            struct profile_location row = {.address = module->queries.items[query].address,
+            struct profile_location row = {.address = address,
                                            .function = (uint32_t)first_function + frame->function,
                                            .line = frame->line,
                                            .inlined_into = outer};

@@ -85,7 +85,8 @@ static const struct command_syntax syntax = {
         "\n"
         "Unwinds and names the samples of a result, on any machine, and stores that in\n"
         "the result for prof-report. RESULT is a directory, a tarball, or - for standard\n"
-        "input; the default is the newest one here. A result may be finalized again.\n",
+        "input; the default is the newest one here. A result may be finalized again.\n"
+        "A perf.data file is imported into a new result: FILE.prof here, or what -o names.\n",
     .examples = "Examples:\n"
                 "  prof-finalize\n"
                 "  prof-finalize box.tar.gz --search-dir build/\n"

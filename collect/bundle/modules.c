@@ -196,17 +196,6 @@ static struct error *finish_job(struct job *job) {
     return NULL;
 }
 
-static enum module_kind kind_of(const struct raw_mapping *mapping) {
-    static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-                                            "/memfd:doublemapper"};
-    if (!strcmp(mapping->path, "[vdso]"))
-        return MODULE_VDSO;
-    for (size_t i = 0; i < COUNT_OF(anonymous); i++)
-        if (text_starts_with(mapping->path, anonymous[i]))
-            return MODULE_JIT;
-    return mapping->inode && mapping->path[0] == '/' ? MODULE_FILE : MODULE_JIT;
-}
-
 static struct module_key key_of(enum module_kind kind, const struct live_process *process,
                                 const struct raw_mapping *mapping) {
     if (kind == MODULE_VDSO)
@@ -250,7 +239,7 @@ static struct error *add_module(struct module_table *table, enum module_kind kin
 
 struct error *module_table_map(struct module_table *table, struct live_process *process,
                                uint32_t tid, const struct raw_mapping *mapping, uint64_t made) {
-    enum module_kind kind = kind_of(mapping);
+    enum module_kind kind = mapping_kind(mapping);
     struct module_key key = key_of(kind, process, mapping);
     struct module *module = map_get_pointer(&table->current, key.place, key.number);
     if (module && module->busy)
@@ -272,11 +261,7 @@ struct error *module_table_map(struct module_table *table, struct live_process *
         module->spare = lead;
     }
     module->idle = false;
-    uint64_t offset = kind == MODULE_FILE ? mapping->offset : 0;
-    return address_space_map(&process->space,
-                             (struct mapping){mapping->start, mapping->start + mapping->size,
-                                              kind == MODULE_JIT ? mapping->start : offset,
-                                              &module->live});
+    return address_space_map(&process->space, mapping_onto(mapping, &module->live));
 }
 
 void module_table_use(struct live_module *live) {

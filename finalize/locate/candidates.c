@@ -100,7 +100,7 @@ bool candidates_need_crc(const struct candidates *candidates) {
     return candidates->link_name && text_starts_with(candidates->module->identity, IDENTITY_HASH);
 }
 
-static struct error *judge(struct candidates *candidates, struct elf_file **file) {
+struct error *candidates_offer_open(struct candidates *candidates, struct elf_file **file) {
     const char *path = (*file)->path;
     if (candidates_need_crc(candidates)) {
         uint32_t crc = bytes_crc(0, mapped_file_bytes(&(*file)->bytes));
@@ -133,7 +133,8 @@ struct error *candidates_offer(struct candidates *candidates, const char *path) 
     }
     SCOPED(elf_file) struct elf_file *file = NULL;
     struct error *error = elf_file_open(path, &file);
-    return error ? reject(candidates, path, error, false) : judge(candidates, &file);
+    return error ? reject(candidates, path, error, false)
+                 : candidates_offer_open(candidates, &file);
 }
 
 bool candidates_suffice(const struct candidates *candidates) {

@@ -21,6 +21,8 @@ MUST_USE struct error *candidates_offer_bundled(struct candidates *candidates,
                                                 const struct result *result);
 /* A path at which nothing exists is passed over in silence. */
 MUST_USE struct error *candidates_offer(struct candidates *candidates, const char *path);
+/* Takes the file out of its guard if it is used. */
+MUST_USE struct error *candidates_offer_open(struct candidates *candidates, struct elf_file **file);
 /* Whether the debug file must be told by link_crc, for want of a build ID. */
 bool candidates_need_crc(const struct candidates *candidates);
 /* Whether the whole binary, its symbols and its debug info are all at hand. */

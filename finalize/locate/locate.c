@@ -2,6 +2,7 @@
 #include "finalize/locate/locate.h"
 
 #include "finalize/locate/candidates.h"
+#include "finalize/locate/own_vdso.h"
 #include "finalize/locate/search_index.h"
 #include "finalize/locate/sysroot.h"
 #include "format/support/interner.h"
@@ -112,6 +113,14 @@ static struct error *try_build_id_tree(const struct search *search) {
     return NULL;
 }
 
+static struct error *try_own_vdso(const struct search *search) {
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    if (search->module->kind != MODULE_VDSO || search->candidates->files->loaded)
+        return NULL;
+    SCOPED(error) struct error *error = own_vdso_open(&file);
+    return error ? NULL : candidates_offer_open(search->candidates, &file);
+}
+
 static struct error *try_search_by_identity(const struct search *search) {
     return offer_wished(search, (struct search_wish){.identity = search->module->identity});
 }
@@ -149,7 +158,7 @@ static struct error *try_search_by_name(const struct search *search) {
 /* A debug link comes from a binary, so the places that hold binaries come before it. */
 static struct error *(*const attempts[])(const struct search *) = {
     try_bundle,     try_recorded_path,  try_build_id_tree,  try_search_by_identity,
-    try_debug_link, try_search_by_link, try_search_by_name,
+    try_debug_link, try_search_by_link, try_search_by_name, try_own_vdso,
 };
 
 struct error *locator_find(struct locator *locator, const struct result *result,

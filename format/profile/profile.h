@@ -229,6 +229,10 @@ static inline const char *profile_text(const struct profile *profile, uint32_t s
     return (const char *)profile->strings.data + string;
 }
 
+/* The event that a result is judged and reported by unless another is asked for: CPU time, or
+ * failing that the first with samples. */
+uint32_t profile_main_event(const struct profile *profile);
+
 void profile_cleanup(struct profile *profile);
 
 /* Writing: begin with a zeroed profile, push rows onto its tables, and encode it. */

@@ -172,6 +172,18 @@ void profile_set_rows(struct profile *profile, enum profile_table table, row_arr
     memcpy((char *)profile + table_schemas[table].array_offset, &rows, sizeof rows);
 }
 
+uint32_t profile_main_event(const struct profile *profile) {
+    uint32_t chosen = 0;
+    for (uint32_t i = 0; i < profile->events.count; i++) {
+        const struct profile_event *event = &profile->events.items[i];
+        if (!strcmp(profile_text(profile, event->name), CPU_TIME_EVENT))
+            return i;
+        if (event->samples && !profile->events.items[chosen].samples)
+            chosen = i;
+    }
+    return chosen;
+}
+
 void profile_cleanup(struct profile *profile) {
     for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_SAMPLES; table++)
         free(profile_rows(profile, table).items);

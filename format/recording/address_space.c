@@ -1,5 +1,24 @@
 #include "format/recording/address_space.h"
 
+#include "format/support/text.h"
+
+enum module_kind mapping_kind(const struct raw_mapping *raw) {
+    static const char *const anonymous[] = {"//", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                            "/memfd:doublemapper"};
+    if (!strcmp(raw->path, "[vdso]"))
+        return MODULE_VDSO;
+    for (size_t i = 0; i < COUNT_OF(anonymous); i++)
+        if (text_starts_with(raw->path, anonymous[i]))
+            return MODULE_JIT;
+    return raw->path[0] == '/' ? MODULE_FILE : MODULE_JIT;
+}
+
+struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *module) {
+    uint64_t offset = module->record.kind == MODULE_FILE ? raw->offset : 0;
+    return (struct mapping){raw->start, raw->start + raw->size,
+                            module->record.kind == MODULE_JIT ? raw->start : offset, module};
+}
+
 struct error *address_space_map(address_space *space, struct mapping mapping) {
     if (mapping.end <= mapping.start)
         return NULL;

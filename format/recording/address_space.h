@@ -2,6 +2,7 @@
  * against it when its turn comes, in order of time. */
 #pragma once
 
+#include "format/recording/kernel_record.h"
 #include "format/support/array.h"
 #include "format/trace/records.h"
 
@@ -18,6 +19,11 @@ struct mapping {
     uint64_t offset; /* into the module, of start */
     struct live_module *module;
 };
+
+/* What a process's mapping is of: a file, the vDSO or anonymous memory. */
+enum module_kind mapping_kind(const struct raw_mapping *raw);
+/* With the offset that the module's kind calls for. */
+struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *module);
 
 /* Sorted and disjoint. */
 typedef ARRAY(struct mapping) address_space;

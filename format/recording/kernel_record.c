@@ -15,6 +15,25 @@ static void read_thread(struct cursor *cursor, struct kernel_record *record) {
     record->tid = cursor_u32(cursor);
 }
 
+static void skip_counts(struct cursor *cursor, uint64_t format) {
+    enum {
+        FORMAT_LOST = 1 << 4
+    };
+    uint64_t times = format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+    uint64_t each = 1 + (uint64_t)__builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST));
+    uint64_t count = format & PERF_FORMAT_GROUP ? (uint32_t)cursor_u64(cursor) : 1;
+    (void)words(cursor, (uint64_t)__builtin_popcountll(times) + count * each);
+}
+
+static void skip_branches(struct cursor *cursor, uint64_t type) {
+    enum {
+        BRANCH_INDEX = 1 << 17,
+        BRANCH_COUNTERS = 1 << 19
+    };
+    uint64_t count = (uint32_t)cursor_u64(cursor);
+    (void)words(cursor, (type & BRANCH_INDEX ? 1 : 0) + count * (type & BRANCH_COUNTERS ? 4 : 3));
+}
+
 static void read_user_side(struct cursor *cursor, const struct record_shape *shape,
                            struct raw_sample *sample) {
     uint64_t abi = optional(cursor, shape, PERF_SAMPLE_REGS_USER);
@@ -48,7 +67,13 @@ static void read_sample(struct cursor *cursor, const struct record_shape *shape,
     (void)optional(cursor, shape, PERF_SAMPLE_STREAM_ID);
     record->cpu = (uint32_t)optional(cursor, shape, PERF_SAMPLE_CPU);
     sample->weight = optional(cursor, shape, PERF_SAMPLE_PERIOD);
+    if (shape->sample_type & PERF_SAMPLE_READ)
+        skip_counts(cursor, shape->read_format);
     sample->call_chain = words(cursor, optional(cursor, shape, PERF_SAMPLE_CALLCHAIN));
+    if (shape->sample_type & PERF_SAMPLE_RAW)
+        (void)cursor_bytes(cursor, cursor_u32(cursor));
+    if (shape->sample_type & PERF_SAMPLE_BRANCH_STACK)
+        skip_branches(cursor, shape->branch_type);
     read_user_side(cursor, shape, sample);
 }
 
@@ -66,18 +91,39 @@ static void read_trailer(struct cursor *cursor, const struct record_shape *shape
     record->time = optional(&trailer, shape, PERF_SAMPLE_TIME);
 }
 
-static void read_mapping(struct cursor *cursor, struct kernel_record *record) {
+static void read_file(struct cursor *cursor, uint16_t misc, struct raw_mapping *mapping) {
+    enum {
+        MISC_BUILD_ID = 1 << 14,
+        BUILD_ID_ROOM = 20
+    };
+    if (misc & MISC_BUILD_ID) {
+        size_t size = cursor_u32(cursor) & 0xff;
+        mapping->build_id = cursor_bytes(cursor, BUILD_ID_ROOM);
+        if (size < mapping->build_id.size)
+            mapping->build_id.size = size;
+    } else {
+        mapping->major = cursor_u32(cursor);
+        mapping->minor = cursor_u32(cursor);
+        mapping->inode = cursor_u64(cursor);
+        mapping->generation = cursor_u64(cursor);
+    }
+    (void)cursor_u64(cursor); /* the protection and the flags */
+}
+
+static void read_mapping(struct cursor *cursor, uint32_t type, uint16_t misc,
+                         struct kernel_record *record) {
+    unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (misc & PERF_RECORD_MISC_MMAP_DATA || mode == PERF_RECORD_MISC_GUEST_KERNEL)
+        return;
     struct raw_mapping *mapping = &record->mapping;
     record->kind = KERNEL_MAPPING;
     read_thread(cursor, record);
+    *mapping = (struct raw_mapping){.of_kernel = mode == PERF_RECORD_MISC_KERNEL};
     mapping->start = cursor_u64(cursor);
     mapping->size = cursor_u64(cursor);
     mapping->offset = cursor_u64(cursor);
-    mapping->major = cursor_u32(cursor);
-    mapping->minor = cursor_u32(cursor);
-    mapping->inode = cursor_u64(cursor);
-    mapping->generation = cursor_u64(cursor);
-    (void)cursor_u64(cursor); /* the protection and the flags */
+    if (type == PERF_RECORD_MMAP2)
+        read_file(cursor, misc, mapping);
     mapping->path = cursor_string(cursor);
 }
 
@@ -102,8 +148,9 @@ struct error *kernel_record_decode(const struct record_shape *shape, struct byte
     case PERF_RECORD_SAMPLE:
         read_sample(&cursor, shape, misc, record);
         break;
+    case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        read_mapping(&cursor, record);
+        read_mapping(&cursor, type, misc, record);
         break;
     case PERF_RECORD_COMM:
         record->kind = misc & PERF_RECORD_MISC_COMM_EXEC ? KERNEL_EXEC : KERNEL_RENAME;
@@ -114,10 +161,15 @@ struct error *kernel_record_decode(const struct record_shape *shape, struct byte
     case PERF_RECORD_EXIT:
         record->kind = type == PERF_RECORD_FORK ? KERNEL_FORK : KERNEL_EXIT;
         read_task(&cursor, record);
+        record->made_up = misc & PERF_RECORD_MISC_FORK_EXEC;
         break;
     case PERF_RECORD_LOST:
         record->kind = KERNEL_LOST;
         (void)cursor_u64(&cursor);
+        record->lost = cursor_u64(&cursor);
+        break;
+    case PERF_RECORD_LOST_SAMPLES:
+        record->kind = KERNEL_LOST_SAMPLES;
         record->lost = cursor_u64(&cursor);
         break;
     case PERF_RECORD_THROTTLE:

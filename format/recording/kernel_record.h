@@ -9,6 +9,8 @@ struct record_shape {
     uint64_t sample_type;
     uint64_t register_mask; /* sample_regs_user */
     bool has_trailer;       /* sample_id_all */
+    uint64_t read_format;
+    uint64_t branch_type; /* branch_sample_type */
 };
 
 /* A sample as a sampler has it, with the target's data still in it. It is never stored. */
@@ -31,9 +33,11 @@ struct raw_mapping {
     uint64_t offset;
     uint32_t major;
     uint32_t minor;
-    uint64_t inode;      /* 0 for anonymous memory */
+    uint64_t inode;      /* 0 for anonymous memory, and in old records */
     uint64_t generation; /* of the inode; 0 if it is not known */
     const char *path;
+    struct bytes build_id; /* that a record may have instead of the device and the inode */
+    bool of_kernel;        /* as perf makes them up */
 };
 
 enum kernel_record_kind {
@@ -45,6 +49,7 @@ enum kernel_record_kind {
     KERNEL_FORK, /* of a process, or of a thread if pid is parent_pid */
     KERNEL_EXIT,
     KERNEL_LOST,
+    KERNEL_LOST_SAMPLES, /* dropped for another reason than a full ring */
     KERNEL_THROTTLE,
 };
 
@@ -63,6 +68,7 @@ struct kernel_record {
         struct {
             uint32_t parent_pid;
             uint32_t parent_tid;
+            bool made_up; /* by perf, for a process that was there before */
         };
         uint64_t lost;
     };

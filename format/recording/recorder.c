@@ -74,7 +74,10 @@ static struct error *add_kernel_frame(struct recorder *recorder, uint64_t addres
     const struct mapping core = {.start = recorder->kernel_base, .module = recorder->kernel};
     const struct mapping *mapping = address_space_find(&recorder->kernel_modules, address);
     uint32_t position = 0;
-    TRY(intern(recorder, mapping ? mapping : &core, address, &position));
+    /* A counter's skid can pair the kernel's mode with an address in the user's half. */
+    if (!mapping && recorder->kernel && address >> 63 >= recorder->kernel_base >> 63)
+        mapping = &core;
+    TRY(intern(recorder, mapping, address, &position));
     return array_push(&recorder->kernel_chain, position);
 }
 
@@ -168,7 +171,8 @@ static struct error *take_user_side(struct recorder *recorder, struct live_proce
     if (!recorder_user_pc(recorder, raw, &pc))
         return NULL;
     const struct mapping *mapping = address_space_find(&process->space, pc);
-    if (process->executing && raw->in_kernel && (!mapping || !raw->stack.size))
+    if (process->executing && raw->in_kernel &&
+        (!mapping || (raw->registers.size && !raw->stack.size)))
         return NULL;
     process->executing = false;
     sample->has_pc = true;

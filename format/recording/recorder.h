@@ -17,7 +17,7 @@ struct recorder {
     /* Set by the caller. */
     const struct architecture *wide; /* either may be NULL */
     const struct architecture *narrow;
-    struct live_module *kernel; /* takes kernel addresses that kernel_modules does not */
+    struct live_module *kernel; /* takes kernel addresses that kernel_modules does not; or NULL */
     uint64_t kernel_base;
     address_space kernel_modules;
     address_observer *observe;

@@ -12,9 +12,8 @@ static const char *list_events(const struct profile *profile, struct buffer *out
 static struct error *choose_event(const struct query *query, struct source *source,
                                   struct answer *answer) {
     SCOPED(buffer) struct buffer events = {0};
-    source->event = 0;
-    if (!source_find_event(source, query->event ? query->event : CPU_TIME_EVENT, &source->event) &&
-        query->event)
+    source->event = profile_main_event(&source->profile);
+    if (query->event && !source_find_event(source, query->event, &source->event))
         return error_misuse("--event: %s has no event '%s'; use one of: %s", source_name(source),
                             query->event, list_events(&source->profile, &events));
     answer->unit = source_event(source)->unit;

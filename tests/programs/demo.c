@@ -6,9 +6,12 @@
 
 #define APART __attribute__((noinline))
 
+#ifndef ROUNDS
+#define ROUNDS 12
+#endif
+
 enum {
-    KEYS = 200000,
-    ROUNDS = 12
+    KEYS = 200000
 };
 
 static uint32_t next_random(uint64_t *state) {

@@ -1,0 +1,172 @@
+#include "finalize/import/modules.h"
+
+#include "finalize/locate/own_vdso.h"
+#include "format/identity.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+struct imported_module {
+    struct live_module live;
+    struct raw_mapping first; /* without its pointers */
+    char *path;
+    char *identity; /* or NULL */
+    struct buffer segments;
+};
+
+static struct error *find_module(struct imported_modules *modules, enum module_kind kind,
+                                 uint64_t owner, const struct raw_mapping *mapping,
+                                 struct live_module **found) {
+    SCOPED(buffer) struct buffer key = {0};
+    buffer_put_varint(&key, kind);
+    buffer_put_varint(&key, owner);
+    buffer_put_sized(&key, mapping->build_id);
+    const char *path = kind == MODULE_JIT ? "[jit]" : mapping->path;
+    buffer_put_text(&key, path);
+    TRY(buffer_check(&key));
+    TRY(array_reserve(&modules->all, 1));
+    uint32_t number = 0;
+    TRY(interner_add(&modules->keys, buffer_bytes(&key), &number));
+    if (number == modules->all.count) {
+        struct imported_module *module = NULL;
+        TRY_ALLOCATE(module, 1);
+        modules->all.items[modules->all.count++] = module;
+        module->first = *mapping;
+        module->first.path = NULL;
+        module->first.build_id = (struct bytes){0};
+        TRY(text_copy(&module->path, path));
+        key.size = 0;
+        text_put_hex(&key, mapping->build_id);
+        if (mapping->build_id.size)
+            TRY(buffer_take_text(&key, &module->identity));
+        module->live.record =
+            (struct trace_module){.id = modules->all.count, .kind = kind, .path = module->path};
+    }
+    /* A mapping that perf read from /proc has no generation, and one from the kernel has. */
+    if (!modules->all.items[number]->first.generation)
+        modules->all.items[number]->first.generation = mapping->generation;
+    *found = &modules->all.items[number]->live;
+    return NULL;
+}
+
+struct error *imported_modules_map(struct imported_modules *modules, struct live_process *process,
+                                   const struct raw_mapping *mapping) {
+    enum module_kind kind = mapping_kind(mapping);
+    uint64_t owner = kind == MODULE_JIT ? process->record.id : mapping->inode;
+    if (kind == MODULE_VDSO)
+        owner = mapping->start > UINT32_MAX;
+    struct live_module *module = NULL;
+    TRY(find_module(modules, kind, owner, mapping, &module));
+    return address_space_map(&process->space, mapping_onto(mapping, module));
+}
+
+struct error *imported_modules_map_kernel(struct imported_modules *modules,
+                                          struct recorder *recorder,
+                                          const struct raw_mapping *mapping) {
+    /* Its path ends with a symbol, and its offset is that symbol's address. */
+    if (text_starts_with(mapping->path, KERNEL_PATH)) {
+        recorder->kernel_base = mapping->offset;
+        return find_module(modules, MODULE_KERNEL, mapping->offset, mapping, &recorder->kernel);
+    }
+    if (mapping->path[0] != '/' && mapping->path[0] != '[')
+        return NULL;
+    struct live_module *module = NULL;
+    TRY(find_module(modules, MODULE_KERNEL_MODULE, 0, mapping, &module));
+    return address_space_map(&recorder->kernel_modules, mapping_onto(mapping, module));
+}
+
+static bool was_recorded_here(const struct manifest *manifest) {
+    struct utsname system;
+    return !uname(&system) && manifest->host.name && manifest->host.kernel &&
+           !strcmp(manifest->host.name, system.nodename) &&
+           !strcmp(manifest->host.kernel, system.release);
+}
+
+/* On overlayfs and btrfs, stat and the kernel's record name different devices. */
+static bool is_same_inode(const struct stat *status, const struct raw_mapping *mapping) {
+    return S_ISREG(status->st_mode) && status->st_ino == mapping->inode &&
+           (status->st_dev == makedev(mapping->major, mapping->minor) || !major(status->st_dev));
+}
+
+static struct error *identify_in_place(const struct imported_modules *modules,
+                                       struct imported_module *module) {
+    struct stat status;
+    if (stat(module->path, &status) || !is_same_inode(&status, &module->first) ||
+        (uint64_t)status.st_mtime > modules->recorded_by)
+        return NULL;
+    SCOPED(descriptor) int file = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    long generation = 0;
+    if (file < 0 || (module->first.generation && !ioctl(file, FS_IOC_GETVERSION, &generation) &&
+                     (uint32_t)generation != (uint32_t)module->first.generation))
+        return NULL;
+    SCOPED(elf_source) struct elf_source source = {0};
+    TRY(elf_source_open(&source, file));
+    TRY(segments_encode(source.elf, &module->segments));
+    return identity_of(&source, &module->identity);
+}
+
+static struct error *identify_vdso(struct imported_module *module) {
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    if (module->first.start <= UINT32_MAX)
+        return NULL;
+    TRY(own_vdso_open(&file));
+    return identity_of(&file->source, &module->identity);
+}
+
+static struct error *identify(const struct imported_modules *modules,
+                              struct imported_module *module) {
+    uint64_t kind = module->live.record.kind;
+    const char *listed =
+        perf_facts_build_id(modules->facts, kind == MODULE_KERNEL ? KERNEL_PATH : module->path);
+    /* The table has one vDSO, though a 32-bit program's is another. */
+    if (kind == MODULE_VDSO && module->first.start <= UINT32_MAX &&
+        *perf_facts_build_id(modules->facts, "[vdso32]"))
+        listed = perf_facts_build_id(modules->facts, "[vdso32]");
+    if (!module->identity && *listed)
+        return text_copy(&module->identity, listed);
+    if (module->identity || !was_recorded_here(modules->facts->manifest))
+        return NULL;
+    SCOPED(error) struct error *error = NULL;
+    if (kind == MODULE_FILE)
+        error = identify_in_place(modules, module);
+    else if (kind == MODULE_VDSO)
+        error = identify_vdso(module);
+    return error_is_no_memory(error) ? TAKE(error) : NULL;
+}
+
+struct error *imported_modules_identify(struct imported_modules *modules,
+                                        struct recorder *recorder) {
+    for (size_t i = 0; i < modules->all.count; i++) {
+        struct imported_module *module = modules->all.items[i];
+        struct trace_module *record = &module->live.record;
+        if (!module->live.stated_in || record->kind == MODULE_JIT)
+            continue;
+        TRY(identify(modules, module));
+        record->identity = module->identity;
+        record->segments = buffer_bytes(&module->segments);
+        if (!module->identity)
+            record->problem =
+                "perf stored no build ID for it (perf record --buildid-all does), and "
+                "it is no longer in place on the machine that recorded it";
+        recorder_restate_module(recorder, &module->live);
+    }
+    return NULL;
+}
+
+void imported_modules_cleanup(struct imported_modules *modules) {
+    for (size_t i = 0; i < modules->all.count; i++) {
+        struct imported_module *module = modules->all.items[i];
+        buffer_cleanup(&module->segments);
+        free(module->path);
+        free(module->identity);
+        free(module);
+    }
+    array_cleanup(&modules->all);
+    interner_cleanup(&modules->keys);
+}

@@ -1,0 +1,182 @@
+#include "finalize/import/replay.h"
+
+#include "format/support/file.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+static struct error *write_chunk(struct replay *replay) {
+    struct trace_usage *usage = &replay->usage;
+    recorder_add_record(&replay->recorder, RECORD_USAGE, usage);
+    *usage = (struct trace_usage){.start = usage->end, .end = usage->end};
+    struct chunk_draft draft;
+    SCOPED(buffer) struct buffer stored = {0};
+    struct error *error = recorder_take_chunk(&replay->recorder, &draft);
+    if (!error)
+        error = chunk_encode(&draft, &stored);
+    buffer_cleanup(&draft.contents);
+    TRY(error);
+    return file_write_all(replay->output, replay->output_name, buffer_bytes(&stored));
+}
+
+static uint64_t time_of(const struct replay *replay, const struct kernel_record *record) {
+    return replay->begun && record->time > replay->zero ? record->time - replay->zero : 0;
+}
+
+/* One that no record has named is called as perf calls it. */
+static struct error *find_thread(struct replay *replay, uint32_t pid, uint32_t tid,
+                                 struct live_thread **thread) {
+    struct tracker *tracker = &replay->tracker;
+    if ((*thread = tracker_thread(tracker, pid, tid)))
+        return NULL;
+    char name[TASK_NAME_SIZE];
+    struct live_process *process = tracker_process(tracker, pid);
+    (void)snprintf(name, sizeof name, pid ? ":%d" : "swapper", (int)pid);
+    if (!process)
+        TRY(tracker_start_process(tracker, pid, NULL, name, 0, &process));
+    if ((*thread = tracker_thread(tracker, pid, tid)))
+        return NULL;
+    (void)snprintf(name, sizeof name, tid ? ":%d" : "swapper", (int)tid);
+    return tracker_start_thread(tracker, process, tid, name, thread);
+}
+
+/* A pipe tells of the machine before its first sample, but not always before its first mapping. */
+static void begin(struct replay *replay, uint64_t time) {
+    const char *machine = replay->facts->manifest->host.architecture;
+    replay->begun = true;
+    replay->zero = time;
+    replay->recorder.wide = machine ? architecture_find(machine, false) : NULL;
+    replay->recorder.narrow = machine ? architecture_find(machine, true) : NULL;
+}
+
+static struct error *take_sample(struct replay *replay, const struct perf_event *event,
+                                 struct kernel_record *record) {
+    if (event->position == UINT32_MAX)
+        return NULL;
+    if (!replay->begun)
+        begin(replay, record->time);
+    struct live_thread *thread = NULL;
+    TRY(find_thread(replay, record->pid, record->tid, &thread));
+    if (!record->sample.weight)
+        record->sample.weight = event->period;
+    struct sample_origin origin = {time_of(replay, record), record->cpu, event->position};
+    TRY(recorder_add_sample(&replay->recorder, thread, origin, &record->sample));
+    replay->usage.end = MAX(replay->usage.end, origin.time);
+    if (!recorder_is_full(&replay->recorder))
+        return NULL;
+    TRY(tracker_sweep(&replay->tracker, record->time - MIN(record->time, NANOSECONDS_PER_SECOND)));
+    return write_chunk(replay);
+}
+
+static struct error *take_fork(struct replay *replay, const struct kernel_record *record) {
+    struct live_thread *parent = NULL;
+    TRY(find_thread(replay, record->parent_pid, record->parent_tid, &parent));
+    char name[TASK_NAME_SIZE];
+    memcpy(name, parent->name, sizeof name);
+    struct live_process *process = NULL;
+    if (record->pid != record->tid) {
+        struct live_thread *main_thread = NULL;
+        process = tracker_process(&replay->tracker, record->pid);
+        if (!process)
+            TRY(find_thread(replay, record->pid, record->pid, &main_thread));
+        struct live_thread *thread = NULL;
+        return tracker_start_thread(&replay->tracker, process ? process : main_thread->process,
+                                    record->tid, name, &thread);
+    }
+    TRY(tracker_start_process(&replay->tracker, record->pid,
+                              record->made_up ? NULL : parent->process, name,
+                              time_of(replay, record), &process));
+    process->record.parent_pid = record->parent_pid;
+    return NULL;
+}
+
+/* Before Linux 3.16 an exec looks like any renaming. It is taken for one if it can be one, but the
+ * mappings stay, in case it is not. */
+static struct error *take_rename(struct replay *replay, const struct perf_event *event,
+                                 const struct kernel_record *record) {
+    struct live_thread *thread = NULL;
+    TRY(find_thread(replay, record->pid, record->tid, &thread));
+    struct live_process *process = thread->process;
+    bool alone = LIST_FIRST(&process->threads) == thread && !LIST_NEXT(thread, siblings);
+    if (perf_event_marks_exec(event) || !alone || !thread->sampled || record->pid != record->tid) {
+        tracker_rename(&replay->tracker, thread, record->name);
+        return NULL;
+    }
+    struct trace_process old = process->record;
+    TRY(tracker_start_process(&replay->tracker, record->pid, process, record->name, old.start,
+                              &process));
+    process->record.parent_pid = old.parent_pid;
+    return NULL;
+}
+
+static struct error *take_mapping(struct replay *replay, const struct kernel_record *record) {
+    if (record->mapping.of_kernel)
+        return imported_modules_map_kernel(&replay->modules, &replay->recorder, &record->mapping);
+    struct live_thread *thread = NULL;
+    TRY(find_thread(replay, record->pid, record->tid, &thread));
+    return imported_modules_map(&replay->modules, thread->process, &record->mapping);
+}
+
+static void lose(struct replay *replay, uint64_t time, uint64_t count) {
+    struct trace_moment moment = {time, MOMENT_LOSS, count, NULL};
+    recorder_add_record(&replay->recorder, RECORD_MOMENT, &moment);
+    replay->usage.lost_samples += count;
+}
+
+struct error *replay_take(void *context, struct bytes bytes) {
+    struct replay *replay = context;
+    const struct perf_event *event = perf_events_of_record(&replay->facts->events, bytes);
+    struct kernel_record record;
+    SCOPED(error)
+    struct error *error = event ? kernel_record_decode(&event->shape, bytes, &record) : NULL;
+    if (!event || error || (record.kind == KERNEL_SAMPLE && record.sample.weight == UINT64_MAX)) {
+        replay->malformed++;
+        return NULL;
+    }
+    struct live_thread *thread = NULL;
+    switch (record.kind) {
+    case KERNEL_SAMPLE:
+        return take_sample(replay, event, &record);
+    case KERNEL_MAPPING:
+        return take_mapping(replay, &record);
+    case KERNEL_RENAME:
+        return take_rename(replay, event, &record);
+    case KERNEL_EXEC:
+        return tracker_exec(&replay->tracker, record.pid, record.name, time_of(replay, &record));
+    case KERNEL_FORK:
+        return take_fork(replay, &record);
+    case KERNEL_EXIT:
+        if ((thread = tracker_thread(&replay->tracker, record.pid, record.tid)))
+            thread->exit_time = record.time;
+        return NULL;
+    case KERNEL_LOST:
+        replay->lost_in_rings += record.lost;
+        lose(replay, time_of(replay, &record), record.lost);
+        return NULL;
+    case KERNEL_LOST_SAMPLES:
+        replay->lost_by_events += record.lost;
+        return NULL;
+    case KERNEL_THROTTLE:
+        replay->usage.throttles++;
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+struct error *replay_finish(struct replay *replay) {
+    /* Where the kernel keeps count, perf ends by repeating the rings' losses event by event. */
+    uint64_t more = replay->lost_by_events;
+    if (perf_event_counts_losses(&replay->facts->events.all.items[0]))
+        more -= MIN(more, replay->lost_in_rings);
+    if (more)
+        lose(replay, replay->usage.end, more);
+    TRY(imported_modules_identify(&replay->modules, &replay->recorder));
+    return write_chunk(replay);
+}
+
+void replay_cleanup(struct replay *replay) {
+    tracker_cleanup(&replay->tracker);
+    recorder_cleanup(&replay->recorder);
+    imported_modules_cleanup(&replay->modules);
+}

@@ -1,0 +1,207 @@
+"""perf.data files, held against what perf itself reads from them."""
+import collections
+import csv
+import os
+import pathlib
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import PYTHON, calls, error_line, need, share
+from naming import LOCATIONS, read_tables
+
+PUBLIC = pathlib.Path(__file__).resolve().parents[3] / "shared" / "perf-data"
+PUBLIC_FILES = sorted(path.name for path in PUBLIC.glob("perf.data.*")) or [
+    pytest.param(None, marks=pytest.mark.skip(reason="needs the public perf.data files"))]
+EVENTS, MODULES, FUNCTIONS, STACKS, SAMPLES = 3, 7, 8, 13, 15
+
+
+def perf(prof, *arguments, **more):
+    done = subprocess.run([need("perf"), *map(str, arguments)], capture_output=True,
+                          **prof.options(**more))
+    if done.returncode and arguments[0] == "record" and os.geteuid():
+        pytest.skip("perf record is not allowed to this user")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def record(prof, *arguments):
+    """Leaves perf's cache and any debuginfod alone."""
+    return perf(prof, "record", "-q", "-N", "-F", 997, "-o", "perf.data", *arguments)
+
+
+def counts_by_perf(prof, path):
+    counts = collections.defaultdict(lambda: [0, 0])
+    for line in perf(prof, "script", "-f", "-i", path, "-F", "event,period", "-G").splitlines():
+        period, event = line.decode().split()
+        counts[event.rstrip(":")][0] += 1
+        counts[event.rstrip(":")][1] += int(period)
+    return dict(counts)
+
+
+def counts_of(result):
+    tables = read_tables(result / "final/profile")
+    return {tables[1][row[0]:].split(b"\0")[0].decode(): [row[3], row[4]]
+            for row in tables[EVENTS] if row[3]}
+
+
+@pytest.mark.parametrize("name", PUBLIC_FILES)
+def test_public_files_give_the_expected_counts(prof, name):
+    with open(PUBLIC / "expected.tsv") as file:
+        expected = {row["event"]: [int(row["samples"]), int(row["period_sum"])]
+                    for row in csv.DictReader(file, delimiter="\t") if row["file"] == name}
+    prof.finalize(PUBLIC / name, "-o", "r")
+    assert counts_of(prof.folder / "r") == expected
+    assert "damaged-import" not in prof.warnings()
+
+
+def module_as_ours(name):
+    if name.startswith("[kernel.kallsyms]"):
+        return "[kernel]"
+    return "[jit]" if re.fullmatch(r"\[JIT\].*|perf-\d+\.map|anon|\[vectors\]", name) else name
+
+
+@pytest.mark.parametrize("name", PUBLIC_FILES)
+@pytest.mark.parametrize("sort, key", [("comm", "thread"), ("dso", "module")])
+def test_public_files_give_the_shares_of_perf_report(prof, name, sort, key):
+    """perf's "comm" is a thread's name at the time, which is our key "thread"."""
+    prof.finalize(PUBLIC / name, "-o", "r")
+    text = perf(prof, "report", "-f", "-i", PUBLIC / name, "--stdio", "--no-children", "--no-group",
+                "-g", "none", "-t", "|", "-w", "20,80", "-F", f"period,{sort}").decode()
+    theirs = collections.defaultdict(collections.Counter)
+    for line in text.splitlines():
+        if heading := re.match(r"# Samples: .* of events? '(.*)'", line):
+            event = heading[1]
+        elif line.strip() and not line.startswith("#"):
+            period, value = (cell.strip() for cell in line.split("|"))
+            theirs[event][module_as_ours(value)] += int(period)
+    assert theirs
+    for event, periods in theirs.items():
+        ours = {row[key]: float(row["self_percent"])
+                for row in prof.rows("--event", event, "--group-by", key) if int(row["samples"])}
+        total = sum(periods.values())
+        assert ours == pytest.approx({k: 100 * v / total for k, v in periods.items()}, abs=0.001)
+
+
+FORMS = {
+    "dwarf": ["-e", "cpu-clock", "--call-graph", "dwarf"],
+    "compressed": ["-e", "cpu-clock", "--call-graph", "dwarf", "-z"],
+    "frame pointers": ["-e", "cpu-clock", "-g"],
+    "several events": ["-e", "cpu-clock,page-faults/period=1/", "-g"],
+    "fields of no use": ["-e", "cpu-clock", "--call-graph", "dwarf", "-d", "--phys-data", "-W",
+                         "--intr-regs", "--running-time", "-R", "--switch-events", "--namespaces"],
+    "build IDs in mappings": ["-e", "cpu-clock", "-g", "--buildid-mmap"],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
+def test_each_form_names_the_hot_function(prof, subjects, form, piped):
+    program = subjects.build("demo.c", "-fno-omit-frame-pointer", "-DROUNDS=2")
+    output = record(prof, *FORMS[form], "-o", "-" if piped else "perf.data", "--",
+                    "sh", "-c", f"exec {program} > /dev/null")
+    if piped:
+        (prof.folder / "perf.data").write_bytes(output)
+        prof.finalize("-", "-o", "r", input=output, text=False)
+    else:
+        prof.finalize("perf.data", "-o", "r")
+    assert counts_of(prof.folder / "r") == counts_by_perf(prof, "perf.data")
+    hot = [(frames, n) for frames, n in prof.stacks() if frames[-1] == "checksum"]
+    assert share(hot, lambda frames: "start_thread" in frames or "main" in frames) == 100
+    if "dwarf" in FORMS[form]:
+        assert share(hot, lambda frames: calls(frames, "serve", "checksum")) == 100
+        assert prof.summary()["complete_stack_percent"] > 97
+
+
+def our_stacks(result):
+    """For each sample in order, its frames outside the kernel as (module, address)."""
+    tables = read_tables(result / "final/profile")
+    for sample in tables[SAMPLES]:
+        frames, at = [], sample[5]
+        while at:
+            at, location, _ = tables[STACKS][at]
+            address, function = tables[LOCATIONS][location][:2]
+            module = tables[MODULES][tables[FUNCTIONS][function][2]]
+            path = tables[1][module[1]:tables[1].index(0, module[1])].decode()
+            if module[3] < 4:
+                frames.append((path, address))
+        yield frames
+
+
+def to_offset(path, address, segments={}):
+    if path not in segments:
+        text = subprocess.run([need("readelf"), "-lW", path], capture_output=True, text=True).stdout
+        segments[path] = [[int(number, 16) for number in found] for found in
+                          re.findall(r"LOAD +(\S+) (\S+) \S+ (\S+)", text)]
+    return next((address - start + offset for offset, start, size in segments[path]
+                 if start <= address < start + size), address)
+
+
+@pytest.mark.parametrize("workload", ["python", "g++"])
+def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
+    command = {"python": [PYTHON, subjects.source("python_workload.py"), 2],
+               "g++": [need("g++"), "-O1", "-c", subjects.source("regex_workload.cpp")]}[workload]
+    record(prof, "-e", "cpu-clock", "-F", 499, "--call-graph", "dwarf,32768", "-m", 2048, "--",
+           *command)
+    prof.finalize("perf.data", "-o", "r")
+    text = perf(prof, "script", "--no-inline", "--max-stack", 4096, "-F", "tid,ip,sym,dso").decode()
+    theirs = [re.findall(r"^\s+([0-9a-f]+) (.*) \((.*)\)$", block, re.MULTILINE)
+              for block in text.strip().split("\n\n")]
+    ours = list(our_stacks(prof.folder / "r"))
+    assert len(ours) == len(theirs)
+    rooted = same = 0
+    for our_frames, their_frames in zip(ours, theirs):
+        user = [(path, int(address, 16)) for address, _, path in their_frames
+                if int(address, 16) < 1 << 63]
+        if any(symbol.startswith("__libc_start_main") for _, symbol, _ in their_frames[-3:]):
+            rooted += 1
+            same += user == [(path, to_offset(path, address)) for path, address in our_frames]
+    print(f"\n{workload}: {same} of {rooted} rooted stacks are the same, of {len(ours)} samples")
+    assert rooted > len(ours) / 2 and same >= 0.999 * rooted
+
+
+def test_the_default_name_is_new_each_time(prof):
+    record(prof, "-e", "cpu-clock", "--", "true")
+    before = (prof.folder / "perf.data").read_bytes()
+    prof.finalize("perf.data")
+    prof.finalize("perf.data")
+    assert prof.names() == ["perf.data", "perf.data-2.prof", "perf.data.prof"]
+    assert "perf.data-2.prof" in prof.report().stderr
+    assert (prof.folder / "perf.data").read_bytes() == before
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=["with a build ID", "without"])
+def test_a_rebuilt_binary_gives_no_name(prof, subjects, options):
+    shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
+    record(prof, "-e", "cpu-clock", *options, "--", "./app")
+    (prof.folder / "app").unlink()
+    shutil.copy(subjects.build("demo.c", "-DROUNDS=3"), prof.folder / "app")
+    prof.finalize("perf.data", "-o", "r")
+    assert {row["function"] for row in prof.rows() if row["module"] == "app"} == {"[unknown]"}
+    assert {"module-mismatch", "module-unidentified"} & set(prof.warnings())
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
+def test_damage_costs_only_itself(prof, subjects, options):
+    record(prof, "-e", "cpu-clock", "-g", *options, "--", subjects.build("demo.c", "-DROUNDS=2"))
+    data = (prof.folder / "perf.data").read_bytes()
+    start, size = (int.from_bytes(data[at:at + 8], "little") for at in (40, 48))
+    (prof.folder / "cut").write_bytes(data[:start + size * 3 // 4])
+    assert "is cut short" in prof.finalize("-q", "cut", "-o", "r").stderr
+    assert prof.summary()["state"] == "interrupted"
+    assert options or prof.summary()["samples"] > counts_by_perf(prof, "perf.data")["cpu-clock"][0] / 2
+
+    (prof.folder / "header").write_bytes(data[:50])
+    assert "header is cut short" in error_line(prof.finalize("header", status=1))
+
+    chance = random.Random(1)
+    for number in range(40):
+        broken = bytearray(data)
+        for _ in range(8):
+            broken[chance.randrange(8, start + 2000 if number % 2 else len(data))] ^= 0xff
+        (prof.folder / "broken").write_bytes(broken)
+        done = prof.finalize("broken", "--sysroot", ".", "-o", f"b{number}", status=None)
+        assert done.returncode in (0, 1), done.stderr
