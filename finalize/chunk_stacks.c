@@ -33,7 +33,7 @@ static struct frame frame_at(const struct chunk_work *chunk, uint32_t position) 
     struct code_address code = chunk->decoder.addresses.items[position];
     uint64_t found = map_get(&chunk->work->module_of_id, code.module, 0);
     struct frame frame = {.module = found ? (uint32_t)found - 1 : 0, .address = code.offset};
-    segments_translate(buffer_bytes(&chunk->work->modules.items[frame.module].segments),
+    segments_translate(buffer_bytes(&chunk->work->modules.items[frame.module].binary->segments),
                        code.offset, &frame.address);
     return frame;
 }
@@ -55,7 +55,7 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
                  : map_get_pointer(&chunk->cache->rules, key, frame.address);
     if (!*known) {
         SCOPED(memory) struct unwind_rule *made = NULL;
-        TRY(unwind_tables_rule(&module->tables, chunk->unwinder.architecture, frame.address,
+        TRY(unwind_tables_rule(&module->binary->tables, chunk->unwinder.architecture, frame.address,
                                unwound.is_return, &made));
         TRY(map_put_pointer(&chunk->cache->rules, key, frame.address, made));
         *known = TAKE(made);

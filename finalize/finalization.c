@@ -57,14 +57,43 @@ static struct error *copy_tasks(struct finalization *work) {
     return NULL;
 }
 
-struct error *finalization_run(struct finalization *work, struct locator *locator) {
+struct error *finalization_begin(struct finalization *work, struct locator *locator,
+                                 struct catalog *catalog) {
     TRY(trace_open(work->result, &work->trace));
     TRY(profile_begin(&work->profile));
     TRY(copy_events(work));
     TRY(copy_moments(work));
     TRY(copy_tasks(work));
-    TRY(finalize_modules(work, locator));
+    TRY(finalize_modules(work, locator, catalog));
     TRY(finalize_stacks(work));
+    return finalize_queries(work);
+}
+
+/* Without a module's tables, stacks that ran through it would now end there. */
+static struct error *weigh_earlier(struct finalization *work) {
+    for (size_t i = 0; i < work->modules.count && !work->keeps_earlier; i++) {
+        const struct module *module = &work->modules.items[i];
+        uint32_t row = earlier_find(&work->earlier, module->name, module->recorded->identity);
+        work->keeps_earlier = row && module->recorded->kind == MODULE_FILE &&
+                              work->earlier.profile.modules.items[row].status >= MODULE_UNNAMED &&
+                              !module->binary->tables.found;
+        if (work->keeps_earlier)
+            TRY(warning_add(
+                &work->warnings, "kept-profile", 1,
+                "%s with identity %s was found when this result was last finalized, and "
+                "is not now, so the result stays as it was; give the earlier "
+                "--search-dir or --sysroot too, or --afresh to start over",
+                module->recorded->path, module->recorded->identity));
+    }
+    return NULL;
+}
+
+struct error *finalization_finish(struct finalization *work) {
+    if (!work->afresh)
+        TRY(earlier_open(work->result, &work->earlier));
+    TRY(weigh_earlier(work));
+    if (work->keeps_earlier)
+        return NULL;
     TRY(finalize_naming(work));
     TRY(profile_aggregate(&work->profile));
     return finalize_diagnosis(work);
@@ -73,12 +102,9 @@ struct error *finalization_run(struct finalization *work, struct locator *locato
 void finalization_cleanup(struct finalization *work) {
     for (size_t i = 0; i < work->modules.count; i++) {
         struct module *module = &work->modules.items[i];
-        unwind_tables_cleanup(&module->tables);
-        module_files_cleanup(&module->files);
-        module_names_cleanup(&module->names);
+        free(module->locations);
         array_cleanup(&module->queries);
         recorded_symbols_cleanup(&module->symbols);
-        buffer_cleanup(&module->segments);
         free(module->name);
     }
     array_cleanup(&work->modules);
@@ -86,5 +112,6 @@ void finalization_cleanup(struct finalization *work) {
     array_cleanup(&work->frames);
     profile_cleanup(&work->profile);
     warning_list_cleanup(&work->warnings);
+    earlier_cleanup(&work->earlier);
     trace_cleanup(&work->trace);
 }

@@ -1,26 +1,25 @@
 /* The work on one result, as the state that its stages hand on:
  *
- *     modules -> stacks -> naming -> diagnosis
+ *     modules -> stacks -> (the catalog names the addresses) -> naming -> diagnosis
  *
  * Each stage is a file. Whatever the number of threads, the profile comes out the same. */
 #pragma once
 
+#include "finalize/earlier.h"
 #include "finalize/symbols/recorded.h"
-#include "finalize/unwind/tables.h"
 #include "format/trace/trace.h"
 
 /* All the trace's modules that are one and the same file. */
 struct module {
     const struct trace_module *recorded; /* the best informed of them */
     char *name;
-    struct module_files files;
-    struct buffer segments; /* the recorded ones, or else those of its binary; or none */
-    struct unwind_tables tables;
+    struct binary *binary; /* the catalog's; it has no files unless the module is one */
     struct recorded_symbols symbols;
 
-    ARRAY(struct name_query) queries; /* the addresses of its frames */
-    struct module_names names;
-    uint32_t row; /* in the profile; 0 if no frame lies in it */
+    query_list queries;  /* the addresses of its frames */
+    uint32_t *locations; /* the innermost row of each, once they have been named */
+    uint32_t row;        /* in the profile; 0 if no frame lies in it */
+    bool kept_names;     /* from the earlier profile */
 };
 
 /* A distinct address in some stack. */
@@ -33,6 +32,9 @@ struct frame {
 struct finalization {
     const struct result *result;
     unsigned jobs;
+    bool afresh; /* take nothing from an earlier profile */
+    struct earlier earlier;
+    bool keeps_earlier; /* whole, because its stacks cannot be had again */
     struct trace trace;
 
     ARRAY(struct module) modules; /* the first stands for addresses in no mapping */
@@ -49,14 +51,20 @@ enum {
 };
 
 /* Finds each module's files, and loads its unwind tables. */
-MUST_USE struct error *finalize_modules(struct finalization *work, struct locator *locator);
+MUST_USE struct error *finalize_modules(struct finalization *work, struct locator *locator,
+                                        struct catalog *catalog);
 /* Unwinds every sample, and fills the profile's threads, stacks, samples and stack totals. */
 MUST_USE struct error *finalize_stacks(struct finalization *work);
-/* Names each frame once, and fills the profile's modules, functions and locations. */
+/* Adds the addresses of the frames to their binaries' queries. */
+MUST_USE struct error *finalize_queries(struct finalization *work);
+/* Fills the profile's modules, functions and locations from the answers. */
 MUST_USE struct error *finalize_naming(struct finalization *work);
 /* Fills the overview and the warnings. */
 MUST_USE struct error *finalize_diagnosis(struct finalization *work);
 
-/* All the stages. `work` is zeroed but for the result and the jobs. */
-MUST_USE struct error *finalization_run(struct finalization *work, struct locator *locator);
+/* The stages before catalog_name(), and those after. `work` is zeroed but for the result, the jobs
+ * and `afresh`. */
+MUST_USE struct error *finalization_begin(struct finalization *work, struct locator *locator,
+                                          struct catalog *catalog);
+MUST_USE struct error *finalization_finish(struct finalization *work);
 void finalization_cleanup(struct finalization *work);

@@ -1,22 +1,32 @@
-/* prof-finalize: a raw result in, a finalized result out. */
-#include "finalize/finalization.h"
-#include "finalize/import/import.h"
-#include "finalize/settings.h"
-#include "format/result/save.h"
+/* prof-finalize: raw results in, finalized results out. */
+#include "finalize/job.h"
 #include "format/support/console.h"
 
 #include <inttypes.h>
 #include <signal.h>
 
 enum {
-    EXIT_MISUSE = 2
+    EXIT_MISUSE = 2,
+    EXIT_STRICT = 3
+};
+/* Results are named together, and so held in memory together, up to these bounds. */
+enum {
+    BATCH_RESULTS = 128,
+    BATCH_STACKS = 2000000
 };
 
-static void tell_outcome(const struct finalization *work, const char *name) {
-    for (size_t i = 0; i < work->warnings.count; i++)
-        warning_print(&work->warnings.items[i]);
-    const struct profile_event *event =
-        &work->profile.events.items[profile_main_event(&work->profile)];
+static void tell_outcome(const struct job *job, bool among_several) {
+    const char *name = job_outcome(job);
+    for (size_t i = 0; i < job->work.warnings.count; i++) {
+        struct warning warning = job->work.warnings.items[i];
+        SCOPED(buffer) struct buffer message = {0};
+        buffer_printf(&message, "%s: %s", name, warning.message);
+        if (among_several && *buffer_text(&message))
+            warning.message = (char *)message.data;
+        warning_print(&warning);
+    }
+    const struct profile *profile = job_profile(job);
+    const struct profile_event *event = &profile->events.items[profile_main_event(profile)];
     SCOPED(buffer) struct buffer text = {0};
     if (event->samples)
         buffer_printf(&text, ", %.1f%% with complete stacks, %.1f%% named",
@@ -30,52 +40,67 @@ static void tell_outcome(const struct finalization *work, const char *name) {
                  buffer_text(&text));
 }
 
-/* `destination` is NULL for in place, and `name` is what messages call the input. */
-static struct error *finalize_result(const struct settings *settings, struct locator *locator,
-                                     const char *path, const char *name, const char *destination) {
-    SCOPED(result) struct result *result = NULL;
-    TRY(result_open(path, NEED_EVERYTHING, &result));
-    if (result_is_collecting(result))
-        return error_new(
-            "%s is still being collected; wait, or use prof-collect --command snapshot "
-            "or stop",
-            name);
-    TRY(result_check_destination(result, destination));
-
-    SCOPED(finalization) struct finalization work = {.result = result, .jobs = settings->jobs};
-    TRY(error_context(finalization_run(&work, locator), "cannot finalize %s", name));
-    const char *outcome = destination ? destination : result_path(result);
-    console_progress("writing", outcome, 1, 1);
-    SCOPED(buffer) struct buffer profile = {0};
-    TRY(profile_encode(&work.profile, &profile));
-    TRY(result_save(result, destination, buffer_bytes(&profile)));
-    tell_outcome(&work, outcome);
+static struct error *check_strictly(const struct job *job) {
+    const struct profile *profile = job_profile(job);
+    const struct profile_overview *overview = &profile->overview.items[0];
+    uint64_t lost = overview->lost_samples + overview->damaged_samples;
+    if (lost)
+        return error_new("--strict: %s has lost %" PRIu64
+                         " sample%s; collect again at a lower rate",
+                         job_outcome(job), lost, plural(lost));
+    for (size_t i = 1; i < profile->modules.count; i++) {
+        const struct profile_module *module = &profile->modules.items[i];
+        if (module->status == MODULE_MISSING || module->status == MODULE_MISMATCHED)
+            return error_new("--strict: %s needs %s, which was not found; give --search-dir",
+                             job_outcome(job), profile_text(profile, module->path));
+    }
     return NULL;
 }
 
-static struct error *finalize(const struct settings *settings, struct locator *locator,
-                              const char *path) {
-    if (!settings->output && !strcmp(path, "-"))
-        return error_misuse("standard input cannot be finalized in place; name an output with -o");
-    SCOPED(import) struct import import = {0};
-    TRY(import_if_perf_data(path, &import));
-    if (!import.staged.path)
-        return finalize_result(settings, locator, path, path, settings->output);
-    SCOPED(memory) char *destination = NULL;
-    TRY(settings->output ? text_copy(&destination, settings->output)
-                         : import_default_name(path, &destination));
-    return finalize_result(settings, locator, import.staged.path, path, destination);
-}
-
-/* Prints the error, if there is one, and gives the exit status for it. */
-static int conclude(struct error *error) {
+/* Prints the error, if there is one, and tells whether there was. A failure outweighs --strict. */
+static bool report(struct error *error, int *exit_status) {
     console_clear_status();
     if (!error)
-        return EXIT_SUCCESS;
+        return false;
     console_error(error);
-    int status = error->misuse ? EXIT_MISUSE : EXIT_FAILURE;
+    *exit_status = error->misuse ? EXIT_MISUSE : EXIT_FAILURE;
     error_destroy(error);
-    return status;
+    return true;
+}
+
+static void finish_job(const struct settings *settings, struct job *job, int *exit_status) {
+    if (report(job_finish(job), exit_status))
+        return;
+    tell_outcome(job, settings->results.count > 1);
+    int ignored = 0;
+    if (settings->strict && report(check_strictly(job), &ignored) && !*exit_status)
+        *exit_status = EXIT_STRICT;
+}
+
+/* Takes inputs from `*next` on. One that fails does not stop the others. */
+static struct error *finalize_batch(const struct settings *settings, struct locator *locator,
+                                    size_t *next, int *exit_status) {
+    SCOPED(catalog) struct catalog catalog = {0};
+    SCOPED(memory) struct job *jobs = NULL;
+    TRY_ALLOCATE(jobs, BATCH_RESULTS);
+    size_t count = 0;
+    for (size_t stacks = 0;
+         *next < settings->results.count && count < BATCH_RESULTS && stacks < BATCH_STACKS;
+         ++*next) {
+        struct job *job = &jobs[count];
+        if (report(job_begin(job, settings, locator, &catalog, settings->results.items[*next]),
+                   exit_status))
+            job_cleanup(job);
+        else
+            stacks += jobs[count++].work.profile.stacks.count;
+    }
+    struct error *error = catalog_name(&catalog, settings->jobs);
+    for (size_t i = 0; i < count; i++) {
+        if (!error)
+            finish_job(settings, &jobs[i], exit_status);
+        job_cleanup(&jobs[i]);
+    }
+    return error;
 }
 
 int main(int argc, char **argv) {
@@ -88,15 +113,11 @@ int main(int argc, char **argv) {
     SCOPED(locator) struct locator *locator = NULL;
     if (!error && !settings.line.answered)
         error = locator_create(&settings.locator, &locator);
-    if (error || settings.line.answered)
-        return conclude(error);
-    if (settings.result_was_chosen)
+    if (!error && settings.result_was_chosen)
         console_note("using the newest result, %s", settings.results.items[0]);
-
-    int worst = EXIT_SUCCESS;
-    for (size_t i = 0; i < settings.results.count; i++) {
-        int status = conclude(finalize(&settings, locator, settings.results.items[i]));
-        worst = status > worst ? status : worst;
-    }
-    return worst;
+    int exit_status = EXIT_SUCCESS;
+    for (size_t next = 0; locator && !error && next < settings.results.count;)
+        error = finalize_batch(&settings, locator, &next, &exit_status);
+    report(error, &exit_status);
+    return exit_status;
 }

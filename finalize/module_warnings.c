@@ -56,10 +56,10 @@ static const char *describe_absent(const struct module *module, struct buffer *o
     buffer_printf(out, "%s with identity %s was not found", recorded->path, recorded->identity);
     if (*recorded->problem)
         buffer_printf(out, "; %s", recorded->problem);
-    put_rejections(out, &module->files);
+    put_rejections(out, &module->binary->files);
     buffer_put_text(out, "; give --search-dir a folder that holds this build, or --sysroot a copy "
                          "of the target's files");
-    return module->names.status == MODULE_MISMATCHED ? "module-mismatch" : "module-missing";
+    return module->binary->names.status == MODULE_MISMATCHED ? "module-mismatch" : "module-missing";
 }
 
 static const char *describe_unnamed(const struct module *module, struct buffer *out) {
@@ -68,7 +68,7 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
     case MODULE_FILE:
         buffer_printf(out, "%s with identity %s has no symbols for these addresses", recorded->path,
                       recorded->identity);
-        put_rejections(out, &module->files);
+        put_rejections(out, &module->binary->files);
         buffer_put_text(out,
                         "; install its debug package, or give --search-dir a folder that holds "
                         "its debug file or an unstripped copy");
@@ -100,9 +100,17 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
 static struct error *warn_of(struct finalization *work, const struct module *module, double share) {
     SCOPED(buffer) struct buffer text = {0};
     const char *code = NULL;
+    const struct module_names *names = &module->binary->names;
     const char *problem =
-        (const char *)interner_get(&module->names.strings, module->names.problem).data;
-    if (module->names.status == MODULE_MISSING || module->names.status == MODULE_MISMATCHED)
+        names->problem ? (const char *)interner_get(&names->strings, names->problem).data : "";
+    const struct profile_module *row = &work->profile.modules.items[module->row];
+    if (module->kept_names)
+        TRY(warning_add(
+            &work->warnings, "kept-names", 0,
+            "%s keeps the names that it got earlier from %s, which is out of reach now; "
+            "--afresh drops them",
+            module->name, profile_text(&work->profile, row->symbols_from)));
+    if (row->status == MODULE_MISSING || row->status == MODULE_MISMATCHED)
         code = describe_absent(module, &text);
     else if (share >= notable_share)
         code = describe_unnamed(module, &text);
@@ -119,8 +127,8 @@ static struct error *warn_of(struct finalization *work, const struct module *mod
 
 /* Damage to the result itself is told even if another file stood in. */
 static struct error *check_bundled(struct finalization *work, const struct module *module) {
-    for (size_t i = 0; i < module->files.rejections.count; i++) {
-        const struct rejection *rejection = &module->files.rejections.items[i];
+    for (size_t i = 0; i < module->binary->files.rejections.count; i++) {
+        const struct rejection *rejection = &module->binary->files.rejections.items[i];
         if (strcmp(rejection->path, module->recorded->bundled) != 0)
             continue;
         SCOPED(memory) char *message = NULL;

@@ -77,40 +77,38 @@ static struct error *hand_out_symbols(struct finalization *work) {
     return NULL;
 }
 
-/* An import has no program headers. Those of a debug file cannot stand in for the binary's, and
- * without any, an offset cannot be turned into the address that a symbol has. */
-static struct error *find_segments(struct module *module) {
-    struct bytes recorded = module->recorded->segments;
-    buffer_put(&module->segments, recorded.data, recorded.size);
-    if (!recorded.size && module->files.loaded)
-        error_destroy(segments_encode(module->files.loaded->source.elf, &module->segments));
-    struct module_files *files = &module->files;
-    if (!module->segments.size)
-        files->loaded = files->debug_frame = files->symbols = files->debug_info = NULL;
-    return buffer_check(&module->segments);
-}
-
 struct loading {
     struct finalization *work;
     struct locator *locator;
+    ARRAY(const struct module *) modules; /* one for each binary that is not loaded yet */
 };
+
+static void loading_cleanup(struct loading *loading) {
+    array_cleanup(&loading->modules);
+}
 
 static struct error *load_module(void *context, size_t task, unsigned thread) {
     (void)thread;
     const struct loading *loading = context;
-    struct module *module = &loading->work->modules.items[task];
-    recorded_symbols_index(&module->symbols);
-    if (module->recorded->kind != MODULE_FILE && module->recorded->kind != MODULE_VDSO)
-        return NULL;
-    console_progress("finding", module->name, task, loading->work->modules.count);
-    TRY(locator_find(loading->locator, loading->work->result, module->recorded, &module->files));
-    TRY(find_segments(module));
-    return unwind_tables_load(&module->tables, &module->files);
+    const struct module *module = loading->modules.items[task];
+    console_progress("finding", module->name, task, loading->modules.count);
+    return binary_load(module->binary, loading->locator, loading->work->result, module->recorded);
 }
 
-struct error *finalize_modules(struct finalization *work, struct locator *locator) {
+struct error *finalize_modules(struct finalization *work, struct locator *locator,
+                               struct catalog *catalog) {
     TRY(gather(work));
     TRY(hand_out_symbols(work));
-    return parallel_run(work->jobs, work->modules.count, load_module,
-                        &(struct loading){work, locator});
+    SCOPED(loading) struct loading loading = {work, locator};
+    SCOPED(map) struct map listed = {0};
+    for (size_t i = 0; i < work->modules.count; i++) {
+        struct module *module = &work->modules.items[i];
+        recorded_symbols_index(&module->symbols);
+        TRY(catalog_find(catalog, work->result, module->recorded, module->name, &module->binary));
+        if (module->binary->loaded || map_get(&listed, (uintptr_t)module->binary, 0))
+            continue;
+        TRY(map_put(&listed, (uintptr_t)module->binary, 0, 1));
+        TRY(array_push(&loading.modules, module));
+    }
+    return parallel_run(work->jobs, loading.modules.count, load_module, &loading);
 }

@@ -14,6 +14,8 @@ enum {
     OPTION_SEARCH_DIR,
     OPTION_SYSROOT,
     OPTION_JOBS,
+    OPTION_AFRESH,
+    OPTION_STRICT,
 };
 
 static const struct option_entry options[] = {
@@ -23,6 +25,10 @@ static const struct option_entry options[] = {
      "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, or - for standard "
      "output) and leave RESULT alone"},
     {OPTION_JOBS, 'j', "jobs", "N", "use N threads (default: one for each CPU)"},
+    {OPTION_AFRESH, 0, "afresh", NULL,
+     "keep nothing of an earlier finalizing, even if it was better"},
+    {OPTION_STRICT, 0, "strict", NULL,
+     "exit with 3 if samples were lost, or a module with samples was not found"},
     {.help = "Finding files"},
     {OPTION_SEARCH_DIR, 0, "search-dir", "DIR",
      "look for binaries and debug files anywhere below DIR, whatever they are called; repeatable"},
@@ -73,6 +79,12 @@ static struct error *handle(void *context, int id, const char *value) {
         TRY(count_parse(value, 1, MOST_JOBS, &count));
         settings->jobs = (unsigned)count;
         return NULL;
+    case OPTION_AFRESH:
+        settings->afresh = true;
+        return NULL;
+    case OPTION_STRICT:
+        settings->strict = true;
+        return NULL;
     default:
         return NULL;
     }
@@ -92,7 +104,7 @@ static const struct command_syntax syntax = {
                 "  prof-finalize box.tar.gz --search-dir build/\n"
                 "  prof-finalize r000hs --sysroot /mnt/image -o done.tar.gz\n"
                 "\n"
-                "Exit status: 0 (warnings allowed), 1 failure, 2 misuse.\n",
+                "Exit status: 0 (warnings allowed), 1 failure, 2 misuse, 3 for --strict.\n",
     .options = options,
     .option_count = COUNT_OF(options),
     .handle = handle,

@@ -10,6 +10,8 @@ struct settings {
     const char *output;     /* NULL for in place */
     struct locator_settings locator;
     unsigned jobs;
+    bool afresh;
+    bool strict;
     struct command_line line;
 };
 

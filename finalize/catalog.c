@@ -1,0 +1,113 @@
+#include "finalize/catalog.h"
+
+#include "finalize/symbols/sandbox.h"
+
+static int compare_queries(const void *left, const void *right) {
+    return COMPARE(((const struct name_query *)left)->address,
+                   ((const struct name_query *)right)->address);
+}
+
+void query_list_settle(query_list *queries) {
+    array_sort(queries, compare_queries);
+    size_t kept = 0;
+    for (size_t i = 0; i < queries->count; i++)
+        if (!kept || queries->items[kept - 1].address != queries->items[i].address)
+            queries->items[kept++] = queries->items[i];
+    queries->count = kept;
+}
+
+/* What the result really holds goes into the key, so that one damaged copy is neither hidden by
+ * another result's nor passed on to it. */
+static struct error *put_members(struct buffer *key, const struct result *result,
+                                 const struct trace_module *module) {
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    if (result_has_member(result, module->bundled))
+        TRY(result_map_member(result, module->bundled, &file));
+    buffer_put_sized(key, bytes_of_text(module->bundled));
+    buffer_put_varint(key, module->bundled_crc);
+    buffer_put_varint(key, bytes_crc(0, mapped_file_bytes(&file)));
+    return NULL;
+}
+
+struct error *catalog_find(struct catalog *catalog, const struct result *result,
+                           const struct trace_module *module, const char *name,
+                           struct binary **binary) {
+    SCOPED(buffer) struct buffer key = {0};
+    buffer_put_varint(&key, module->kind);
+    buffer_put_sized(&key, bytes_of_text(module->identity));
+    buffer_put_sized(&key, bytes_of_text(module->path));
+    buffer_put_sized(&key, module->segments);
+    TRY(put_members(&key, result, module));
+    const text_list *hints = &result_manifest(result)->search_dirs;
+    for (size_t i = 0; i < hints->count; i++)
+        buffer_put_sized(&key, bytes_of_text(hints->items[i]));
+    TRY(buffer_check(&key));
+
+    SCOPED(memory) struct binary *fresh = NULL;
+    TRY_ALLOCATE(fresh, 1);
+    TRY(array_reserve(&catalog->binaries, 1));
+    uint32_t number = 0;
+    TRY(interner_add(&catalog->keys, buffer_bytes(&key), &number));
+    if (number == catalog->binaries.count)
+        catalog->binaries.items[catalog->binaries.count++] = TAKE(fresh);
+    *binary = catalog->binaries.items[number];
+    return text_copy(&(*binary)->name, name);
+}
+
+/* An import has no program headers. Those of a debug file cannot stand in for the binary's, and
+ * without any, an offset cannot be turned into the address that a symbol has. */
+static struct error *find_segments(struct binary *binary, struct bytes recorded) {
+    struct module_files *files = &binary->files;
+    buffer_put(&binary->segments, recorded.data, recorded.size);
+    if (!recorded.size && files->loaded)
+        error_destroy(segments_encode(files->loaded->source.elf, &binary->segments));
+    if (!binary->segments.size)
+        files->loaded = files->debug_frame = files->symbols = files->debug_info = NULL;
+    return buffer_check(&binary->segments);
+}
+
+static void unload(struct binary *binary) {
+    unwind_tables_cleanup(&binary->tables);
+    module_files_cleanup(&binary->files);
+    buffer_cleanup(&binary->segments);
+}
+
+struct error *binary_load(struct binary *binary, struct locator *locator,
+                          const struct result *result, const struct trace_module *module) {
+    unload(binary);
+    if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
+        TRY(locator_find(locator, result, module, &binary->files));
+        TRY(find_segments(binary, module->segments));
+        TRY(unwind_tables_load(&binary->tables, &binary->files));
+    }
+    binary->loaded = true;
+    return NULL;
+}
+
+struct error *catalog_name(struct catalog *catalog, unsigned jobs) {
+    SCOPED(array) ARRAY(struct naming_task) tasks = {0};
+    for (size_t i = 0; i < catalog->binaries.count; i++) {
+        struct binary *binary = catalog->binaries.items[i];
+        query_list_settle(&binary->queries);
+        struct name_query *queries = binary->queries.items;
+        for (size_t at = 0; at < binary->queries.count; at++)
+            queries[at].table_start = unwind_tables_start(&binary->tables, queries[at].address);
+        if (binary->queries.count)
+            TRY(array_push(&tasks, (struct naming_task){binary->name, &binary->files, queries,
+                                                        binary->queries.count, &binary->names}));
+    }
+    return sandbox_resolve(tasks.items, tasks.count, jobs);
+}
+
+void catalog_cleanup(struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->binaries.count; i++) {
+        struct binary *binary = catalog->binaries.items[i];
+        unload(binary);
+        module_names_cleanup(&binary->names);
+        array_cleanup(&binary->queries);
+        free(binary->name);
+        free(binary);
+    }
+    array_cleanup(&catalog->binaries);
+    interner_cleanup(&catalog->keys);
+}

@@ -1,0 +1,38 @@
+/* The binaries of all the results that are finalized together. Each is found and indexed once, and
+ * the addresses of all the results are named in one pass over its debug info. */
+#pragma once
+
+#include "finalize/symbols/names.h"
+#include "finalize/unwind/tables.h"
+
+typedef ARRAY(struct name_query) query_list;
+
+/* Sorts by address, and drops repeats. */
+void query_list_settle(query_list *queries);
+
+struct binary {
+    char *name; /* for the progress bar */
+    struct module_files files;
+    struct buffer segments; /* the recorded ones, or else those of its file; or none */
+    struct unwind_tables tables;
+    bool loaded;
+
+    query_list queries; /* anyone may add to them, until catalog_name() */
+    struct module_names names;
+};
+
+/* A zeroed one is empty. */
+struct catalog {
+    struct interner keys;
+    ARRAY(struct binary *) binaries; /* by the key's number */
+};
+
+/* Results share a binary only if looking for it would go the same way for each. */
+MUST_USE struct error *catalog_find(struct catalog *catalog, const struct result *result,
+                                    const struct trace_module *module, const char *name,
+                                    struct binary **binary);
+/* Finds its files and loads its unwind tables. Different binaries may be loaded at once. */
+MUST_USE struct error *binary_load(struct binary *binary, struct locator *locator,
+                                   const struct result *result, const struct trace_module *module);
+MUST_USE struct error *catalog_name(struct catalog *catalog, unsigned jobs);
+void catalog_cleanup(struct catalog *catalog);

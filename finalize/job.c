@@ -1,0 +1,63 @@
+#include "finalize/job.h"
+
+#include "format/result/save.h"
+#include "format/support/console.h"
+
+static struct error *open_input(struct job *job, const struct settings *settings) {
+    if (!settings->output && !strcmp(job->input, "-"))
+        return error_misuse("standard input cannot be finalized in place; name an output with -o");
+    if (settings->output)
+        TRY(text_copy(&job->destination, settings->output));
+    TRY(import_if_perf_data(job->input, &job->import));
+    const char *imported = job->import.staged.path;
+    TRY(result_open(imported ? imported : job->input, NEED_EVERYTHING, &job->result));
+    if (result_is_collecting(job->result))
+        return error_new(
+            "%s is still being collected; wait, or use prof-collect --command snapshot "
+            "or stop",
+            job->input);
+    /* An import's name is chosen last, when those of the others are taken. */
+    return imported && !job->destination ? NULL
+                                         : result_check_destination(job->result, job->destination);
+}
+
+struct error *job_begin(struct job *job, const struct settings *settings, struct locator *locator,
+                        struct catalog *catalog, const char *input) {
+    job->input = input;
+    TRY(open_input(job, settings));
+    job->work = (struct finalization){
+        .result = job->result, .jobs = settings->jobs, .afresh = settings->afresh};
+    return error_context(finalization_begin(&job->work, locator, catalog), "cannot finalize %s",
+                         input);
+}
+
+struct error *job_finish(struct job *job) {
+    struct finalization *work = &job->work;
+    TRY(error_context(finalization_finish(work), "cannot finalize %s", job->input));
+    if (job->import.staged.path && !job->destination)
+        TRY(import_default_name(job->input, &job->destination));
+    console_progress("writing", job_outcome(job), 1, 1);
+    if (work->keeps_earlier)
+        return job->destination ? result_save(job->result, job->destination,
+                                              mapped_file_bytes(&work->earlier.file))
+                                : NULL;
+    SCOPED(buffer) struct buffer profile = {0};
+    TRY(profile_encode(&work->profile, &profile));
+    return result_save(job->result, job->destination, buffer_bytes(&profile));
+}
+
+const struct profile *job_profile(const struct job *job) {
+    return job->work.keeps_earlier ? &job->work.earlier.profile : &job->work.profile;
+}
+
+const char *job_outcome(const struct job *job) {
+    return job->destination ? job->destination : result_path(job->result);
+}
+
+void job_cleanup(struct job *job) {
+    finalization_cleanup(&job->work);
+    result_destroy(job->result);
+    import_cleanup(&job->import);
+    free(job->destination);
+    *job = (struct job){0};
+}

@@ -1,0 +1,74 @@
+#include "finalize/symbols/names_codec.h"
+
+static void put_all(struct buffer *out, const uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        buffer_put_varint(out, numbers[i]);
+}
+
+#define PUT(out, ...)                                                                              \
+    put_all(out, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
+
+void module_names_encode(const struct module_names *names, struct buffer *out) {
+    PUT(out, interner_count(&names->strings));
+    for (uint32_t i = 0; i < interner_count(&names->strings); i++)
+        buffer_put_sized(out, interner_get(&names->strings, i));
+    PUT(out, names->status, names->symbols_from, names->problem, names->functions.count);
+    for (size_t i = 0; i < names->functions.count; i++) {
+        const struct named_function *function = &names->functions.items[i];
+        PUT(out, function->name, function->full_name, function->source_file, function->line,
+            function->flags, function->start_address);
+    }
+    const uint32_t *first = names->first_frames.items;
+    for (size_t query = 0; query + 1 < names->first_frames.count; query++) {
+        PUT(out, first[query + 1] - first[query] - 1);
+        for (size_t i = first[query]; i < first[query + 1]; i++) {
+            const struct named_frame *frame = &names->frames.items[i];
+            PUT(out, frame->function, frame->source_file, frame->line);
+        }
+    }
+}
+
+static uint32_t below(struct cursor *cursor, uint64_t limit) {
+    if (!limit)
+        cursor_fail(cursor, "a table is empty");
+    return (uint32_t)cursor_bounded(cursor, limit - 1);
+}
+
+static struct error *read_functions(struct cursor *cursor, struct module_names *names) {
+    size_t strings = interner_count(&names->strings);
+    for (uint64_t left = cursor_varint(cursor); left && !cursor->problem; left--) {
+        struct named_function function = {.name = below(cursor, strings)};
+        function.full_name = below(cursor, strings);
+        function.source_file = below(cursor, strings);
+        function.line = (uint32_t)cursor_varint(cursor);
+        function.flags = (uint32_t)cursor_varint(cursor);
+        function.start_address = cursor_varint(cursor);
+        TRY(array_push(&names->functions, function));
+    }
+    return NULL;
+}
+
+struct error *module_names_decode(struct bytes bytes, size_t count, struct module_names *names) {
+    struct cursor cursor = cursor_over(bytes);
+    for (uint64_t left = cursor_varint(&cursor); left && !cursor.problem; left--) {
+        uint32_t number = 0;
+        TRY(interner_add(&names->strings, cursor_sized(&cursor), &number));
+    }
+    size_t strings = interner_count(&names->strings);
+    names->status = (enum module_status)below(&cursor, MODULE_STATUS_COUNT);
+    names->symbols_from = below(&cursor, strings);
+    names->problem = below(&cursor, strings);
+    TRY(read_functions(&cursor, names));
+    TRY(array_push(&names->first_frames, 0));
+    for (size_t query = 0; query < count && !cursor.problem; query++) {
+        for (uint64_t left = 1 + (uint64_t)below(&cursor, UINT32_MAX); left && !cursor.problem;
+             left--) {
+            struct named_frame frame = {.function = below(&cursor, names->functions.count)};
+            frame.source_file = below(&cursor, strings);
+            frame.line = (uint32_t)cursor_varint(&cursor);
+            TRY(array_push(&names->frames, frame));
+        }
+        TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
+    }
+    return cursor_check(&cursor);
+}
