@@ -106,6 +106,7 @@ struct error *kernel_image_create(struct recorder *recorder, struct module_table
     core->start = recorder->kernel_base;
     core->end = UINT64_MAX;
     recorder->kernel = &core->live;
+    recorder->kernel_hidden = !core->start;
     if (!core->start)
         core->live.record.problem = "/proc/kallsyms hid its addresses from the collector "
                                     "(kernel.kptr_restrict, or no CAP_SYSLOG)";

@@ -10,6 +10,7 @@
 
 enum {
     OPENER_THREADS = 3,
+    RESERVED_DESCRIPTORS = 16,
     OPEN_PATIENCE_SECONDS = 5,
     COPY_PATIENCE_SECONDS = 60
 };
@@ -123,6 +124,9 @@ static struct error *open_and_identify(struct module *module) {
     SCOPED(descriptor) int descriptor = -1;
     TRY((is_vdso ? open_vdso : open_mapped_file)(module->lead.mapper, &module->lead.mapping,
                                                  &descriptor));
+    /* Descriptors are handed out lowest first. The last few are for the result's own files. */
+    if (descriptor >= sysconf(_SC_OPEN_MAX) - RESERVED_DESCRIPTORS)
+        return error_new("the collector had too many files open (raise ulimit -n)");
     module->stamp = stamp_of(descriptor);
     if (!is_vdso && module->made && module->stamp.modified > module->made &&
         module->stamp.modified <= clock_wall())

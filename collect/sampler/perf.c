@@ -195,7 +195,7 @@ static struct error *deliver(void *context, const struct channel *channel) {
 
 static struct error *check_cpus(struct perf *perf) {
     char now[CPU_LIST_SIZE];
-    perf->next_cpu_check = clock_now() + NANOSECONDS_PER_SECOND;
+    perf->next_cpu_check = clock_now() + NANOSECONDS_PER_SECOND / 10;
     if (!channels_cpus_changed(&perf->channels, now))
         return NULL;
     perf->next_cpu_check = UINT64_MAX;

@@ -84,8 +84,10 @@ static struct error *add_kernel_frame(struct recorder *recorder, uint64_t addres
 static struct error *take_kernel_chain(struct recorder *recorder, const struct raw_sample *raw,
                                        struct trace_sample *sample) {
     recorder->kernel_chain.count = 0;
-    TRY(add_kernel_frame(recorder, raw->address));
-    struct bytes entries = chain_part(raw->call_chain, PERF_CONTEXT_KERNEL);
+    TRY(add_kernel_frame(recorder, recorder->kernel_hidden ? 0 : raw->address));
+    struct bytes entries = recorder->kernel_hidden
+                               ? (struct bytes){0}
+                               : chain_part(raw->call_chain, PERF_CONTEXT_KERNEL);
     /* The first entry is the sampled address again. */
     for (size_t at = 8; at < entries.size; at += 8)
         TRY(add_kernel_frame(recorder, bytes_load(entries.data + at, 8)));

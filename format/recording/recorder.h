@@ -19,6 +19,7 @@ struct recorder {
     const struct architecture *narrow;
     struct live_module *kernel; /* takes kernel addresses that kernel_modules does not; or NULL */
     uint64_t kernel_base;
+    bool kernel_hidden; /* its addresses could name nothing, and would give its place away */
     address_space kernel_modules;
     address_observer *observe;
     void *context;

@@ -24,7 +24,7 @@ APART static void second(void) {
 /* With any argument it catches signals. */
 int main(int argc, char **argv) {
     (void)argv;
-    const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGALRM, SIGRTMAX};
+    const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGALRM, SIGRTMIN};
     for (size_t i = 0; argc > 1 && i < sizeof caught / sizeof *caught; i++)
         (void)signal(caught[i], report_signal);
     (void)printf("%d\n", getpid());

@@ -16,6 +16,7 @@ import pytest
 
 PROGRAMS = pathlib.Path(__file__).resolve().parents[1] / "programs"
 PYTHON = "/usr/bin/python3"
+PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
 NOBODY = 65534
 TIMEOUT = 180
 
@@ -65,6 +66,8 @@ class Prof:
         self.bin = public_folder / "bin"
         self.folder = pathlib.Path(tempfile.mkdtemp(dir=public_folder))
         self.is_root = os.geteuid() == 0 and not ordinary
+        if not self.is_root and int(PARANOID.read_text()) > 2:
+            pytest.skip("kernel.perf_event_paranoid denies perf_event to an ordinary user")
         self.identity = {}
         if ordinary and os.geteuid() == 0:
             os.chown(self.folder, NOBODY, NOBODY)

@@ -91,7 +91,7 @@ def test_ctrl_c_that_ends_the_target_gives_its_status(prof, subjects):
 
 def test_other_signals_arrive_once_and_the_collection_goes_on(prof, subjects):
     with launch(prof, subjects, catching=True) as run:
-        for number in signal.SIGUSR1, signal.SIGALRM, signal.SIGRTMAX:
+        for number in signal.SIGUSR1, signal.SIGALRM, signal.SIGRTMIN:
             for send in os.killpg, os.kill:
                 send(run.pid, number)
                 assert int(run.line()) == number

@@ -47,13 +47,14 @@ struct error *tracer_open(struct tracer *tracer, pid_t child) {
     ask_for_short_slices();
     (void)prctl(PR_SET_TIMERSLACK, 1L);
     tracer->child = child;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    /* A signal that the collector has no need to pass on to the target. */
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
     event._sigev_un._tid = gettid();
     sigset_t others;
     sigfillset(&others);
-    sigdelset(&others, SIGRTMIN);
+    sigdelset(&others, SIGURG);
     (void)pthread_sigmask(SIG_SETMASK, &others, NULL);
-    if (sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = ring}, NULL) ||
+    if (sigaction(SIGURG, &(struct sigaction){.sa_handler = ring}, NULL) ||
         timer_create(CLOCK_MONOTONIC, &event, &tracer->alarm))
         return error_advise(error_system(errno, "cannot create the ptrace sampler's timer"),
                             "raise the limit on pending signals (ulimit -i)");
