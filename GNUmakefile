@@ -31,7 +31,7 @@ TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
 TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
-TEST_PACKAGES += nodejs default-jdk-headless
+TEST_PACKAGES += nodejs default-jdk-headless strace
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
 ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev

@@ -1,5 +1,6 @@
 #include "finalize/catalog.h"
 
+#include "finalize/locate/carried.h"
 #include "finalize/symbols/sandbox.h"
 
 static int compare_queries(const void *left, const void *right) {
@@ -20,12 +21,17 @@ void query_list_settle(query_list *queries) {
  * another result's nor passed on to it. */
 static struct error *put_members(struct buffer *key, const struct result *result,
                                  const struct trace_module *module) {
-    SCOPED(mapped_file) struct mapped_file file = {0};
-    if (result_has_member(result, module->bundled))
-        TRY(result_map_member(result, module->bundled, &file));
     buffer_put_sized(key, bytes_of_text(module->bundled));
     buffer_put_varint(key, module->bundled_crc);
-    buffer_put_varint(key, bytes_crc(0, mapped_file_bytes(&file)));
+    const char *name = NULL;
+    for (size_t i = 0; (name = result_member_name(result, i)); i++) {
+        if (strcmp(name, module->bundled) != 0 && !carried_is_of(name, module->identity))
+            continue;
+        SCOPED(mapped_file) struct mapped_file file = {0};
+        TRY(result_map_member(result, name, &file));
+        buffer_put_sized(key, bytes_of_text(name));
+        buffer_put_varint(key, bytes_crc(0, mapped_file_bytes(&file)));
+    }
     return NULL;
 }
 

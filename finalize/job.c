@@ -1,6 +1,6 @@
 #include "finalize/job.h"
 
-#include "format/result/save.h"
+#include "finalize/locate/carried.h"
 #include "format/support/console.h"
 
 static struct error *open_input(struct job *job, const struct settings *settings) {
@@ -24,6 +24,7 @@ static struct error *open_input(struct job *job, const struct settings *settings
 struct error *job_begin(struct job *job, const struct settings *settings, struct locator *locator,
                         struct catalog *catalog, const char *input) {
     job->input = input;
+    job->bundles = settings->bundles;
     TRY(open_input(job, settings));
     job->work = (struct finalization){
         .result = job->result, .jobs = settings->jobs, .afresh = settings->afresh};
@@ -37,13 +38,22 @@ struct error *job_finish(struct job *job) {
     if (job->import.staged.path && !job->destination)
         TRY(import_default_name(job->input, &job->destination));
     console_progress("writing", job_outcome(job), 1, 1);
-    if (work->keeps_earlier)
-        return job->destination ? result_save(job->result, job->destination,
-                                              mapped_file_bytes(&work->earlier.file))
-                                : NULL;
+    if (work->keeps_earlier && !job->destination && !job->bundles)
+        return NULL;
     SCOPED(buffer) struct buffer profile = {0};
-    TRY(profile_encode(&work->profile, &profile));
-    return result_save(job->result, job->destination, buffer_bytes(&profile));
+    if (!work->keeps_earlier)
+        TRY(profile_encode(&work->profile, &profile));
+    SCOPED(carried_files) struct carried_files carried = {0};
+    for (size_t i = 0; job->bundles && i < work->modules.count; i++) {
+        const struct module *module = &work->modules.items[i];
+        if (module->queries.count)
+            TRY(carried_add(&carried, job->result, module->recorded->identity,
+                            &module->binary->files));
+    }
+    struct additions additions = {work->keeps_earlier ? mapped_file_bytes(&work->earlier.file)
+                                                      : buffer_bytes(&profile),
+                                  carried.members.items, carried.members.count};
+    return result_save(job->result, job->destination, &additions);
 }
 
 const struct profile *job_profile(const struct job *job) {

@@ -9,6 +9,7 @@
 /* A zeroed one can be cleaned up. It must not move once it has begun. */
 struct job {
     const char *input;
+    bool bundles;
     struct import import;
     char *destination; /* NULL for in place */
     struct result *result;

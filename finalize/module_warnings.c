@@ -129,7 +129,8 @@ static struct error *warn_of(struct finalization *work, const struct module *mod
 static struct error *check_bundled(struct finalization *work, const struct module *module) {
     for (size_t i = 0; i < module->binary->files.rejections.count; i++) {
         const struct rejection *rejection = &module->binary->files.rejections.items[i];
-        if (strcmp(rejection->path, module->recorded->bundled) != 0)
+        if (strcmp(rejection->path, module->recorded->bundled) != 0 &&
+            !result_has_member(work->result, rejection->path))
             continue;
         SCOPED(memory) char *message = NULL;
         TRY(text_format(&message, "%s cannot be used: %s; copy the result again", rejection->path,

@@ -14,6 +14,7 @@ enum {
     OPTION_SEARCH_DIR,
     OPTION_SYSROOT,
     OPTION_JOBS,
+    OPTION_BUNDLE,
     OPTION_AFRESH,
     OPTION_STRICT,
 };
@@ -25,6 +26,8 @@ static const struct option_entry options[] = {
      "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, or - for standard "
      "output) and leave RESULT alone"},
     {OPTION_JOBS, 'j', "jobs", "N", "use N threads (default: one for each CPU)"},
+    {OPTION_BUNDLE, 0, "bundle", "WHAT",
+     "binaries: copy the binaries and debug files that were used into the result; none (default)"},
     {OPTION_AFRESH, 0, "afresh", NULL,
      "keep nothing of an earlier finalizing, even if it was better"},
     {OPTION_STRICT, 0, "strict", NULL,
@@ -63,7 +66,9 @@ static struct error *add_search_dir(struct settings *settings, const char *text)
 
 static struct error *handle(void *context, int id, const char *value) {
     struct settings *settings = context;
+    static const struct choice bundles[] = {{"binaries", true}, {"none", false}, {0}};
     uint64_t count = 0;
+    int choice = 0;
     switch (id) {
     case OPTION_RESULT:
         return text_list_add(&settings->results, value);
@@ -78,6 +83,10 @@ static struct error *handle(void *context, int id, const char *value) {
     case OPTION_JOBS:
         TRY(count_parse(value, 1, MOST_JOBS, &count));
         settings->jobs = (unsigned)count;
+        return NULL;
+    case OPTION_BUNDLE:
+        TRY(choice_parse(bundles, value, &choice));
+        settings->bundles = choice;
         return NULL;
     case OPTION_AFRESH:
         settings->afresh = true;

@@ -11,6 +11,7 @@ struct settings {
     struct locator_settings locator;
     unsigned jobs;
     bool afresh;
+    bool bundles; /* the files that were used go into the result */
     bool strict;
     struct command_line line;
 };

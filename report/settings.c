@@ -23,7 +23,8 @@ static const struct option_entry options[] = {
     {.help = "What to report"},
     {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as RESULT"},
     {OPTION_REPORT, 'R', "report", "NAME",
-     "hotspots (default), or summary: how far to trust the result"},
+     "hotspots (default); summary: how far to trust the result; modules: the files, and what was "
+     "found of each"},
     {OPTION_GROUP_BY, 0, "group-by", "LIST",
      "function (default), module, process, pid, thread, tid, cpu, source-file, source-line, "
      "address, cgroup, container, host, result, label:KEY"},
@@ -195,6 +196,8 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
         return check_whole_profile(settings);
     if (settings->style.limit_is_default)
         settings->limit = settings->view->rows ? settings->view->rows : settings->format->rows;
+    if (settings->view->add_keys)
+        return settings->view->add_keys(&settings->grouping);
     return settings->grouping.fields.count ? NULL
                                            : grouping_add_key(&settings->grouping, "function");
 }

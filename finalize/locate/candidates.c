@@ -1,5 +1,7 @@
 #include "finalize/locate/candidates.h"
 
+#include "finalize/locate/carried.h"
+
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <sys/stat.h>
@@ -119,6 +121,19 @@ struct error *candidates_offer_open(struct candidates *candidates, struct elf_fi
     if (strcmp(identity, candidates->module->identity) != 0)
         return reject(candidates, path, error_new("its identity is %s", identity), true);
     return take(candidates, file, false);
+}
+
+struct error *candidates_offer_carried(struct candidates *candidates, const struct result *result) {
+    const char *name = NULL;
+    for (size_t i = 0; (name = result_member_name(result, i)); i++) {
+        if (!carried_is_of(name, candidates->module->identity))
+            continue;
+        SCOPED(elf_file) struct elf_file *file = NULL;
+        struct error *error = carried_open(result, name, &file);
+        /* It was matched when it was put in, and a debug file may have no identity of its own. */
+        TRY(file ? take(candidates, &file, false) : reject(candidates, name, error, false));
+    }
+    return NULL;
 }
 
 struct error *candidates_offer(struct candidates *candidates, const char *path) {

@@ -19,6 +19,9 @@ void candidates_cleanup(struct candidates *candidates);
 /* Proposes the module's member of the result, which is checked by its size and CRC-32. */
 MUST_USE struct error *candidates_offer_bundled(struct candidates *candidates,
                                                 const struct result *result);
+/* The same for the files that an earlier finalizing put into it. */
+MUST_USE struct error *candidates_offer_carried(struct candidates *candidates,
+                                                const struct result *result);
 /* A path at which nothing exists is passed over in silence. */
 MUST_USE struct error *candidates_offer(struct candidates *candidates, const char *path);
 /* Takes the file out of its guard if it is used. */

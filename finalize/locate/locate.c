@@ -91,8 +91,9 @@ static bool has_path(const struct trace_module *module) {
 }
 
 static struct error *try_bundle(const struct search *search) {
-    return *search->module->bundled ? candidates_offer_bundled(search->candidates, search->result)
-                                    : NULL;
+    if (*search->module->bundled)
+        TRY(candidates_offer_bundled(search->candidates, search->result));
+    return candidates_offer_carried(search->candidates, search->result);
 }
 
 static struct error *try_recorded_path(const struct search *search) {

@@ -80,25 +80,49 @@ static struct error *write_member(const char *directory, const char *name, struc
     return staged_write_file(path, contents, how);
 }
 
-static struct error *update_directory(const struct result *result, struct bytes profile) {
-    SCOPED(memory) char *path = NULL;
-    TRY(text_format(&path, "%s/final", result->path));
+/* What root adds to a user's result must stay readable to that user. */
+static struct error *add_in_place(const struct result *result, struct new_member member) {
+    SCOPED(memory) char *folder = NULL;
+    SCOPED(memory) char *file = NULL;
+    TRY(text_format(&folder, "%s/%.*s", result->path, (int)strcspn(member.name, "/"), member.name));
+    TRY(text_format(&file, "%s/%s", result->path, member.name));
     struct stat status;
-    if (!lstat(path, &status) && !S_ISDIR(status.st_mode))
-        return error_new("%s is not a folder; remove it", path);
-    TRY(write_member(result->path, MEMBER_PROFILE, profile, STAGED_REPLACE));
-    /* What root adds to a user's result must stay readable to that user. */
+    if (!lstat(folder, &status) && !S_ISDIR(status.st_mode))
+        return error_new("%s is not a folder; remove it", folder);
+    TRY(write_member(result->path, member.name, member.contents, STAGED_REPLACE));
     if (geteuid() || stat(result->path, &status) || !status.st_uid)
         return NULL;
-    SCOPED(memory) char *file = NULL;
-    TRY(text_format(&file, "%s/" MEMBER_PROFILE, result->path));
-    if (lchown(file, status.st_uid, status.st_gid) || lchown(path, status.st_uid, status.st_gid))
-        return error_system(errno, "cannot give %s to the result's owner", path);
+    if (lchown(file, status.st_uid, status.st_gid) || lchown(folder, status.st_uid, status.st_gid))
+        return error_system(errno, "cannot give %s to the result's owner", file);
     return NULL;
 }
 
+/* The files, and after them the profile. */
+static struct new_member addition_at(const struct additions *additions, size_t index) {
+    return index < additions->file_count ? additions->files[index]
+                                         : (struct new_member){MEMBER_PROFILE, additions->profile};
+}
+
+static struct error *update_directory(const struct result *result,
+                                      const struct additions *additions) {
+    for (size_t i = 0; i <= additions->file_count; i++)
+        TRY(add_in_place(result, addition_at(additions, i)));
+    return NULL;
+}
+
+static struct error *finish_tarball(struct tarball_writer *writer, const struct result *result,
+                                    const char *folder, const struct additions *additions) {
+    for (size_t i = 0; i <= additions->file_count; i++) {
+        struct new_member member = addition_at(additions, i);
+        TRY(tarball_put_file(writer, folder, member.name, result->manifest.start_seconds,
+                             member.contents));
+    }
+    return tarball_finish(writer);
+}
+
 /* Everything else goes back as it came: names, order, dates, and what lies outside the result. */
-static struct error *update_tarball(const struct result *result, struct bytes profile) {
+static struct error *update_tarball(const struct result *result,
+                                    const struct additions *additions) {
     SCOPED(memory) char *path = realpath(result->path, NULL);
     if (!path)
         return error_system(errno, "cannot open %s", result->path);
@@ -119,14 +143,12 @@ static struct error *update_tarball(const struct result *result, struct bytes pr
         TRY(result_map_entry(result, i, &file));
         TRY(tarball_put_entry(&writer, entry->header, mapped_file_bytes(&file)));
     }
-    TRY(tarball_put_file(&writer, result->folder, MEMBER_PROFILE, result->manifest.start_seconds,
-                         profile));
-    TRY(tarball_finish(&writer));
+    TRY(finish_tarball(&writer, result, result->folder, additions));
     return staged_commit(&staged, STAGED_REPLACE);
 }
 
 static struct error *save_directory(const struct result *result, const char *destination,
-                                    struct bytes profile) {
+                                    const struct additions *additions) {
     SCOPED(staged) struct staged staged = {0};
     TRY(staged_create_folder(&staged, destination));
     const char *name = NULL;
@@ -137,12 +159,16 @@ static struct error *save_directory(const struct result *result, const char *des
         TRY(result_map_member(result, name, &file));
         TRY(write_member(staged.path, name, mapped_file_bytes(&file), STAGED_KEEP_EXISTING));
     }
-    TRY(write_member(staged.path, MEMBER_PROFILE, profile, STAGED_KEEP_EXISTING));
+    for (size_t i = 0; i <= additions->file_count; i++) {
+        struct new_member member = addition_at(additions, i);
+        TRY(write_member(staged.path, member.name, member.contents, STAGED_KEEP_EXISTING));
+    }
     return staged_commit(&staged, STAGED_KEEP_EXISTING);
 }
 
 static struct error *save_tarball(const struct result *result, const char *destination,
-                                  const struct compression *compression, struct bytes profile) {
+                                  const struct compression *compression,
+                                  const struct additions *additions) {
     bool piped = !strcmp(destination, "-");
     const char *name = text_base_name(destination);
     int stem = piped ? 0 : (int)(strlen(name) - strlen(compression->ending));
@@ -158,23 +184,22 @@ static struct error *save_tarball(const struct result *result, const char *desti
                       piped ? STDOUT_FILENO : staged.descriptor, archive_write_set_format_gnutar,
                       compression->filter));
     TRY(tarball_put_members(&writer, result, folder, MEMBER_PROFILE));
-    TRY(tarball_put_file(&writer, folder, MEMBER_PROFILE, result->manifest.start_seconds, profile));
-    TRY(tarball_finish(&writer));
+    TRY(finish_tarball(&writer, result, folder, additions));
     return piped ? NULL : staged_commit(&staged, STAGED_KEEP_EXISTING);
 }
 
 struct error *result_save(const struct result *result, const char *destination,
-                          struct bytes profile) {
+                          const struct additions *additions) {
     TRY(result_check_destination(result, destination));
     if (!destination)
-        return result->is_tarball ? update_tarball(result, profile)
-                                  : update_directory(result, profile);
+        return result->is_tarball ? update_tarball(result, additions)
+                                  : update_directory(result, additions);
     SCOPED(memory) char *path = NULL;
     TRY(text_copy(&path, destination));
     for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
         path[--end] = 0;
     TRY(folder_make_parents(path, 0777));
     const struct compression *compression = compression_of_name(destination);
-    return compression ? save_tarball(result, path, compression, profile)
-                       : save_directory(result, path, profile);
+    return compression ? save_tarball(result, path, compression, additions)
+                       : save_directory(result, path, additions);
 }

@@ -15,7 +15,19 @@ MUST_USE struct error *result_pack(const char *directory, const char *destinatio
 /* Says early what result_save() would refuse. `destination` is NULL for in place. */
 MUST_USE struct error *result_check_destination(const struct result *result,
                                                 const char *destination);
-/* Stores the result, opened with NEED_EVERYTHING, with `profile` as its final/profile: in place, or
- * as a new directory or tarball (by the name's ending; "-" is gzip on standard output). */
+struct new_member {
+    const char *name;
+    struct bytes contents;
+};
+
+/* What finalizing adds to a result. */
+struct additions {
+    struct bytes profile;           /* takes the place of any final/profile */
+    const struct new_member *files; /* that the result does not have yet */
+    size_t file_count;
+};
+
+/* Stores the result, opened with NEED_EVERYTHING, with the additions: in place, or as a new
+ * directory or tarball (by the name's ending; "-" is gzip on standard output). */
 MUST_USE struct error *result_save(const struct result *result, const char *destination,
-                                   struct bytes profile);
+                                   const struct additions *additions);

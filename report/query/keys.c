@@ -59,8 +59,28 @@ READER(read_position) {
     return number_value(function->line ? function->line : function->start_address, true);
 }
 
+static const struct profile_module *module_at(const struct site *site) {
+    return &site->source->profile.modules.items[function_at(site)->module];
+}
+
 READER(read_module) {
-    return string_value(site, site->source->profile.modules.items[function_at(site)->module].name);
+    return string_value(site, module_at(site)->name);
+}
+
+READER(read_path) {
+    return string_value(site, module_at(site)->path);
+}
+
+READER(read_identity) {
+    return string_value(site, module_at(site)->identity);
+}
+
+READER(read_status) {
+    return text_value(choice_name(module_status_names, (int)module_at(site)->status));
+}
+
+READER(read_symbols_from) {
+    return string_value(site, module_at(site)->symbols_from);
 }
 
 READER(read_source_file) {
@@ -138,6 +158,11 @@ FIELD(start_address, {"start_address", "Start Address", CELL_ADDRESS, COLUMN_DET
       SCOPE_FUNCTION, read_start_address, ROLE_DESCRIBES);
 FIELD(position, {"position", "", CELL_IDENTIFIER}, SCOPE_FUNCTION, read_position, ROLE_SEPARATES);
 FIELD(module, {"module", "Module", CELL_NAME, COLUMN_HELPFUL}, SCOPE_MODULE, read_module);
+FIELD(path, {"path", "Path", CELL_PATH, COLUMN_EXTRA}, SCOPE_MODULE, read_path);
+FIELD(identity, {"identity", "Identity", CELL_NAME, COLUMN_HELPFUL}, SCOPE_MODULE, read_identity);
+FIELD(status, {"status", "Status", CELL_NAME}, SCOPE_MODULE, read_status);
+FIELD(symbols_from, {"symbols_from", "Symbols From", CELL_PATH, COLUMN_HELPFUL}, SCOPE_MODULE,
+      read_symbols_from);
 FIELD(source_file, {"source_file", "Source File", CELL_PATH}, SCOPE_LOCATION, read_source_file);
 FIELD(line, {"line", "Line", CELL_IDENTIFIER}, SCOPE_LOCATION, read_line);
 FIELD(address, {"address", "Address", CELL_ADDRESS}, SCOPE_LOCATION, read_address);
@@ -218,6 +243,15 @@ struct error *grouping_add_key(struct grouping *grouping, const char *key) {
     }
     return error_misuse("unknown key '%s'; use one of: %s" LABEL_PREFIX "KEY", key,
                         buffer_text(&valid));
+}
+
+struct error *grouping_add_module_file(struct grouping *grouping) {
+    static const struct key key = {.parts = {{&module_field},
+                                             {&path_field, PLACE_AFTER_KEYS},
+                                             {&identity_field, PLACE_AFTER_KEYS},
+                                             {&status_field, PLACE_AFTER_KEYS},
+                                             {&symbols_from_field, PLACE_AFTER_KEYS}}};
+    return add_parts(grouping, &key);
 }
 
 void grouping_cleanup(struct grouping *grouping) {

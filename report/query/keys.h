@@ -70,4 +70,6 @@ struct grouping {
 
 /* `key` must outlive the grouping. A key that is there already changes nothing. */
 MUST_USE struct error *grouping_add_key(struct grouping *grouping, const char *key);
+/* The module, with the file that it is and what was found of that. */
+MUST_USE struct error *grouping_add_module_file(struct grouping *grouping);
 void grouping_cleanup(struct grouping *grouping);

@@ -3,6 +3,7 @@
 static const struct view views[] = {
     {"hotspots", QUERY_GROUPS, 0, hotspots_build},
     {"summary", QUERY_GROUPS, 10, summary_build},
+    {"modules", QUERY_GROUPS, 0, modules_build, grouping_add_module_file},
 };
 
 struct error *view_find(const char *name, const struct view **view) {

@@ -9,6 +9,8 @@ struct view {
     unsigned parts; /* of the answer that it reads */
     size_t rows;    /* that it has in every format unless --limit is given; 0 for all */
     struct error *(*build)(const struct answer *answer, struct table *table);
+    /* Adds the keys that it always has, after any of --group-by; or NULL. */
+    struct error *(*add_keys)(struct grouping *grouping);
 };
 
 /* NULL gives the default. */
@@ -16,3 +18,4 @@ MUST_USE struct error *view_find(const char *name, const struct view **view);
 
 MUST_USE struct error *hotspots_build(const struct answer *answer, struct table *table);
 MUST_USE struct error *summary_build(const struct answer *answer, struct table *table);
+MUST_USE struct error *modules_build(const struct answer *answer, struct table *table);

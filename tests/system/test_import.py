@@ -192,7 +192,8 @@ def test_damage_costs_only_itself(prof, subjects, options):
     (prof.folder / "cut").write_bytes(data[:start + size * 3 // 4])
     assert "is cut short" in prof.finalize("-q", "cut", "-o", "r").stderr
     assert prof.summary()["state"] == "interrupted"
-    assert options or prof.summary()["samples"] > counts_by_perf(prof, "perf.data")["cpu-clock"][0] / 2
+    samples, _ = counts_by_perf(prof, "perf.data")["cpu-clock"]
+    assert options or prof.summary()["samples"] > samples / 2
 
     (prof.folder / "header").write_bytes(data[:50])
     assert "header is cut short" in error_line(prof.finalize("header", status=1))

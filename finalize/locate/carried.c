@@ -1,0 +1,76 @@
+#include "finalize/locate/carried.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct member_name {
+    char text[48];
+};
+
+static struct member_name prefix_of(const char *identity) {
+    struct member_name name;
+    (void)snprintf(name.text, sizeof name.text, MEMBER_CARRIED_PREFIX "%016" PRIx64 "-",
+                   identity_hash(IDENTITY_HASH_START, bytes_of_text(identity)));
+    return name;
+}
+
+bool carried_is_of(const char *member, const char *identity) {
+    return text_starts_with(member, MEMBER_CARRIED_PREFIX) &&
+           text_starts_with(member, prefix_of(identity).text);
+}
+
+struct error *carried_open(const struct result *result, const char *member,
+                           struct elf_file **file) {
+    SCOPED(mapped_file) struct mapped_file bytes = {0};
+    TRY(result_map_member(result, member, &bytes));
+    if (strtoul(strrchr(member, '-') + 1, NULL, 16) != bytes_crc(0, mapped_file_bytes(&bytes)))
+        return error_new("it is damaged: its checksum is not the recorded one");
+    return elf_file_adopt(member, &bytes, file);
+}
+
+static bool is_listed(const text_list *names, const char *name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (!strcmp(names->items[i], name))
+            return true;
+    return false;
+}
+
+/* libelf writes to the copy that it has, so the file is mapped anew where it can be. */
+static struct error *read_afresh(struct carried_files *carried, const struct elf_file *file,
+                                 struct bytes *contents) {
+    TRY(array_push(&carried->copies, (struct mapped_file){0}));
+    struct mapped_file *copy = &carried->copies.items[carried->copies.count - 1];
+    error_destroy(file_map(file->path, copy));
+    *contents = mapped_file_bytes(copy->size == file->bytes.size ? copy : &file->bytes);
+    return NULL;
+}
+
+struct error *carried_add(struct carried_files *carried, const struct result *result,
+                          const char *identity, const struct module_files *files) {
+    for (size_t i = 0; i < files->owned.count; i++) {
+        const struct elf_file *file = files->owned.items[i];
+        bool used = file == files->loaded || file == files->debug_frame || file == files->symbols ||
+                    file == files->debug_info;
+        if (!used || result_has_member(result, file->path))
+            continue;
+        struct bytes contents;
+        TRY(read_afresh(carried, file, &contents));
+        SCOPED(memory) char *name = NULL;
+        TRY(text_format(&name, "%s%08x", prefix_of(identity).text, bytes_crc(0, contents)));
+        if (result_has_member(result, name) || is_listed(&carried->names, name))
+            continue;
+        TRY(text_list_add(&carried->names, name));
+        TRY(array_push(
+            &carried->members,
+            (struct new_member){carried->names.items[carried->names.count - 1], contents}));
+    }
+    return NULL;
+}
+
+void carried_files_cleanup(struct carried_files *carried) {
+    for (size_t i = 0; i < carried->copies.count; i++)
+        mapped_file_cleanup(&carried->copies.items[i]);
+    array_cleanup(&carried->copies);
+    array_cleanup(&carried->members);
+    text_list_cleanup(&carried->names);
+}

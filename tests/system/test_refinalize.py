@@ -1,0 +1,135 @@
+"""Finalizing again, many results in one call, --strict, --bundle and the modules report."""
+import shutil
+import subprocess
+
+import pytest
+
+from harness import PYTHON, need
+
+
+def collect_stripped(prof, subjects, *options, result="r"):
+    """Profiles a stripped copy, deletes it, and gives the folder that has the unstripped one."""
+    program = subjects.build("demo.c", "-DROUNDS=2", name="app")
+    subprocess.run([need("strip"), program, "-o", prof.folder / "app"], check=True)
+    prof.collect("-r", result, *options, "--", "./app")
+    (prof.folder / "app").unlink()
+    return program.parent
+
+
+def module_row(prof, name="app", result="r"):
+    [row] = [row for row in prof.rows("-R", "modules", result=result) if row["module"] == name]
+    return row
+
+
+def profile_of(prof, result):
+    return (prof.folder / result / "final/profile").read_bytes()
+
+
+def test_better_paths_improve_and_worse_ones_lose_nothing(prof, subjects):
+    build = collect_stripped(prof, subjects)
+    prof.finalize("r")
+    assert module_row(prof)["status"] == "unnamed"
+    prof.finalize("r", "--search-dir", build)
+    assert module_row(prof)["status"] == "debug-info"
+    good = prof.rows("--group-by=function,source-line"), prof.stacks()
+
+    (prof.folder / "empty").mkdir()
+    assert "[kept-names]" in prof.finalize("r", "--sysroot", "empty").stderr
+    assert (prof.rows("--group-by=function,source-line"), prof.stacks()) == good
+    assert module_row(prof)["symbols_from"] == str(build / "app")
+
+    prof.finalize("r", "--afresh")
+    assert module_row(prof)["status"] == "unnamed"
+
+
+def test_stacks_that_cannot_be_made_again_are_kept(prof, subjects):
+    build = collect_stripped(prof, subjects, "--bundle=none")
+    prof.finalize("r", "--search-dir", build)
+    good = profile_of(prof, "r")
+    said = prof.finalize("r").stderr
+    assert "[kept-profile]" in said and module_row(prof)["identity"] in said
+    prof.finalize("r", "-o", "copy")
+    assert profile_of(prof, "r") == profile_of(prof, "copy") == good
+
+
+def test_the_bytes_are_the_same_with_any_number_of_jobs(prof, subjects):
+    prof.collect("-r", "r", "--ring-buffer=1.6", "--", PYTHON,
+                 subjects.source("python_workload.py"), 1.5)
+    assert prof.manifest()["end"]["chunks"] > 8
+    for jobs in 1, 2, 7:
+        prof.finalize("r", "-j", jobs, "-o", f"j{jobs}")
+        prof.finalize("r", "-j", jobs, "-o", f"{jobs}/r.tar.gz")
+    prof.finalize("j7")
+    assert len({profile_of(prof, f"j{jobs}") for jobs in (1, 2, 7)}) == 1
+    assert len({(prof.folder / f"{jobs}/r.tar.gz").read_bytes() for jobs in (1, 2, 7)}) == 1
+
+
+def test_many_results_share_their_binaries_and_survive_a_bad_one(prof, subjects):
+    names = ["a", "b.tar.gz", "c"]
+    for name in names:
+        build = collect_stripped(prof, subjects, result=name)
+        prof.finalize(name, "--search-dir", build, "-o", f"alone-{name}")
+    (prof.folder / "junk").write_text("no result")
+    log = prof.folder / "opened"
+    command = prof.command("finalize", "a", "junk", "b.tar.gz", "c", "--search-dir", build)
+
+    def opens(words):
+        done = subprocess.run([need("strace"), "-f", "-e", "trace=openat", "-o", log, *words],
+                              capture_output=True, text=True,
+                              **prof.options(env={"ASAN_OPTIONS": "detect_leaks=0"}))
+        return done, log.read_text().count(f'"{build}/app"')
+
+    done, together = opens(command)
+    assert done.returncode == 1 and done.stderr.count(": error: junk is not a result") == 1
+    for name in names:
+        assert prof.stacks(result=name) == prof.stacks(result=f"alone-{name}")
+    assert together == opens(prof.command("finalize", "a", "--search-dir", build))[1] > 0
+
+
+def test_strict_fails_for_a_missing_module_and_still_finalizes(prof, subjects):
+    build = collect_stripped(prof, subjects, "--bundle=none")
+    assert "--strict: r needs" in prof.finalize("-q", "r", "--strict", status=3).stderr
+    assert module_row(prof)["status"] == "missing"
+    prof.finalize("r", "--strict", "--search-dir", build)
+
+
+def test_strict_fails_for_samples_that_cannot_be_read(prof, subjects):
+    collect_stripped(prof, subjects)
+    [trace] = (prof.folder / "r/raw").glob("trace-*")
+    data = bytearray(trace.read_bytes())
+    data[100] ^= 1
+    trace.write_bytes(data)
+    said = prof.finalize("-q", "r", "--strict", status=3).stderr
+    assert "[damaged-trace]" in said and "--strict: r has lost" in said
+
+
+@pytest.mark.parametrize("result", ["r", "r.tar.gz"])
+def test_bundled_binaries_make_a_result_stand_alone(prof, subjects, result):
+    build = collect_stripped(prof, subjects, "--bundle=none", result=result)
+    prof.finalize(result, "--search-dir", build, "--bundle", "binaries")
+    good = prof.rows("--group-by=function,source-line", result=result)
+    (prof.folder / "empty").mkdir()
+    prof.finalize(result, "--afresh", "--sysroot", "empty", "--strict", "--bundle=binaries",
+                  "-o", "b")
+    assert prof.rows("--group-by=function,source-line", result="b") == good
+
+    member = module_row(prof, result="b")["symbols_from"]
+    assert (prof.folder / "b" / member).read_bytes() == (build / "app").read_bytes()
+    shutil.copy("/bin/true", prof.folder / "b" / member)
+    assert "[damaged-bundle]" in prof.finalize("-q", "b", "--afresh").stderr
+
+
+def test_the_modules_report(prof, subjects):
+    program = subjects.build("demo.c", "-DROUNDS=2", name="app")
+    prof.profile("--", program)
+    rows = prof.rows("-R", "modules")
+    assert list(rows[0]) == ["module", "path", "identity", "status", "symbols_from",
+                             "self_seconds", "total_seconds"]
+    notes = subprocess.run([need("readelf"), "-n", program], capture_output=True, text=True).stdout
+    app = module_row(prof)
+    assert f"Build ID: {app['identity']}\n" in notes
+    assert (app["path"], app["status"], app["symbols_from"]) == (
+        str(program), "debug-info", str(program))
+    assert {row["module"]: (row["self_seconds"], row["total_seconds"]) for row in rows} == {
+        row["module"]: (row["self_seconds"], row["total_seconds"])
+        for row in prof.rows("--group-by=module")}
