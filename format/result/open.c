@@ -23,6 +23,16 @@ static struct error *explain_absence(const char *path, int number) {
                         "give a directory or tarball made by prof-collect");
 }
 
+static struct error *open_file(struct result *result, const struct stat *status,
+                               enum result_need need) {
+    char start[sizeof "PERFILE2"];
+    if (S_ISREG(status->st_mode) && file_read_line(result->path, start, sizeof start) &&
+        !strcmp(start, "PERFILE2"))
+        return error_new("%s is a perf.data file; import it first: prof-finalize %s", result->path,
+                         result->path);
+    return result_read_tarball(result, need);
+}
+
 static struct error *find_members(struct result *result, enum result_need need) {
     struct stat status;
     if (!strcmp(result->path, "-"))
@@ -33,7 +43,7 @@ static struct error *find_members(struct result *result, enum result_need need) 
         return open_directory(result);
     const char *name = text_base_name(result->path);
     if (strcmp(name, MEMBER_MANIFEST) != 0)
-        return result_read_tarball(result, need);
+        return open_file(result, &status, need);
     int length = (int)(name - result->path);
     TRY(text_format(&result->path, "%.*s", length > 1 ? length - 1 : 1,
                     length ? result->path : "."));

@@ -166,6 +166,7 @@ def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
 def test_the_default_name_is_new_each_time(prof):
     record(prof, "-e", "cpu-clock", "--", "true")
     before = (prof.folder / "perf.data").read_bytes()
+    assert "prof-finalize perf.data" in error_line(prof.report("perf.data", status=1))
     prof.finalize("perf.data")
     prof.finalize("perf.data")
     assert prof.names() == ["perf.data", "perf.data-2.prof", "perf.data.prof"]
