@@ -232,9 +232,7 @@ static struct error *add_module(struct module_table *table, enum module_kind kin
     TRY_ALLOCATE(module, 1);
     *module = (struct module){.table = table, .key = key, .descriptor = -1};
     table->all.items[table->all.count++] = module;
-    TRY(text_copy(&module->path, kind == MODULE_JIT ? "[jit]" : path));
-    if (text_ends_with(module->path, DELETED_SUFFIX))
-        module->path[strlen(module->path) - strlen(DELETED_SUFFIX)] = 0;
+    TRY(mapping_module_path(kind, path, &module->path));
     module->live.record =
         (struct trace_module){.id = module_table_new_id(table), .kind = kind, .path = module->path};
     *out = module;

@@ -12,8 +12,6 @@ struct mapper {
     uint32_t parent_pid; /* or 0 */
 };
 
-#define DELETED_SUFFIX " (deleted)"
-
 /* These may block on the file system. An error tells why there is no file. */
 MUST_USE struct error *open_mapped_file(struct mapper mapper, const struct raw_mapping *mapping,
                                         int *descriptor);

@@ -27,8 +27,7 @@ static struct error *find_module(struct imported_modules *modules, enum module_k
     buffer_put_varint(&key, kind);
     buffer_put_varint(&key, owner);
     buffer_put_sized(&key, mapping->build_id);
-    const char *path = kind == MODULE_JIT ? "[jit]" : mapping->path;
-    buffer_put_text(&key, path);
+    buffer_put_text(&key, kind == MODULE_JIT ? "" : mapping->path);
     TRY(buffer_check(&key));
     TRY(array_reserve(&modules->all, 1));
     uint32_t number = 0;
@@ -40,7 +39,7 @@ static struct error *find_module(struct imported_modules *modules, enum module_k
         module->first = *mapping;
         module->first.path = NULL;
         module->first.build_id = (struct bytes){0};
-        TRY(text_copy(&module->path, path));
+        TRY(mapping_module_path(kind, mapping->path, &module->path));
         key.size = 0;
         text_put_hex(&key, mapping->build_id);
         if (mapping->build_id.size)

@@ -73,9 +73,8 @@ struct error *perf_stream_open(struct perf_stream *stream, struct bytes file,
                                struct perf_facts *facts) {
     *stream = (struct perf_stream){.facts = facts};
     if (!starts_with(file, "PERFILE2"))
-        return error_new(
-            "it is from a big-endian machine or a perf older than 3.2; rewrite it with "
-            "a current perf: perf inject -i OLD -o NEW");
+        return error_new("it is from a big-endian machine or a perf older than 3.2; collect with "
+                         "prof-collect, or record with a current perf");
     struct cursor header = cursor_over(file);
     cursor_seek(&header, MAGIC_SIZE);
     if (cursor_u64(&header) == PIPE_HEADER_SIZE) {

@@ -13,6 +13,14 @@ enum module_kind mapping_kind(const struct raw_mapping *raw) {
     return raw->path[0] == '/' ? MODULE_FILE : MODULE_JIT;
 }
 
+struct error *mapping_module_path(enum module_kind kind, const char *mapped, char **path) {
+    static const char deleted[] = " (deleted)";
+    TRY(text_copy(path, kind == MODULE_JIT ? "[jit]" : mapped));
+    if (text_ends_with(*path, deleted))
+        (*path)[strlen(*path) - strlen(deleted)] = 0;
+    return NULL;
+}
+
 struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *module) {
     uint64_t offset = module->record.kind == MODULE_FILE ? raw->offset : 0;
     return (struct mapping){raw->start, raw->start + raw->size,

@@ -22,6 +22,8 @@ struct mapping {
 
 /* What a process's mapping is of: a file, the vDSO or anonymous memory. */
 enum module_kind mapping_kind(const struct raw_mapping *raw);
+/* The path for its module's record. */
+MUST_USE struct error *mapping_module_path(enum module_kind kind, const char *mapped, char **path);
 /* With the offset that the module's kind calls for. */
 struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *module);
 
