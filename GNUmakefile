@@ -15,8 +15,10 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
 # The collector is one file to copy, so it is static and stripped. Sanitizers need this emptied.
 COLLECT_LINKAGE ?= -static -s
 FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
-# Newer builds of libelf.a need libzstd.
-COLLECT_LIBS := -larchive -lelf -lz -lzstd -lm
+# Newer builds of libelf.a call libzstd; see collect/bundle/libelf_gap.c.
+WITHOUT_ZSTD := $(patsubst %,-Xlinker --defsym=ZSTD_%=libelf_without_zstd,\
+	createCCtx compressStream2 freeCCtx decompress isError)
+COLLECT_LIBS := $(WITHOUT_ZSTD) -larchive -lelf -lz -lm
 FINALIZE_LIBS := -ldw -liberty -lzstd $(FORMAT_LIBS)
 
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
@@ -29,8 +31,10 @@ TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ 
 	binutils elfutils util-linux xz-utils zstd
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
+TEST_PACKAGES += debuginfod libdebuginfod1
 TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
+TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += nodejs default-jdk-headless strace
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
@@ -69,7 +73,7 @@ help:
 
 goal = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test%),$(TEST_PACKAGES)) \
-	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) \
+	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) $(if $(call goal,demo),libc6-dbg) \
 	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)))
 # Even with -j, `make deps X` installs before it starts on X.
 AFTER_DEPS := $(call goal,deps)

@@ -1,9 +1,20 @@
-/* The libelf.a of elfutils 0.192, which Debian 13 has, calls two functions that were left out of
- * it. These stand in for them, and give way to the real ones wherever those are linked. */
+/* What newer builds of libelf.a call, and the static collector cannot or need not have. */
 #include <search.h>
 #include <stddef.h>
+#include <stdint.h>
 
-/* libelf's tree begins with the root that tsearch() keeps, and lies in zeroed memory. */
+size_t libelf_without_zstd(void);
+
+/* The linker puts this in the place of libzstd, which would add 0.8 MB. The collector copies
+ * sections as they are, so only a compressed table of section names leads here, and this reads as
+ * "it failed" both as a result and as the test of one. */
+size_t libelf_without_zstd(void) {
+    return SIZE_MAX;
+}
+
+/* The libelf.a of elfutils 0.192, which Debian 13 has, calls these two but lacks them. They give
+ * way to the real ones wherever those are linked. Its tree begins with the root that tsearch()
+ * keeps. */
 void eu_search_tree_init(void **root);
 void eu_search_tree_fini(void **root, void (*free_node)(void *));
 
