@@ -35,6 +35,7 @@ TEST_PACKAGES += debuginfod libdebuginfod1
 TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
 TEST_PACKAGES += lld mold dwz rustc gfortran
+TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += nodejs default-jdk-headless strace
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).

@@ -97,6 +97,21 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
     }
 }
 
+/* A damaged debug file would go unnoticed where the binary has symbols. */
+static struct error *warn_of_lost_lines(struct finalization *work, const struct module *module) {
+    const struct module_files *files = &module->binary->files;
+    for (size_t i = 0; !files->debug_info && i < files->rejections.count; i++) {
+        const struct rejection *rejection = &files->rejections.items[i];
+        if (rejection->damaged && strcmp(rejection->path, module->recorded->bundled) != 0)
+            return warning_add(&work->warnings, "damaged-file", 0,
+                               "%s with identity %s has no debug info; turned down %s: %s; give "
+                               "--search-dir a folder with a sound copy",
+                               module->name, module->recorded->identity, rejection->path,
+                               rejection->reason);
+    }
+    return NULL;
+}
+
 static struct error *warn_of(struct finalization *work, const struct module *module, double share) {
     SCOPED(buffer) struct buffer text = {0};
     const char *code = NULL;
@@ -118,6 +133,8 @@ static struct error *warn_of(struct finalization *work, const struct module *mod
     if (code)
         TRY(warning_add(&work->warnings, code, share, "%s (%.1f%% of the time): %s", module->name,
                         share * 100, buffer_text(&text)));
+    else if (row->kind == MODULE_FILE)
+        TRY(warn_of_lost_lines(work, module));
     if (*problem)
         TRY(warning_add(&work->warnings, "damaged-file", share,
                         "%s: %s; give --search-dir a folder with a sound copy", module->name,

@@ -74,8 +74,8 @@ static struct error *reject(struct candidates *candidates, const char *path, str
     TRY(text_copy(&reason_copy, owned->message));
     struct module_files *files = candidates->files;
     TRY(array_reserve(&files->rejections, 1));
-    files->rejections.items[files->rejections.count++] =
-        (struct rejection){TAKE(path_copy), TAKE(reason_copy), other_identity};
+    files->rejections.items[files->rejections.count++] = (struct rejection){
+        TAKE(path_copy), TAKE(reason_copy), other_identity, !other_identity && !owned->number};
     return NULL;
 }
 
@@ -168,6 +168,7 @@ void module_files_cleanup(struct module_files *files) {
         free(files->rejections.items[i].path);
         free(files->rejections.items[i].reason);
     }
+    companions_cleanup(&files->companions);
     array_cleanup(&files->owned);
     array_cleanup(&files->rejections);
     *files = (struct module_files){0};

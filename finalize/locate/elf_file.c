@@ -1,5 +1,16 @@
 #include "finalize/locate/elf_file.h"
 
+#include "format/support/map.h"
+
+#include <sys/mman.h>
+#include <zstd.h>
+
+enum {
+    COMPRESSED_BY_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older headers lack */
+    /* Far more than debug info shrinks by, and a bound on what a damaged size can ask for. */
+    MOST_COMPRESSION = 4096
+};
+
 static bool holds(const struct elf_file *file, uint64_t offset, uint64_t size) {
     return offset <= file->bytes.size && size <= file->bytes.size - offset;
 }
@@ -33,6 +44,14 @@ struct error *elf_file_adopt(const char *path, struct mapped_file *bytes, struct
     return NULL;
 }
 
+struct error *elf_file_copy(const char *path, struct bytes image, struct elf_file **file) {
+    void *copy = mmap(NULL, image.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return error_no_memory();
+    struct mapped_file bytes = {memcpy(copy, image.data, image.size), image.size};
+    return elf_file_adopt(path, &bytes, file);
+}
+
 struct error *elf_file_open(const char *path, struct elf_file **file) {
     struct mapped_file bytes = {0};
     SCOPED(error) struct error *error = file_map(path, &bytes);
@@ -49,6 +68,9 @@ void elf_file_destroy(struct elf_file *file) {
         return;
     elf_source_cleanup(&file->source);
     mapped_file_cleanup(&file->bytes);
+    for (size_t i = 0; i < file->decompressed.count; i++)
+        free(file->decompressed.items[i]);
+    array_cleanup(&file->decompressed);
     free(file->path);
     free(file);
 }
@@ -87,4 +109,59 @@ uint64_t elf_file_section_size(const struct elf_file *file, const char *name) {
 struct bytes elf_section_bytes(const struct elf_section *section) {
     const Elf_Data *data = elf_getdata(section->handle, NULL);
     return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
+}
+
+/* libelf keeps a raw and a converted view of a section, and frees neither through these fields. */
+void elf_section_replace(struct elf_section *section, struct bytes contents) {
+    Elf_Data *views[] = {elf_getdata(section->handle, NULL), elf_rawdata(section->handle, NULL)};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (!views[i])
+            continue;
+        views[i]->d_buf = map_pointer((uintptr_t)contents.data);
+        views[i]->d_size = contents.size;
+        views[i]->d_type = ELF_T_BYTE;
+    }
+    section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    section->header.sh_size = contents.size;
+    (void)gelf_update_shdr(section->handle, &section->header);
+}
+
+void elf_section_hide(struct elf_section *section) {
+    section->header.sh_name = 0;
+    (void)gelf_update_shdr(section->handle, &section->header);
+}
+
+/* libelf knows zstd only from version 0.189 on, and only if it was built with it. */
+static bool decompress_zstd(struct elf_file *file, struct elf_section *section, uint64_t size) {
+    struct bytes packed = elf_section_bytes(section);
+    size_t header_size = gelf_fsize(file->source.elf, ELF_T_CHDR, 1, EV_CURRENT);
+    if (packed.size < header_size || !size || size / MOST_COMPRESSION > packed.size)
+        return false;
+    SCOPED(memory) uint8_t *contents = malloc(size);
+    if (!contents || ZSTD_decompress(contents, size, packed.data + header_size,
+                                     packed.size - header_size) != size)
+        return false;
+    elf_section_replace(section, (struct bytes){contents, size});
+    file->decompressed.items[file->decompressed.count++] = TAKE(contents);
+    return true;
+}
+
+static bool decompress(struct elf_file *file, struct elf_section *section) {
+    if (!(section->header.sh_flags & SHF_COMPRESSED)) {
+        struct bytes bytes = elf_section_bytes(section);
+        return !text_starts_with(section->name, ".zdebug_") || bytes.size < 4 ||
+               memcmp(bytes.data, "ZLIB", 4) != 0 || elf_compress_gnu(section->handle, 0, 0) >= 0;
+    }
+    GElf_Chdr header;
+    if (!gelf_getchdr(section->handle, &header))
+        return false;
+    return header.ch_type == COMPRESSED_BY_ZSTD ? decompress_zstd(file, section, header.ch_size)
+                                                : elf_compress(section->handle, 0, 0) >= 0;
+}
+
+struct error *elf_file_decompress(struct elf_file *file, struct elf_section *section) {
+    TRY(array_reserve(&file->decompressed, 1));
+    if (decompress(file, section) && gelf_getshdr(section->handle, &section->header))
+        return NULL;
+    return error_new("%s cannot be decompressed", section->name);
 }

@@ -13,12 +13,15 @@ struct elf_file {
     char *path; /* as shown to the user; a bundled file goes by its member name */
     struct mapped_file bytes;
     struct elf_source source;
+    ARRAY(void *) decompressed; /* the contents of sections that libelf does not own */
 };
 
 /* Takes `bytes` over, even if it fails. A file that is cut short is refused. An error does not
  * name the path. */
 MUST_USE struct error *elf_file_adopt(const char *path, struct mapped_file *bytes,
                                       struct elf_file **file);
+/* The same for a copy of `image`. */
+MUST_USE struct error *elf_file_copy(const char *path, struct bytes image, struct elf_file **file);
 /* The same for a regular file on this machine. */
 MUST_USE struct error *elf_file_open(const char *path, struct elf_file **file);
 void elf_file_destroy(struct elf_file *file);
@@ -37,8 +40,14 @@ bool elf_file_find_section(const struct elf_file *file, const char *name,
                            struct elf_section *section);
 /* The size of its contents, or 0 if it has none. */
 uint64_t elf_file_section_size(const struct elf_file *file, const char *name);
-/* Empty if there are none. They stay compressed until libdw has opened the file. */
+/* Empty if there are none. They stay compressed until elf_file_decompress(). */
 struct bytes elf_section_bytes(const struct elf_section *section);
+/* Undoes zlib or zstd compression, if there is any, for all who read the section from now on. */
+MUST_USE struct error *elf_file_decompress(struct elf_file *file, struct elf_section *section);
+/* Gives the section other, uncompressed contents, which must outlive the file's use. */
+void elf_section_replace(struct elf_section *section, struct bytes contents);
+/* Takes its name away, so that nobody finds it from now on. */
+void elf_section_hide(struct elf_section *section);
 
 static inline bool elf_section_is_code(const struct elf_section *section) {
     return (section->header.sh_flags & SHF_ALLOC) && (section->header.sh_flags & SHF_EXECINSTR);

@@ -69,12 +69,17 @@ static struct error *find_in_folders(const struct search *search, const struct s
     return NULL;
 }
 
+static struct error *find_wished(const struct search *search, struct search_wish wish,
+                                 text_list *paths) {
+    pthread_mutex_lock(&search->locator->lock);
+    struct error *error = find_in_folders(search, &wish, paths);
+    pthread_mutex_unlock(&search->locator->lock);
+    return error;
+}
+
 static struct error *offer_wished(const struct search *search, struct search_wish wish) {
     SCOPED(text_list) text_list paths = {0};
-    pthread_mutex_lock(&search->locator->lock);
-    struct error *error = find_in_folders(search, &wish, &paths);
-    pthread_mutex_unlock(&search->locator->lock);
-    TRY(error);
+    TRY(find_wished(search, wish, &paths));
     for (size_t i = 0; i < paths.count && !candidates_suffice(search->candidates); i++)
         TRY(candidates_offer(search->candidates, paths.items[i]));
     return NULL;
@@ -162,6 +167,30 @@ static struct error *(*const attempts[])(const struct search *) = {
     try_debug_link, try_search_by_link, try_search_by_name, try_own_vdso,
 };
 
+static struct error *find_shared_files(const struct search *search, struct module_files *files) {
+    SCOPED(memory) char *path = NULL;
+    SCOPED(memory) char *id = NULL;
+    TRY(shared_link_read(files->debug_info, &path, &id));
+    if (!id || strlen(id) <= 2)
+        return NULL;
+    text_list *paths = &files->companions.shared_files;
+    TRY(text_format(&path, SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
+    TRY(companions_propose(&files->companions, files->debug_info, path, paths));
+    return find_wished(search, (struct search_wish){.identity = id}, paths);
+}
+
+/* Only DWARF tells whether there are split units, but they cannot do without .debug_addr. */
+static struct error *find_companions(const struct search *search, struct module_files *files) {
+    struct companions *companions = &files->companions;
+    companions->sysroot = search->locator->settings->sysroot;
+    if (has_path(search->module))
+        TRY(text_copy(&companions->recorded_path, search->module->path));
+    if (elf_file_section_size(files->debug_info, ".debug_addr"))
+        TRY(find_wished(search, (struct search_wish){.split_units = true},
+                        &companions->split_files));
+    return find_shared_files(search, files);
+}
+
 struct error *locator_find(struct locator *locator, const struct result *result,
                            const struct trace_module *module, struct module_files *files) {
     *files = (struct module_files){0};
@@ -171,5 +200,5 @@ struct error *locator_find(struct locator *locator, const struct result *result,
     struct search search = {locator, result, module, &candidates};
     for (size_t i = 0; i < COUNT_OF(attempts) && !candidates_suffice(&candidates); i++)
         TRY(attempts[i](&search));
-    return NULL;
+    return files->debug_info ? find_companions(&search, files) : NULL;
 }

@@ -2,7 +2,7 @@
  * paths and dates merely say where to look. It reads no symbols and no unwind rules. */
 #pragma once
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/locate/companions.h"
 #include "format/result/result.h"
 #include "format/trace/records.h"
 
@@ -10,6 +10,7 @@ struct rejection {
     char *path;
     char *reason; /* such as "its identity is 4f2a..." */
     bool other_identity;
+    bool damaged; /* it could be read, but is no whole ELF file */
 };
 
 /* The best file for each need, or NULL. One file may meet several needs. All of it, libelf's
@@ -20,6 +21,7 @@ struct module_files {
     struct elf_file *debug_frame; /* has .debug_frame */
     struct elf_file *symbols;     /* has .symtab */
     struct elf_file *debug_info;  /* has DWARF units */
+    struct companions companions; /* of debug_info */
     ARRAY(struct rejection) rejections;
 };
 

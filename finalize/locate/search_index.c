@@ -12,6 +12,7 @@ struct indexed_file {
     char *identity; /* NULL while it would take a hash; "" if there is none */
     uint32_t crc;
     bool has_crc;
+    bool has_split_units;
 };
 
 struct search_index {
@@ -54,13 +55,14 @@ static struct error *add_file(struct search_index *index, const char *path) {
     SCOPED(elf_file) struct elf_file *file = NULL;
     TRY(elf_file_open(path, &file));
     SCOPED(memory) char *identity = NULL;
+    bool has_split_units = elf_file_section_size(file, ".debug_info.dwo");
     if (has_build_id(file))
         TRY(unless_unusable(identity_of(&file->source, &identity)));
-    else if (!is_linked(file))
+    else if (!is_linked(file) && !has_split_units)
         return NULL;
     TRY(array_reserve(&index->files, 1));
-    index->files.items[index->files.count++] =
-        (struct indexed_file){.path = TAKE(file->path), .identity = TAKE(identity)};
+    index->files.items[index->files.count++] = (struct indexed_file){
+        .path = TAKE(file->path), .identity = TAKE(identity), .has_split_units = has_split_units};
     return NULL;
 }
 
@@ -138,6 +140,7 @@ static struct error *complete(struct indexed_file *entry, const struct search_wi
 static bool is_wanted(const struct indexed_file *entry, const struct search_wish *wish) {
     return (wish->identity && entry->identity && !strcmp(entry->identity, wish->identity)) ||
            (wish->base_name && !strcmp(text_base_name(entry->path), wish->base_name)) ||
+           (wish->split_units && entry->has_split_units) ||
            (wish->crc && entry->has_crc && entry->crc == *wish->crc);
 }
 

@@ -13,11 +13,12 @@ MUST_USE struct error *search_index_create(const char *root, const char *folder,
 void search_index_destroy(struct search_index *index);
 DEFINE_SCOPED(search_index)
 
-/* A file is wanted if it meets any field that is not NULL. */
+/* A file is wanted if it meets any field that is set. */
 struct search_wish {
     const char *identity;
     const char *base_name;
     const uint32_t *crc; /* of the whole of a file that has no build ID */
+    bool split_units;    /* any .dwo file or .dwp package */
 };
 
 /* Adds the paths of the wanted files, in an order that depends on their names alone. */

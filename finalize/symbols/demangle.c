@@ -7,7 +7,8 @@
 
 enum {
     /* libiberty's own limit refuses real names of 1 KB. Its stack grows with the length. */
-    LONGEST_MANGLED = 16384
+    LONGEST_MANGLED = 16384,
+    HASH_DIGITS = 16
 };
 
 /* A dot is part of the name in Go and elsewhere, so only these count as suffixes. */
@@ -41,7 +42,16 @@ static const struct suffix *match_suffix(const char *text) {
 }
 
 bool symbol_is_mangled(const char *symbol) {
-    return text_starts_with(symbol, "_Z");
+    return text_starts_with(symbol, "_Z") ||
+           (text_starts_with(symbol, "_R") && symbol[2] && strchr("CIMNXY", symbol[2]));
+}
+
+/* Rust's older mangling has dots of its own, up to the hash that ends it: 17h0123456789abcdefE. */
+static size_t rust_hash_end(const char *symbol) {
+    for (const char *at = symbol; (at = strstr(at, "17h")); at++)
+        if (strspn(at + 3, "0123456789abcdef") == HASH_DIGITS && at[3 + HASH_DIGITS] == 'E')
+            return (size_t)(at - symbol) + 3 + HASH_DIGITS;
+    return 0;
 }
 
 struct symbol_parts symbol_split(const char *symbol) {
@@ -49,7 +59,7 @@ struct symbol_parts symbol_split(const char *symbol) {
     struct symbol_parts parts = {size, size, COPY_MAIN};
     bool mangled = symbol_is_mangled(symbol);
     bool first_dot = true;
-    for (size_t at = 1; at < size; at++) {
+    for (size_t at = 1 + (mangled ? rust_hash_end(symbol) : 0); at < size; at++) {
         if (symbol[at] != '.' || symbol[at - 1] == '.' || symbol[at + 1] == '.')
             continue;
         const struct suffix *suffix = match_suffix(symbol + at);
@@ -69,12 +79,39 @@ static void append(const char *text, size_t size, void *buffer) {
     buffer_put(buffer, text, size);
 }
 
+/* Each of these three is false for another language's symbol, and may leave scraps in `out`. */
+static bool demangle_rust(struct buffer *out, const char *stem, int options) {
+    return symbol_is_mangled(stem) && rust_demangle_callback(stem, options, append, out);
+}
+
+static bool demangle_cplusplus(struct buffer *out, const char *stem, int options) {
+    return text_starts_with(stem, "_Z") &&
+           cplus_demangle_v3_callback(stem, options | DMGL_NO_RECURSE_LIMIT, append, out);
+}
+
+/* gfortran writes __module_MOD_procedure, with the names in lower case. */
+static bool demangle_fortran(struct buffer *out, const char *stem, int options) {
+    (void)options;
+    if (!text_starts_with(stem, "__"))
+        return false;
+    const char *module = stem + 2;
+    size_t size = strspn(module, "abcdefghijklmnopqrstuvwxyz0123456789_.");
+    if (size < 2 || !text_starts_with(module + size - 1, "_MOD_") || !module[size + 4])
+        return false;
+    buffer_printf(out, "%.*s::%s", (int)size - 1, module, module + size + 4);
+    return true;
+}
+
+/* Rust's older mangling is valid C++ too, so Rust comes first. */
+static bool (*const demanglers[])(struct buffer *, const char *,
+                                  int) = {demangle_rust, demangle_cplusplus, demangle_fortran};
+
 static void demangle_into(struct buffer *out, const char *stem, int options) {
-    out->size = 0;
-    options |= DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
-    if (symbol_is_mangled(stem) && strlen(stem) <= LONGEST_MANGLED &&
-        cplus_demangle_v3_callback(stem, options, append, out))
-        return;
+    for (size_t i = 0; i < COUNT_OF(demanglers) && strlen(stem) <= LONGEST_MANGLED; i++) {
+        out->size = 0;
+        if (demanglers[i](out, stem, options | DMGL_ANSI))
+            return;
+    }
     out->size = 0;
     buffer_put_text(out, stem);
 }

@@ -20,6 +20,7 @@ struct symbol_parts {
 };
 
 struct symbol_parts symbol_split(const char *symbol);
+/* Whether it is in the manner of C++ or Rust. */
 bool symbol_is_mangled(const char *symbol);
 
 struct source_name {

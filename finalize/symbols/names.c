@@ -36,7 +36,7 @@ static struct error *open_sources(struct resolver *resolver, const struct module
     if (!files->debug_info)
         return NULL;
     struct debug_info *info = NULL;
-    TRY(debug_info_open(files->debug_info, &info));
+    TRY(debug_info_open(files, &info));
     resolver->debug = (struct debug_frames){info, &resolver->symbols, &resolver->functions, {info}};
     return NULL;
 }
@@ -135,6 +135,8 @@ static struct error *record_problem(struct resolver *resolver, const struct modu
     if (problem)
         TRY(text_format(&text, "cannot read all of the debug info in %s: %s",
                         files->debug_info->path, problem));
+    else if (resolver->symbols.problem)
+        TRY(text_copy(&text, resolver->symbols.problem->message));
     return function_table_text(&resolver->functions, text, &resolver->names->problem);
 }
 

@@ -1,5 +1,7 @@
 #include "finalize/symbols/symbol_table.h"
 
+#include "finalize/symbols/mini_debug.h"
+
 #include <limits.h>
 #include <sys/param.h>
 
@@ -112,7 +114,12 @@ static struct error *build_indexes(struct symbol_table *table) {
 }
 
 struct error *symbol_table_read(struct symbol_table *table, const struct module_files *files) {
-    TRY(read_section(table, files->symbols, ".symtab"));
+    if (!files->symbols && files->loaded)
+        table->problem = error_context(mini_debug_open(files->loaded, &table->embedded),
+                                       "cannot read the MiniDebugInfo in %s", files->loaded->path);
+    if (error_is_no_memory(table->problem))
+        return TAKE(table->problem);
+    TRY(read_section(table, files->symbols ? files->symbols : table->embedded, ".symtab"));
     TRY(read_section(table, files->loaded, ".dynsym"));
     array_sort(&table->symbols, compare_symbols);
     return build_indexes(table);
@@ -122,6 +129,8 @@ void symbol_table_cleanup(struct symbol_table *table) {
     array_cleanup(&table->symbols);
     range_index_cleanup(&table->sized);
     map_cleanup(&table->stems);
+    elf_file_destroy(table->embedded);
+    error_destroy(table->problem);
 }
 
 static size_t count_before(const struct symbol_table *table, uint64_t address) {
@@ -152,16 +161,19 @@ const struct symbol *symbol_table_indirect_at(const struct symbol_table *table, 
 }
 
 /* Code with neither a size nor an unwind entry belongs to the function before it only if the table
- * would have shown any other. Local labels without a type are places inside a function. */
+ * would have shown any other. Local labels without a type are places inside a function, unless
+ * there is none around them, as with the dynamic loader's _start. */
 static const struct symbol *find_unsized(const struct symbol_table *table, uint64_t address) {
+    const struct symbol *label = NULL;
     for (size_t at = table->has_locals ? count_before(table, address + 1) : 0; at--;) {
         const struct symbol *symbol = symbol_table_at(table, table->symbols.items[at].start);
         if (symbol->size || address >= symbol->section_end)
-            return NULL;
+            break;
         if (symbol->type != STT_NOTYPE || symbol->binding != STB_LOCAL)
             return symbol;
+        label = label ? label : symbol;
     }
-    return NULL;
+    return label && !range_index_find(&table->sized, label->start) ? label : NULL;
 }
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address,
@@ -172,6 +184,9 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
     if (!table_start)
         return find_unsized(table, address);
     const struct symbol *symbol = symbol_table_at(table, table_start);
+    /* The entry of a signal trampoline starts a byte early, for those who take it for a caller. */
+    if (!symbol)
+        symbol = symbol_table_at(table, table_start + 1);
     return symbol && !symbol->size ? symbol : NULL;
 }
 

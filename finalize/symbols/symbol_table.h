@@ -1,5 +1,6 @@
-/* The code symbols of a module, from .symtab and .dynsym, by address and by name. It chooses among
- * aliases and relates clones to their function. It demangles nothing and reads no DWARF. */
+/* The code symbols of a module, from .symtab or MiniDebugInfo and from .dynsym, by address and by
+ * name. It chooses among aliases and relates clones to their function. It demangles nothing and
+ * reads no DWARF. */
 #pragma once
 
 #include "finalize/locate/locate.h"
@@ -25,6 +26,8 @@ struct symbol_table {
     ARRAY(struct symbol) symbols; /* sorted by start, and the best of each set of aliases first */
     struct range_index sized;     /* items are positions in symbols */
     struct map stems;             /* (hash of a stem, 0) -> position + 1 */
+    struct elf_file *embedded;    /* the MiniDebugInfo, or NULL */
+    struct error *problem;        /* why that could not be read, or NULL */
     bool has_locals;              /* so no function is likely to be missing */
 };
 

@@ -12,14 +12,13 @@ static uint8_t word_size_of(Elf *elf) {
     return gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
 }
 
-static struct error *load_debug_frame(struct unwind_tables *tables, const struct elf_file *file) {
+static struct error *load_debug_frame(struct unwind_tables *tables, struct elf_file *file) {
     struct elf_section section;
     if (!elf_file_find_section(file, ".debug_frame", &section))
         return NULL;
-    bool old_style = text_starts_with(section.name, ".zdebug");
-    if ((section.header.sh_flags & SHF_COMPRESSED && elf_compress(section.handle, 0, 0) < 0) ||
-        (old_style && elf_compress_gnu(section.handle, 0, 0) < 0))
-        return NULL;
+    SCOPED(error) struct error *error = elf_file_decompress(file, &section);
+    if (error)
+        return error_is_no_memory(error) ? TAKE(error) : NULL;
     struct bytes bytes = elf_section_bytes(&section);
     return cfi_index(&tables->debug_frame,
                      (struct cfi_section){bytes, 0, word_size_of(file->source.elf), false});

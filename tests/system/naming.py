@@ -85,9 +85,12 @@ class Namer:
     def __init__(self, subjects):
         top = PROGRAMS.parents[1]
         sources = [*top.glob("finalize/symbols/**/*.c"), *top.glob("format/support/*.c"),
-                   top / "finalize/locate/elf_file.c", top / "format/identity.c"]
+                   *(top / f"finalize/locate/{name}.c"
+                     for name in ("elf_file", "companions", "sysroot")),
+                   top / "format/identity.c"]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
-                                      "-ldw", "-lelf", "-liberty", "-lz", "-lm")
+                                      "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
+                                      "-lm")
         self.problem = ""
 
     def chains(self, binary, addresses, debug=None, table_start=0):

@@ -27,6 +27,15 @@ TEST(symbols_become_source_names) {
          "(anonymous namespace)::step()"},
         {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()",
          "main::{lambda(int)#1}::operator()(int) const"},
+        {"_ZN4work4spin17h0123456789abcdefE.llvm.71", "work::spin"},
+        {"_ZN4work39call$LT$fn$LP$$RP$$u20$.$GT$$u20$u8$GT$17h05af221e174051e9E",
+         "work::call<fn() .> u8>"},
+        {"_RNvNtCs1234_4work5inner4spin.llvm.71", "work::inner::spin"},
+        {"_RINvCs1234_4work4spinmEB2_", "work::spin::<u32>"},
+        {"_RCANNOT", "_RCANNOT"},
+        {"__heat_flow_MOD_relax.constprop.0", "heat_flow::relax"},
+        {"__MOD_x", "__MOD_x"},
+        {"MAIN__", "MAIN__"},
         {"_Znwm@GLIBCXX_3.4", "operator new", "operator new(unsigned long)"},
     };
     SCOPED(source_name) struct source_name name = {0};

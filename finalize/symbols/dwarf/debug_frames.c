@@ -14,10 +14,18 @@ static struct error *take_path(struct debug_frames *frames, uint32_t *string) {
     return buffer_check(&frames->path);
 }
 
-static bool is_cplusplus(Dwarf_Die *entry) {
-    int language = entry_language(entry);
+static bool is_cplusplus(int language) {
     return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
            language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
+/* Whether a plain name wants its modules and procedures before it. What Rust exports without
+ * mangling goes by its symbol. */
+static bool needs_scopes(int language, Dwarf_Die *entry) {
+    if (language == DW_LANG_Rust)
+        return !entry_flag(entry, DW_AT_external);
+    return language == DW_LANG_Fortran90 || language == DW_LANG_Fortran95 ||
+           language == DW_LANG_Fortran03 || language == DW_LANG_Fortran08;
 }
 
 /* The name that the function's symbols have, as far as DWARF tells; NULL if it has none. */
@@ -33,9 +41,15 @@ static struct error *describe_name(struct debug_frames *frames, Dwarf_Die *entry
     const char *plain = entry_text(entry, DW_AT_name);
     Dwarf_Die declaration = entry_declaration(entry);
     out->demangled = symbol && symbol_is_mangled(symbol);
-    out->spelled = !out->demangled && plain && is_cplusplus(&declaration);
+    int language = entry_language(&declaration);
+    /* The units that dwz makes have no language but that of the code which uses them. */
+    if (language < 0)
+        language = entry_language(&frames->chain.items[0]);
+    out->spelled = !out->demangled && plain && is_cplusplus(language);
     if (out->spelled)
         TRY(speller_spell(&frames->speller, entry, &frames->name));
+    else if (!out->demangled && plain && needs_scopes(language, entry))
+        TRY(speller_qualify(&frames->speller, entry, &frames->name));
     else if (symbol)
         TRY(symbol_demangle(out->demangled || !plain ? symbol : plain, &frames->name));
     else
@@ -56,7 +70,7 @@ static struct error *describe(struct debug_frames *frames, Dwarf_Die *entry,
         TRY(speller_find_scope(&frames->speller, &declaration, &place));
     }
     if (place.addr) {
-        entry_put_file(&frames->path, &place, DW_AT_decl_file);
+        debug_info_put_file(frames->info, &frames->path, &place, DW_AT_decl_file);
         TRY(take_path(frames, &out->function.source_file));
         out->function.line = entry_number(&place, DW_AT_decl_line);
     }
@@ -173,7 +187,7 @@ struct error *debug_frames_add(struct debug_frames *frames, uint64_t address) {
         struct named_frame frame = {0};
         TRY(find_function(frames, &chain[i], &frame.function));
         if (i) {
-            entry_put_file(&frames->path, &chain[i - 1], DW_AT_call_file);
+            debug_info_put_file(frames->info, &frames->path, &chain[i - 1], DW_AT_call_file);
             TRY(take_path(frames, &frame.source_file));
             frame.line = entry_number(&chain[i - 1], DW_AT_call_line);
         } else {

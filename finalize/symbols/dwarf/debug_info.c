@@ -1,6 +1,7 @@
 #include "finalize/symbols/dwarf/debug_info.h"
 
 #include "finalize/symbols/dwarf/line_table.h"
+#include "finalize/symbols/dwarf/split_unit.h"
 #include "format/support/map.h"
 
 struct inlined_call {
@@ -24,6 +25,11 @@ struct unit {
 
 struct debug_info {
     Dwarf *dwarf;
+    struct dwarf_file shared; /* what dwz has moved out */
+    bool lacks_shared;
+    struct split_files split_files;
+    struct map split_units; /* (libdw's handle of a split unit, 0) -> its split_unit */
+    code_range_list ranges; /* of the entry that was last asked about */
     struct bytes line_section;
     struct range_index code; /* the executable sections */
     ARRAY(struct unit) units;
@@ -39,22 +45,33 @@ struct error *debug_info_tolerate(struct debug_info *info, struct error *error) 
     return NULL;
 }
 
+static struct error *read_ranges(struct debug_info *info, Dwarf_Die *entry) {
+    info->ranges.count = 0;
+    struct split_unit *split = map_get_pointer(&info->split_units, (uintptr_t)entry->cu, 0);
+    if (split)
+        return split_unit_ranges(split, entry, &info->ranges);
+    Dwarf_Addr base = 0;
+    struct code_range range = {0};
+    ptrdiff_t next = 0;
+    while ((next = dwarf_ranges(entry, next, &base, &range.start, &range.end)) > 0)
+        TRY(array_push(&info->ranges, range));
+    return next < 0 ? error_new("%s", dwarf_errmsg(-1)) : NULL;
+}
+
 /* A linker leaves the ranges of what it discarded at 0, 1 or -1, where they can reach into live
  * code, so a range counts only if it begins in code. `*first` is where the first such begins. */
 static struct error *add_ranges(struct debug_info *info, Dwarf_Die *entry,
                                 struct range_index *index, size_t item, uint64_t *first) {
-    Dwarf_Addr base = 0;
-    Dwarf_Addr start = 0;
-    Dwarf_Addr end = 0;
-    ptrdiff_t next = 0;
     *first = 0;
-    while ((next = dwarf_ranges(entry, next, &base, &start, &end)) > 0) {
-        if (start >= end || !range_index_find(&info->code, start))
+    TRY(debug_info_tolerate(info, read_ranges(info, entry)));
+    for (size_t i = 0; i < info->ranges.count; i++) {
+        struct code_range range = info->ranges.items[i];
+        if (range.start >= range.end || !range_index_find(&info->code, range.start))
             continue;
-        TRY(range_index_add(index, start, end, item));
-        *first = *first ? *first : start;
+        TRY(range_index_add(index, range.start, range.end, item));
+        *first = *first ? *first : range.start;
     }
-    return next < 0 ? debug_info_tolerate(info, error_new("%s", dwarf_errmsg(-1))) : NULL;
+    return NULL;
 }
 
 static struct error *read_units(struct debug_info *info) {
@@ -73,28 +90,32 @@ static struct error *read_units(struct debug_info *info) {
     return status < 0 ? error_new("%s", dwarf_errmsg(-1)) : NULL;
 }
 
-static struct error *read_file(struct debug_info *info, const struct elf_file *file) {
+static struct error *read_file(struct debug_info *info, const struct module_files *files) {
+    struct elf_file *file = files->debug_info;
     struct elf_section section = {0};
     while (elf_file_next_section(file, &section))
         if (elf_section_is_code(&section) && section.header.sh_addr)
             TRY(range_index_add(&info->code, section.header.sh_addr,
                                 section.header.sh_addr + section.header.sh_size, 0));
     range_index_finish(&info->code);
-    info->dwarf = dwarf_begin_elf(file->source.elf, DWARF_C_READ, NULL);
+    struct error *error = dwarf_file_open_shared(&files->companions, file, &info->shared);
+    info->lacks_shared = error;
+    TRY(debug_info_tolerate(info, error));
+    TRY(debug_info_tolerate(info, dwarf_file_begin(file, &info->dwarf)));
     if (!info->dwarf)
-        return error_new("%s", dwarf_errmsg(-1));
-    if (elf_file_find_section(file, ".debug_info", &section) &&
-        (section.header.sh_flags & SHF_COMPRESSED))
-        return error_new("it cannot be decompressed");
+        return NULL;
+    if (info->shared.dwarf)
+        dwarf_setalt(info->dwarf, info->shared.dwarf);
     if (elf_file_find_section(file, ".debug_line", &section))
         info->line_section = elf_section_bytes(&section);
     return read_units(info);
 }
 
-struct error *debug_info_open(const struct elf_file *file, struct debug_info **info) {
+struct error *debug_info_open(const struct module_files *files, struct debug_info **info) {
     SCOPED(debug_info) struct debug_info *made = NULL;
     TRY_ALLOCATE(made, 1);
-    TRY(debug_info_tolerate(made, read_file(made, file)));
+    made->split_files = (struct split_files){&files->companions, files->debug_info};
+    TRY(debug_info_tolerate(made, read_file(made, files)));
     range_index_finish(&made->unit_ranges);
     *info = TAKE(made);
     return NULL;
@@ -124,7 +145,14 @@ void debug_info_destroy(struct debug_info *info) {
     range_index_cleanup(&info->code);
     map_cleanup(&info->copies);
     error_destroy(info->problem);
+    size_t position = 0;
+    for (struct split_unit *split; (split = map_next_pointer(&info->split_units, &position));)
+        split_unit_destroy(split);
+    map_cleanup(&info->split_units);
+    split_files_cleanup(&info->split_files);
+    array_cleanup(&info->ranges);
     (void)dwarf_end(info->dwarf);
+    dwarf_file_cleanup(&info->shared);
     free(info);
 }
 
@@ -160,13 +188,25 @@ static struct error *visit_copy(void *context, Dwarf_Die *entry, struct walk_ste
     return start ? array_push(&unit->copies, (struct code_copy){*entry, start}) : NULL;
 }
 
+/* Replaces a skeleton with the entry that has the unit's functions below it. */
+static struct error *follow_skeleton(struct debug_info *info, Dwarf_Die *root) {
+    SCOPED(split_unit) struct split_unit *split = NULL;
+    TRY(split_unit_open(&info->split_files, root, &split));
+    TRY(map_put_pointer(&info->split_units, (uintptr_t)split->entry.cu, 0, split));
+    *root = TAKE(split)->entry;
+    return NULL;
+}
+
 /* An assembler describes every alias as a function, so there the symbols know better. */
 static struct error *index_copies(struct debug_info *info, struct unit *unit) {
     unit->has_copies = true;
-    if (dwarf_srclang(&unit->entry) == DW_LANG_Mips_Assembler)
+    Dwarf_Die root = unit->entry;
+    if (info->lacks_shared || dwarf_srclang(&root) == DW_LANG_Mips_Assembler)
         return NULL;
+    if (skeleton_file_name(&root))
+        TRY(debug_info_tolerate(info, follow_skeleton(info, &root)));
     struct indexing indexing = {info, unit};
-    TRY(debug_info_tolerate(info, entry_walk(&unit->entry, 0, visit_copy, &indexing)));
+    TRY(debug_info_tolerate(info, entry_walk(&root, 0, visit_copy, &indexing)));
     range_index_finish(&unit->copy_ranges);
     for (size_t i = 0; i < unit->copies.count; i++) {
         struct code_copy *copy = &unit->copies.items[i];
@@ -227,6 +267,19 @@ struct error *debug_info_find_chain(struct debug_info *info, uint64_t address, e
     for (size_t next = range ? range->item + 1 : 0; next; next = calls[next - 1].caller)
         TRY(array_push(chain, calls[next - 1].entry));
     return array_push(chain, copy->entry);
+}
+
+/* The number counts in the unit that holds the attribute, which after LTO is another one. */
+void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *entry,
+                         unsigned attribute) {
+    Dwarf_Attribute found;
+    Dwarf_Word file = 0;
+    Dwarf_Die unit;
+    if (dwarf_formudata(dwarf_attr_integrate(entry, attribute, &found), &file) ||
+        !dwarf_cu_die(found.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+        return;
+    struct split_unit *split = map_get_pointer(&info->split_units, (uintptr_t)found.cu, 0);
+    unit_put_file(path, split ? &split->skeleton : &unit, file);
 }
 
 static struct error *index_lines(struct debug_info *info, struct unit *unit) {

@@ -4,7 +4,7 @@
  * and is remembered. Entries are handed out as they are; nothing is named here. */
 #pragma once
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/locate/locate.h"
 #include "finalize/symbols/dwarf/entries.h"
 
 struct debug_info;
@@ -19,8 +19,9 @@ struct code_copy {
 
 typedef ARRAY(Dwarf_Die) entry_list;
 
-/* `file` must outlive it. A file that libdw refuses gives one that knows no address. */
-MUST_USE struct error *debug_info_open(const struct elf_file *file, struct debug_info **info);
+/* Reads files->debug_info and its companions. `files` must outlive it. A file that libdw refuses
+ * gives one that knows no address, and a unit whose companion is missing has only its lines. */
+MUST_USE struct error *debug_info_open(const struct module_files *files, struct debug_info **info);
 void debug_info_destroy(struct debug_info *info);
 DEFINE_SCOPED(debug_info)
 
@@ -39,6 +40,9 @@ const struct code_copy *debug_info_copies_of(const struct debug_info *info, Dwar
  * that holds the code. It is empty if no function does. */
 MUST_USE struct error *debug_info_find_chain(struct debug_info *info, uint64_t address,
                                              entry_list *chain);
+/* Appends the path that an entry's DW_AT_decl_file or DW_AT_call_file gives, if any. */
+void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *entry,
+                         unsigned attribute);
 /* Appends the source path, if there is one. `*line` is 0 if it is not known. */
 MUST_USE struct error *debug_info_find_line(struct debug_info *info, uint64_t address,
                                             struct buffer *path, uint32_t *line);

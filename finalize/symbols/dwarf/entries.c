@@ -72,16 +72,6 @@ void unit_put_file(struct buffer *out, Dwarf_Die *unit, uint64_t file) {
     out->failed |= path.failed;
 }
 
-/* The number counts in the unit that holds the attribute, which after LTO is another one. */
-void entry_put_file(struct buffer *out, Dwarf_Die *entry, unsigned attribute) {
-    Dwarf_Attribute found;
-    Dwarf_Word file = 0;
-    Dwarf_Die unit;
-    if (!dwarf_formudata(dwarf_attr_integrate(entry, attribute, &found), &file) &&
-        dwarf_cu_die(found.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
-        unit_put_file(out, &unit, file);
-}
-
 int entry_language(Dwarf_Die *entry) {
     Dwarf_Die unit;
     return dwarf_diecu(entry, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;

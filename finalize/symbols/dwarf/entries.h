@@ -18,8 +18,6 @@ uint32_t entry_number(Dwarf_Die *entry, unsigned attribute);
 bool entry_flag(Dwarf_Die *entry, unsigned attribute);
 bool entry_reference(Dwarf_Die *entry, unsigned attribute, Dwarf_Die *target);
 const char *entry_linkage_name(Dwarf_Die *entry);
-/* Appends the path that DW_AT_decl_file or DW_AT_call_file gives, if any. */
-void entry_put_file(struct buffer *out, Dwarf_Die *entry, unsigned attribute);
 
 /* Appends the path of one of a unit's files, under the unit's directory and without "." or "..". */
 void unit_put_file(struct buffer *out, Dwarf_Die *unit, uint64_t file);

@@ -162,12 +162,18 @@ static void put_parameters(struct speller *speller, struct buffer *out, Dwarf_Di
     buffer_put_text(out, list.is_constant ? ") const" : ")");
 }
 
-struct error *speller_spell(struct speller *speller, Dwarf_Die *function, struct source_name *out) {
+struct error *speller_qualify(struct speller *speller, Dwarf_Die *function,
+                              struct source_name *out) {
     speller->steps_left = MOST_STEPS;
     out->name.size = 0;
     out->full.size = 0;
     put_qualified(speller, &out->name, function);
     buffer_put(&out->full, out->name.data, out->name.size);
+    return TAKE(speller->failure);
+}
+
+struct error *speller_spell(struct speller *speller, Dwarf_Die *function, struct source_name *out) {
+    TRY(speller_qualify(speller, function, out));
     Dwarf_Die declaration = entry_declaration(function);
     put_parameters(speller, &out->full, &declaration);
     return TAKE(speller->failure);

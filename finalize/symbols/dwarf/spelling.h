@@ -1,6 +1,7 @@
 /* Spells a C++ function from its DWARF entry, with its scopes and parameter types, for when the
  * compiler gave it no linkage name: gcc omits it from all that is local to a file. The style is
- * the demangler's, except that a lambda is {lambda:LINE}, since DWARF does not number them. */
+ * the demangler's, except that a lambda is {lambda:LINE}, since DWARF does not number them.
+ * Fortran and Rust functions get their scopes alone. */
 #pragma once
 
 #include "finalize/symbols/demangle.h"
@@ -17,7 +18,9 @@ struct speller {
     unsigned steps_left;   /* private */
 };
 
-/* Replaces the contents of `out`. */
+/* These two replace the contents of `out`. The first leaves the parameters out of the full name. */
+MUST_USE struct error *speller_qualify(struct speller *speller, Dwarf_Die *function,
+                                       struct source_name *out);
 MUST_USE struct error *speller_spell(struct speller *speller, Dwarf_Die *function,
                                      struct source_name *out);
 /* Finds the namespace, class or function around a declaration. `scope->addr` is NULL if none. */

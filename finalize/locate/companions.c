@@ -1,0 +1,60 @@
+#include "finalize/locate/companions.h"
+
+#include "finalize/locate/sysroot.h"
+#include "format/support/cursor.h"
+
+#include <sys/stat.h>
+
+void companions_cleanup(struct companions *companions) {
+    free(TAKE(companions->recorded_path));
+    text_list_cleanup(&companions->shared_files);
+    text_list_cleanup(&companions->split_files);
+}
+
+struct error *shared_link_read(const struct elf_file *file, char **path, char **identity) {
+    struct elf_section section;
+    if (!elf_file_find_section(file, ".gnu_debugaltlink", &section))
+        return NULL;
+    struct cursor cursor = cursor_over(elf_section_bytes(&section));
+    TRY(text_copy(path, cursor_string(&cursor)));
+    SCOPED(buffer) struct buffer digits = {0};
+    text_put_hex(&digits, cursor_bytes(&cursor, cursor_left(&cursor)));
+    return buffer_take_text(&digits, identity);
+}
+
+/* A relative `name` is taken to lie beside `neighbour`. Both are under `root`, if there is one. */
+static struct error *propose(const char *root, const char *neighbour, const char *name,
+                             text_list *paths) {
+    SCOPED(memory) char *path = NULL;
+    int folder_size = *name == '/' ? 0 : (int)(text_base_name(neighbour) - neighbour);
+    TRY(text_format(&path, "%.*s%s", folder_size, neighbour, name));
+    SCOPED(memory) char *found = NULL;
+    TRY(sysroot_resolve(root, path, &found));
+    struct stat status;
+    return found && !stat(found, &status) && S_ISREG(status.st_mode) ? text_list_add(paths, found)
+                                                                     : NULL;
+}
+
+/* A relative name counts from where the file really is, not from a link in a .build-id tree. */
+static struct error *propose_beside(const char *root, const struct elf_file *file, const char *name,
+                                    text_list *paths) {
+    SCOPED(memory) char *real = realpath(file->path, NULL);
+    SCOPED(memory) char *real_root = root ? realpath(root, NULL) : NULL;
+    if (!real)
+        return NULL;
+    if (real_root && text_starts_with(real, real_root) && real[strlen(real_root)] == '/')
+        return propose(root, real + strlen(real_root), name, paths);
+    return propose(NULL, real, name, paths);
+}
+
+struct error *companions_propose(const struct companions *companions,
+                                 const struct elf_file *referrer, const char *name,
+                                 text_list *paths) {
+    const char *root = companions->sysroot;
+    const char *base_name = text_base_name(name);
+    TRY(*name == '/' ? propose(root, "", name, paths)
+                     : propose_beside(root, referrer, name, paths));
+    if (companions->recorded_path)
+        TRY(propose(root, companions->recorded_path, base_name, paths));
+    return propose_beside(root, referrer, base_name, paths);
+}

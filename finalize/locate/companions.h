@@ -1,0 +1,25 @@
+/* Debug info can refer to further files: dwz moves what binaries share into one, and split DWARF
+ * leaves most of each unit in a .dwo file or a .dwp package. This says where such a file may be.
+ * It only proposes paths: whoever reads the DWARF checks what is found there. */
+#pragma once
+
+#include "finalize/locate/elf_file.h"
+
+/* A zeroed one knows of no sysroot, recorded path or search directory. */
+struct companions {
+    const char *sysroot;    /* or NULL */
+    char *recorded_path;    /* of the binary, on the target; or NULL */
+    text_list shared_files; /* found by the build ID in .gnu_debugaltlink */
+    text_list split_files;  /* all in the search directories that hold split units */
+};
+
+void companions_cleanup(struct companions *companions);
+
+/* What .gnu_debugaltlink says. Both are to be freed, and NULL if the file has no such link. */
+MUST_USE struct error *shared_link_read(const struct elf_file *file, char **path, char **identity);
+
+/* Adds the regular files that `name`, as `referrer` records it, may stand for: the file at that
+ * place, and its namesakes beside the recorded binary and beside `referrer`. */
+MUST_USE struct error *companions_propose(const struct companions *companions,
+                                          const struct elf_file *referrer, const char *name,
+                                          text_list *paths);

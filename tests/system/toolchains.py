@@ -1,0 +1,95 @@
+"""Builds tests/programs/toolchain.* in many ways, and reads what a profile of it shows."""
+import collections
+import lzma
+import shutil
+import subprocess
+
+from harness import PROGRAMS, calls, share
+from naming import finalized_module, tool
+
+SOURCES = {"g++": "c", "clang++": "c", "gfortran": "f90", "/usr/bin/rustc": "rs"}
+Names = collections.namedtuple("Names", "callers inlined")
+C_NAMES = Names(("main", "outer", "hot"), "step")
+
+
+def source_for(compiler):
+    return PROGRAMS / f"toolchain.{SOURCES.get(compiler, 'c')}"
+
+
+def build(folder, command):
+    """Makes folder/subject with a compiler and its flags. C objects stay in folder/objects."""
+    compiler, *flags = command.split()
+    source = source_for(compiler)
+    objects = folder / "objects"
+    objects.mkdir(parents=True)
+    if source.suffix != ".c":
+        tool(compiler, *flags, source, "-o", folder / "subject", cwd=objects)
+        return folder / "subject"
+    common = [compiler, "-O2", "-g", "-w", *flags]
+    language = "-xc++" if "++" in compiler else "-xc"
+    tool(*common, "-c", language, source, "-DFILLER", "-o", "filler.o", cwd=objects)
+    tool(*common, "-c", language, source, "-o", "main.o", cwd=objects)
+    tool(*common, "filler.o", "main.o", "-o", folder / "subject", cwd=objects)
+    return folder / "subject"
+
+
+def objcopy(*options):
+    return lambda program: tool("objcopy", *options, program)
+
+
+def share_by_dwz(program, link=None):
+    """Moves what the program has in common with a twin, which is nearly all, to shared.debug."""
+    twin = shutil.copy(program, program.with_name("twin"))
+    shared = program.with_name("shared.debug")
+    tool("dwz", "-m", shared, "-M", link or shared, program, twin)
+    twin.unlink()
+
+
+def pack(packer):
+    def run(program):
+        parts = sorted(program.parent.glob("objects/*.dwo"))
+        tool(packer, *parts, "-o", f"{program}.dwp")
+        for part in parts:
+            part.unlink()
+    return run
+
+
+def embed_symbols(program, spoil=lambda packed: packed):
+    """Strips the program, and gives it MiniDebugInfo."""
+    mini = program.with_name("mini")
+    tool("objcopy", "--only-keep-debug", program, mini)
+    tool("objcopy", "--strip-debug", mini)
+    mini.write_bytes(spoil(lzma.compress(mini.read_bytes())))
+    tool("objcopy", "--strip-all", "--add-section", f".gnu_debugdata={mini}", program)
+    mini.unlink()
+
+
+def describe(program):
+    """What readelf says of the program's headers, sections, notes, symbols and units."""
+    return tool("readelf", "-W", "-h", "-l", "-S", "-n", "-s", "-p", ".comment", "--dwarf-depth=1",
+                "--debug-dump=info,no-follow-links", program, stderr=subprocess.DEVNULL) + tool(
+                    "readelf", "-W", "-t", program)
+
+
+def hot_line(source):
+    [line] = [number for number, text in enumerate(source.read_text().splitlines(), 1)
+              if "the hot line" in text]
+    return line
+
+
+def check_names(prof, names, source=source_for("gcc"), result="r", least=60):
+    """Most samples have the callers, and with `names.inlined` that function and its line."""
+    stacks = prof.stacks(result=result)
+    wanted = (*names.callers, *filter(None, [names.inlined]))
+    assert share(stacks, lambda frames: calls(frames, *wanted)) > least, stacks
+    module = finalized_module(prof.folder / result, "subject")
+    if not names.inlined:
+        assert share(stacks, lambda frames: frames[-1] == "step") == 0
+        return module
+    assert module.status == "debug-info"
+    chains = [chain for chain in module.chains.values() if chain[-1].name == names.inlined]
+    assert (str(source), hot_line(source)) in {(chain[-1].file, chain[-1].line) for chain in chains}
+    lines = source.read_text().splitlines()
+    assert all(chain[-2].file == str(source) and "step(" in lines[chain[-2].line - 1]
+               for chain in chains)
+    return module
