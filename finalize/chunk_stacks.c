@@ -5,6 +5,7 @@ struct address_facts {
     const struct unwind_rule *rules[2][2]; /* in wide and in narrow samples */
     uint32_t frames[2];                    /* 1 + a position in chunk_stacks.frames, or 0 */
     bool varies[2];                        /* with the time */
+    uint32_t implied_frame;                /* as in frames */
 };
 
 struct chunk_work {
@@ -77,8 +78,23 @@ static struct error *intern_varying_frame(struct chunk_work *chunk, uint64_t tim
     return array_push(&chunk->out->frames, frame);
 }
 
+static struct error *intern_implied_frame(struct chunk_work *chunk, struct unwound_frame unwound,
+                                          uint32_t *number) {
+    uint32_t *known = &chunk->facts[unwound.position].implied_frame;
+    if (!*known) {
+        struct frame frame = frame_at(chunk, unwound.position);
+        frame.address = unwound.implied;
+        TRY(array_push(&chunk->out->frames, frame));
+        *known = (uint32_t)chunk->out->frames.count;
+    }
+    *number = *known - 1;
+    return NULL;
+}
+
 static struct error *intern_frame(struct chunk_work *chunk, struct unwound_frame unwound,
                                   uint64_t time, uint32_t *number) {
+    if (unwound.implied)
+        return intern_implied_frame(chunk, unwound, number);
     struct address_facts *facts = &chunk->facts[unwound.position];
     uint32_t *known = &facts->frames[unwound.is_return];
     if (!*known) {

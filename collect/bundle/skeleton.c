@@ -1,5 +1,6 @@
 #include "collect/bundle/skeleton.h"
 
+#include "collect/bundle/go_trees.h"
 #include "format/eh_frame.h"
 #include "format/support/file.h"
 
@@ -15,21 +16,9 @@ enum {
 };
 
 static const char *const kept_sections[] = {
-    ".eh_frame",
-    ".debug_frame",
-    ".zdebug_frame",
-    ".gnu_debuglink",
-    ".gnu_debugdata",
-    ".gopclntab",
-    ".data.rel.ro.gopclntab",
-    ".plt",
-    ".plt.sec",
-    ".plt.got",
-    ".iplt",
-    ".rela.plt",
-    ".rel.plt",
-    ".rela.iplt",
-    ".rel.iplt",
+    ".eh_frame", ".debug_frame", ".zdebug_frame", ".gnu_debuglink", ".gnu_debugdata",
+    ".plt",      ".plt.sec",     ".plt.got",      ".iplt",          ".rela.plt",
+    ".rel.plt",  ".rela.iplt",   ".rel.iplt",
 };
 
 /* Relocations of this type name no function, and are most of a large library's. */
@@ -90,9 +79,9 @@ static struct error *copy_range(const struct skeleton *skeleton, uint64_t offset
 }
 
 static bool is_kept(const GElf_Shdr *section, const char *name) {
-    if (section->sh_type == SHT_NOTE || section->sh_type == SHT_SYMTAB ||
-        section->sh_type == SHT_DYNSYM || section->sh_type == SHT_STRTAB ||
-        section->sh_type == SHT_SYMTAB_SHNDX)
+    if (section->sh_type == SECTION_GO_FUNCTIONS || section->sh_type == SHT_NOTE ||
+        section->sh_type == SHT_SYMTAB || section->sh_type == SHT_DYNSYM ||
+        section->sh_type == SHT_STRTAB || section->sh_type == SHT_SYMTAB_SHNDX)
         return true;
     for (size_t i = 0; i < COUNT_OF(kept_sections); i++)
         if (!strcmp(name, kept_sections[i]))
@@ -140,6 +129,27 @@ static struct error *add_own_sections(struct skeleton *skeleton, size_t count) {
         TRY(add_section(skeleton, section, name ? name : ""));
     }
     return NULL;
+}
+
+/* They come after the file's own sections, since they may be mere parts of those. */
+static struct error *add_go_sections(struct skeleton *skeleton) {
+    struct go_place place;
+    TRY(go_place_find(skeleton->source, &place));
+    if (!place.size || skeleton->sections.count + 2 >= SHN_LORESERVE)
+        return NULL;
+    TRY(add_section(skeleton,
+                    (GElf_Shdr){.sh_type = SECTION_GO_FUNCTIONS,
+                                .sh_addr = place.text,
+                                .sh_offset = place.offset,
+                                .sh_size = place.size},
+                    ""));
+    SCOPED(buffer) struct buffer trees = {0};
+    TRY(go_trees_extract(skeleton->source, &place, &trees));
+    TRY(array_push(&skeleton->sections, (GElf_Shdr){.sh_type = SECTION_GO_TREES,
+                                                    .sh_offset = skeleton->out->size,
+                                                    .sh_size = trees.size}));
+    skeleton->header.e_shnum = (uint16_t)skeleton->sections.count;
+    return put(skeleton->out, trees.data, trees.size);
 }
 
 /* For a file without section headers. */
@@ -232,6 +242,7 @@ struct error *skeleton_write(const struct elf_source *source, struct copy_output
     size_t count = 0;
     bool has_sections = !elf_getshdrnum(source->elf, &count) && count > 1;
     TRY(has_sections ? add_own_sections(&skeleton, count) : add_made_up_sections(&skeleton));
+    TRY(add_go_sections(&skeleton));
     return put_headers(&skeleton);
 }
 

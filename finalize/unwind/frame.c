@@ -137,6 +137,44 @@ static bool moves_outwards(const struct frame_walk *walk, const struct unwind_ru
            cfa > sp || (cfa == sp && walk->now.interrupted);
 }
 
+static void pass_record(const struct frame_walk *walk, struct frame_registers *caller) {
+    struct call_chain chain = walk->sample->chain;
+    size_t passed = walk->now.chain_passed;
+    caller->chain_lost = walk->now.chain_lost || passed >= chain.count ||
+                         chain.entries[chain.count - 1 - passed] != caller->pc;
+    caller->chain_passed = (uint32_t)passed + 1;
+}
+
+/* Whether a register is still to be taken from where the rule says that it was saved. */
+static bool is_saved(const struct frame_walk *walk, const struct unwind_rule *rule, uint8_t number,
+                     uint64_t slot) {
+    uint64_t fp = 0;
+    if (!rule->is_go || rule->is_trampoline || number != walk->architecture->fp)
+        return !was_popped(walk, slot);
+    return !walk->now.interrupted || (frame_register(walk, number, &fp) && fp == slot);
+}
+
+static void restore_registers(const struct frame_walk *walk, const struct unwind_rule *rule,
+                              const uint64_t *cfa, struct frame_registers *caller) {
+    const struct architecture *architecture = walk->architecture;
+    /* There a signal handler begins with the interrupted fp, and the kernel makes no record. */
+    bool keeps_fp =
+        rule->is_signal_frame && rule->is_trampoline && architecture->link == NO_REGISTER;
+    for (size_t i = 0; i < rule->restored_count; i++) {
+        const struct restored_register *restored = &rule->restored[i];
+        uint64_t value = 0;
+        bool stored = is_stored(&restored->recovery);
+        if (compute(walk, &restored->recovery, cfa, &value) != STEP_DONE)
+            caller->known &= ~bit(restored->number);
+        else if (!stored || is_saved(walk, rule, restored->number, value))
+            set_register(caller, restored->number, value, stored);
+        else
+            continue;
+        if (restored->number == architecture->fp && !keeps_fp)
+            pass_record(walk, caller);
+    }
+}
+
 enum step_outcome frame_step_by_rule(struct frame_walk *walk, const struct unwind_rule *rule) {
     uint64_t cfa = 0;
     enum step_outcome outcome = find_cfa(walk, rule, &cfa);
@@ -155,18 +193,10 @@ enum step_outcome frame_step_by_rule(struct frame_walk *walk, const struct unwin
     caller.known &= walk->architecture->callee_saved;
     if (known_cfa)
         set_register(&caller, walk->architecture->sp, cfa, false);
-    for (size_t i = 0; i < rule->restored_count; i++) {
-        const struct restored_register *restored = &rule->restored[i];
-        uint64_t value = 0;
-        bool stored = is_stored(&restored->recovery);
-        if (compute(walk, &restored->recovery, known_cfa, &value) != STEP_DONE)
-            caller.known &= ~bit(restored->number);
-        else if (!stored || !was_popped(walk, value))
-            set_register(&caller, restored->number, value, stored);
-    }
+    caller.pc = (uint32_t)returns_to;
+    restore_registers(walk, rule, known_cfa, &caller);
     if (!rule->is_signal_frame && walk->architecture->link != NO_REGISTER)
         caller.known &= ~bit(walk->architecture->link);
-    caller.pc = (uint32_t)returns_to;
     caller.interrupted = rule->is_signal_frame;
     walk->now = caller;
     return STEP_DONE;
@@ -190,7 +220,9 @@ enum step_outcome frame_step_by_pointer(struct frame_walk *walk) {
         return outcome;
     if (!(returns_to & VALUE_CODE))
         return STEP_STUCK;
-    walk->now = (struct frame_registers){.pc = (uint32_t)returns_to};
+    struct frame_registers caller = {.pc = (uint32_t)returns_to};
+    pass_record(walk, &caller);
+    walk->now = caller;
     set_register(&walk->now, architecture->fp, fp, true);
     if (architecture->link == NO_REGISTER)
         set_register(&walk->now, architecture->sp, fp + 2 * (uint64_t)architecture->word_size,

@@ -20,6 +20,10 @@ struct frame_registers {
     uint32_t stored;
     uint32_t pc;      /* the position of a code address */
     bool interrupted; /* pc was about to run, and is not a return address */
+    /* Entries of the kernel's chain that the steps have passed, each by restoring fp. If one of
+     * them was not the caller that its step found, the chain is lost. */
+    uint32_t chain_passed;
+    bool chain_lost;
 };
 
 struct frame_walk {

@@ -5,6 +5,7 @@
 
 #include "finalize/locate/locate.h"
 #include "finalize/unwind/cfi.h"
+#include "format/go/tables.h"
 
 enum rule_kind {
     RULE_ROW,
@@ -19,11 +20,23 @@ struct restored_register {
     struct recovery recovery;
 };
 
+/* How a frame takes part in Go's changes of stack. */
+struct go_traits {
+    bool switches_stack; /* its caller's frame may be on another stack */
+    bool is_callback;    /* its row leads past the C code that called it, and only fp leads there */
+    bool hides_caller;   /* its row and fp lead to its caller's caller */
+    /* An address in that hidden caller, if it follows from this frame being next to it; or 0. */
+    uint64_t site_as_callee;
+    uint64_t site_as_caller;
+};
+
 struct unwind_rule {
     enum rule_kind kind;
     /* No call returns here: the kernel or a fiber library made the frame up. */
     bool is_trampoline;
     /* The rest is for RULE_ROW. */
+    bool is_go; /* where it was interrupted, it has saved fp only if fp points to that place */
+    struct go_traits go;
     bool is_signal_frame;
     bool has_frame_record; /* fp points to the caller's fp, and the return address follows that */
     int64_t fp_offset;     /* from the CFA to that record */
@@ -40,6 +53,7 @@ enum {
 struct unwind_tables {
     struct cfi eh_frame;
     struct cfi debug_frame;
+    struct go_tables go;
     struct bytes code;     /* .text; empty in a skeleton */
     uint64_t code_address; /* of its first byte */
     uint16_t machine;

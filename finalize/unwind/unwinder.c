@@ -11,13 +11,57 @@ struct run {
     const struct unwinder *unwinder;
     struct unwound_stack *stack;
     struct frame_walk walk;
-    const struct unwind_rule *rule; /* of the last frame */
-    uint64_t last_sp;               /* of the last frame whose sp lay in the copy */
+    const struct unwind_rule *rule;        /* of the last frame */
+    const struct unwind_rule *callee_rule; /* of the one before it */
+    uint64_t last_sp;                      /* of the last frame whose sp lay in the copy */
 };
+
+/* A place to go back to, after a way that led nowhere. */
+struct bookmark {
+    struct run run;
+    struct unwound_stack stack;
+};
+
+static struct bookmark bookmark_of(const struct run *run) {
+    return (struct bookmark){*run, *run->stack};
+}
+
+static void go_back(struct run *run, const struct bookmark *bookmark) {
+    *run = bookmark->run;
+    run->stack->frames.count = bookmark->stack.frames.count;
+    run->stack->has_gap = bookmark->stack.has_gap;
+    run->stack->ending = bookmark->stack.ending;
+}
+
+static void note_gap(struct unwound_stack *stack, enum stack_ending reason) {
+    if (!stack->has_gap)
+        stack->ending = reason;
+    stack->has_gap = true;
+}
+
+/* Between the last frame and `next`, whose rule is `rule`. */
+static struct error *add_hidden_caller(struct run *run, uint32_t next,
+                                       const struct unwind_rule *rule) {
+    struct unwound_stack *stack = run->stack;
+    struct unwound_frame frame = {.position = next, .implied = rule->go.site_as_caller};
+    if (run->callee_rule && run->callee_rule->go.site_as_callee) {
+        frame.position = stack->frames.items[stack->frames.count - 2].position;
+        frame.implied = run->callee_rule->go.site_as_callee;
+    }
+    if (frame.implied)
+        return array_push(&stack->frames, frame);
+    note_gap(stack, ENDING_OTHER_STACK);
+    return NULL;
+}
 
 static struct error *add_frame(struct run *run, uint32_t position, bool is_return) {
     struct unwound_frame frame = {position, is_return};
-    TRY(run->unwinder->find_rule(run->unwinder->context, frame, &run->rule));
+    const struct unwind_rule *rule = NULL;
+    TRY(run->unwinder->find_rule(run->unwinder->context, frame, &rule));
+    if (run->rule && run->rule->go.hides_caller)
+        TRY(add_hidden_caller(run, position, rule));
+    run->callee_rule = run->rule;
+    run->rule = rule;
     frame.is_return &= !run->rule->is_trampoline;
     return array_push(&run->stack->frames, frame);
 }
@@ -33,7 +77,8 @@ static struct error *add_present_frame(struct run *run) {
 
 static struct error *follow_rows(struct run *run, enum step_outcome *outcome) {
     *outcome = STEP_DONE;
-    while (run->rule->kind == RULE_ROW && run->stack->frames.count < MOST_FRAMES &&
+    while (run->rule->kind == RULE_ROW && !run->rule->go.is_callback &&
+           run->stack->frames.count < MOST_FRAMES &&
            (*outcome = frame_step_by_rule(&run->walk, run->rule)) == STEP_DONE)
         TRY(add_present_frame(run));
     return NULL;
@@ -43,8 +88,7 @@ static struct error *follow_rows(struct run *run, enum step_outcome *outcome) {
  * on top of the stack or under a few saved registers. A candidate counts only if rules alone then
  * lead from it all the way to a root. */
 static struct error *try_as_leaf(struct run *run, bool *worked) {
-    const struct run before = *run;
-    size_t frame_count = run->stack->frames.count;
+    const struct bookmark before = bookmark_of(run);
     for (unsigned pushed = 0; pushed <= MOST_PUSHES; pushed++) {
         enum step_outcome outcome = frame_step_out_of_leaf(&run->walk, pushed);
         if (outcome != STEP_DONE)
@@ -54,8 +98,7 @@ static struct error *try_as_leaf(struct run *run, bool *worked) {
         TRY(follow_rows(run, &outcome));
         if ((*worked = is_call && run->rule->kind == RULE_ROOT))
             return NULL;
-        *run = before;
-        run->stack->frames.count = frame_count;
+        go_back(run, &before);
     }
     return NULL;
 }
@@ -107,10 +150,8 @@ static struct error *step_without_row(struct run *run, enum step_outcome *outcom
     /* Without its tables, nothing says that the code keeps a frame pointer. */
     bool blind = run->rule->kind == RULE_NO_TABLES;
     if ((*outcome = frame_step_by_pointer(&run->walk)) == STEP_DONE) {
-        if (blind && !run->stack->has_gap) {
-            run->stack->has_gap = true;
-            run->stack->ending = ENDING_NO_TABLES;
-        }
+        if (blind)
+            note_gap(run->stack, ENDING_NO_TABLES);
         return add_present_frame(run);
     }
     if (may_be_leaf)
@@ -123,6 +164,11 @@ static struct error *step_without_row(struct run *run, enum step_outcome *outcom
 /* How many entries of the kernel's chain belong to frames that have been passed. False if the
  * chain has lost its way by then: its next frame record is not the one that fp points to. */
 static bool find_place_in_chain(const struct run *run, size_t *passed) {
+    /* Go's records may lie below sp or on another stack, where the copy cannot show the way. */
+    if (run->rule->is_go) {
+        *passed = run->walk.now.chain_passed;
+        return !run->walk.now.chain_lost;
+    }
     const struct trace_sample *sample = run->walk.sample;
     unsigned fp = run->walk.architecture->fp;
     bool known = sample->register_mask >> fp & 1;
@@ -155,9 +201,34 @@ static struct error *follow_chain(struct run *run) {
             run->stack->has_gap = true;
             run->stack->ending = ENDING_FRAME_POINTER;
         }
-        TRY(add_frame(run, chain.entries[chain.count - 1 - passed], true));
+        bool was_injected =
+            run->rule->is_go && run->rule->is_signal_frame && !run->rule->is_trampoline;
+        TRY(add_frame(run, chain.entries[chain.count - 1 - passed], !was_injected));
     }
     return NULL;
+}
+
+/* The C code that called back into Go is on another stack, and only the chain can show it. Failing
+ * that, the goroutine's stack goes on where it called C. */
+static struct error *step_out_of_callback(struct run *run, enum step_outcome *outcome) {
+    const struct bookmark before = bookmark_of(run);
+    TRY(follow_chain(run));
+    if (run->rule->kind == RULE_ROOT)
+        return NULL;
+    go_back(run, &before);
+    if ((*outcome = frame_step_by_rule(&run->walk, run->rule)) != STEP_DONE)
+        return NULL;
+    TRY(add_present_frame(run));
+    if (run->rule->is_trampoline || run->rule->kind == RULE_ROOT)
+        note_gap(run->stack, ENDING_FRAME_POINTER);
+    return NULL;
+}
+
+static struct error *step(struct run *run, enum step_outcome *outcome) {
+    if (run->rule->kind != RULE_ROW)
+        return step_without_row(run, outcome);
+    return run->rule->go.is_callback ? step_out_of_callback(run, outcome)
+                                     : follow_rows(run, outcome);
 }
 
 static enum stack_ending explain_ending(const struct run *run, enum step_outcome outcome) {
@@ -170,6 +241,8 @@ static enum stack_ending explain_ending(const struct run *run, enum step_outcome
     if (!sample->has_stack ||
         (run->unwinder->call_graph == CALL_GRAPH_FP && outcome == STEP_PAST_COPY))
         return ENDING_FRAME_POINTER;
+    if (run->rule->go.switches_stack)
+        return ENDING_OTHER_STACK;
     if (run->walk.now.interrupted &&
         (!frame_register(&run->walk, run->walk.architecture->sp, &sp) || sp != run->last_sp))
         return ENDING_OTHER_STACK;
@@ -186,8 +259,7 @@ static struct error *unwind_user_side(struct run *run) {
     enum step_outcome outcome = STEP_DONE;
     while (outcome == STEP_DONE && run->rule->kind != RULE_ROOT &&
            run->stack->frames.count < MOST_FRAMES)
-        TRY(run->rule->kind == RULE_ROW ? follow_rows(run, &outcome)
-                                        : step_without_row(run, &outcome));
+        TRY(step(run, &outcome));
     if (run->rule->kind == RULE_ROOT)
         return NULL;
     enum stack_ending ending = explain_ending(run, outcome);

@@ -10,6 +10,9 @@
 struct unwound_frame {
     uint32_t position; /* of its code address in the chunk */
     bool is_return;    /* the call lies before the address, so it is looked up less one */
+    /* If not 0, the frame is at this address of the same module, and the code at `position` only
+     * implies it. */
+    uint64_t implied;
 };
 
 struct unwound_stack {

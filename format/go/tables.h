@@ -1,0 +1,85 @@
+/* Reads the tables that Go's runtime keeps of its own functions, in the formats of 64-bit programs
+ * since Go 1.18. Nothing is indexed or changed, so any thread may ask. What is damaged is as good
+ * as absent. It knows nothing of registers or stacks. */
+#pragma once
+
+#include "format/go/place.h"
+#include "format/support/cursor.h"
+
+#define GO_MAGIC_1_18 0xfffffff0U
+#define GO_MAGIC_1_20 0xfffffff1U
+
+/* Zeroed tables hold no function. None of the bytes are owned. */
+struct go_tables {
+    uint32_t function_count;
+    bool has_start_lines; /* the format of Go 1.20 */
+    uint8_t instruction_unit;
+    uint64_t text;
+    struct bytes names;
+    struct bytes units;
+    struct bytes files;
+    struct bytes runs;
+    struct bytes functions;
+    struct bytes trees;
+};
+
+/* Leaves the tables zeroed if the header cannot be used. */
+void go_tables_open(struct go_tables *tables, struct bytes pclntab, struct bytes trees,
+                    uint64_t text);
+/* The same for a source in memory, which must outlive the tables. */
+MUST_USE struct error *go_tables_of(const struct elf_source *source, struct go_tables *tables);
+
+/* What a function records for each of its addresses. */
+enum go_column {
+    GO_FRAME_SIZE, /* how far sp lies below its value at the entry */
+    GO_FILE,
+    GO_LINE,
+    GO_INLINED_CALL, /* a position in the function's tree, or -1 */
+    GO_COLUMN_COUNT,
+};
+
+struct go_function {
+    const struct go_tables *tables;
+    const char *name;
+    uint32_t number;
+    uint64_t start; /* [start, end), with any padding */
+    uint64_t end;
+    uint32_t columns[GO_COLUMN_COUNT]; /* offsets in go_tables.runs; 0 for none */
+    uint32_t unit;
+    uint32_t tree; /* an offset in go_tables.trees; UINT32_MAX for none */
+    uint32_t start_line;
+    bool writes_sp; /* so the frame size may not tell where its frame is */
+};
+
+bool go_function_numbered(const struct go_tables *tables, uint32_t number,
+                          struct go_function *function);
+/* False for padding, and for C code that Go's linker has put among its own. */
+bool go_function_at(const struct go_tables *tables, uint64_t address, struct go_function *function);
+
+/* Addresses that share a value. */
+struct go_run {
+    uint64_t start; /* [start, end) */
+    uint64_t end;
+    int32_t value;
+    struct cursor rest;
+};
+
+/* What precedes the first run of a column. */
+struct go_run go_runs(const struct go_function *function, enum go_column column);
+bool go_next_run(const struct go_function *function, struct go_run *run);
+/* -1 if there is none. */
+int32_t go_value(const struct go_function *function, enum go_column column, uint64_t address);
+/* "" if there is none. */
+const char *go_file(const struct go_function *function, uint64_t address);
+
+struct go_inlined_call {
+    const char *name;
+    uint32_t start_line; /* 0 if the format has none */
+    uint64_t site;       /* an address of the function that has the call's file, line and caller */
+};
+
+/* Where go_tables.trees holds a call of the function's tree, and how many bytes each call takes. */
+uint64_t go_call_offset(const struct go_function *function, int32_t position);
+size_t go_call_size(const struct go_tables *tables);
+bool go_inlined_call(const struct go_function *function, int32_t position,
+                     struct go_inlined_call *call);
