@@ -17,6 +17,10 @@ void query_list_settle(query_list *queries) {
     queries->count = kept;
 }
 
+static bool is_kernel(const struct trace_module *module) {
+    return module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE;
+}
+
 /* What the result really holds goes into the key, so that one damaged copy is neither hidden by
  * another result's nor passed on to it. */
 static struct error *put_members(struct buffer *key, const struct result *result,
@@ -44,6 +48,8 @@ struct error *catalog_find(struct catalog *catalog, const struct result *result,
     buffer_put_sized(&key, bytes_of_text(module->path));
     buffer_put_sized(&key, module->segments);
     TRY(put_members(&key, result, module));
+    const char *release = result_manifest(result)->host.kernel;
+    buffer_put_sized(&key, bytes_of_text(is_kernel(module) && release ? release : ""));
     const text_list *hints = &result_manifest(result)->search_dirs;
     for (size_t i = 0; i < hints->count; i++)
         buffer_put_sized(&key, bytes_of_text(hints->items[i]));
@@ -74,6 +80,7 @@ static struct error *find_segments(struct binary *binary, struct bytes recorded)
 
 static void unload(struct binary *binary) {
     unwind_tables_cleanup(&binary->tables);
+    kernel_files_cleanup(&binary->kernel);
     module_files_cleanup(&binary->files);
     buffer_cleanup(&binary->segments);
 }
@@ -82,9 +89,12 @@ struct error *binary_load(struct binary *binary, struct locator *locator,
                           const struct result *result, const struct trace_module *module) {
     unload(binary);
     if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
-        TRY(locator_find(locator, result, module, &binary->files));
+        TRY(locator_find(locator, result, module, binary->may_download, &binary->files));
         TRY(find_segments(binary, module->segments));
         TRY(unwind_tables_load(&binary->tables, &binary->files));
+    } else if (is_kernel(module)) {
+        TRY(locator_find(locator, result, module, binary->may_download, &binary->files));
+        TRY(kernel_files_load(&binary->kernel, module, &binary->files));
     }
     binary->loaded = true;
     return NULL;
@@ -101,8 +111,14 @@ struct error *catalog_name(struct catalog *catalog, unsigned jobs) {
         if (binary->queries.count)
             TRY(array_push(&tasks, (struct naming_task){binary->name, &binary->files, queries,
                                                         binary->queries.count, &binary->names}));
+        if (binary->queries.count && binary->kernel.usable)
+            TRY(kernel_files_ask(&binary->kernel, &tasks.items[tasks.count - 1]));
     }
-    return sandbox_resolve(tasks.items, tasks.count, jobs);
+    TRY(sandbox_resolve(tasks.items, tasks.count, jobs));
+    for (size_t i = 0; i < catalog->binaries.count; i++)
+        kernel_files_answer(&catalog->binaries.items[i]->kernel,
+                            &catalog->binaries.items[i]->names);
+    return NULL;
 }
 
 void catalog_cleanup(struct catalog *catalog) {

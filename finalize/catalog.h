@@ -2,7 +2,7 @@
  * the addresses of all the results are named in one pass over its debug info. */
 #pragma once
 
-#include "finalize/symbols/names.h"
+#include "finalize/kernel/kernel_files.h"
 #include "finalize/unwind/tables.h"
 
 typedef ARRAY(struct name_query) query_list;
@@ -15,6 +15,8 @@ struct binary {
     struct module_files files;
     struct buffer segments; /* the recorded ones, or else those of its file; or none */
     struct unwind_tables tables;
+    struct kernel_files kernel;
+    bool may_download; /* set before loading it again, once frames are known to lie in it */
     bool loaded;
 
     query_list queries; /* anyone may add to them, until catalog_name() */

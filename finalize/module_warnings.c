@@ -1,5 +1,7 @@
 #include "finalize/module_warnings.h"
 
+#include <sys/param.h>
+
 enum {
     LISTED_REJECTIONS = 3
 };
@@ -43,26 +45,63 @@ static void put_rejections(struct buffer *out, const struct module_files *files)
         buffer_printf(out, "; turned down %zu more", count - LISTED_REJECTIONS);
 }
 
-static const char *describe_absent(const struct module *module, struct buffer *out) {
+/* "(12.3% of the time)", where a share too small to show is not passed off as none. */
+static void put_subject(struct buffer *out, const struct module *module, double share) {
+    if (share < 0.001)
+        buffer_printf(out, "%s (under 0.1%% of the time): ", module->name);
+    else
+        buffer_printf(out, "%s (%.1f%% of the time): ", module->name, share * 100);
+}
+
+static const char *describe_absent(const struct module *module, bool imported, struct buffer *out) {
     const struct trace_module *recorded = module->recorded;
     if (!*recorded->identity) {
-        buffer_printf(out,
-                      "%s cannot be named, because its identity was not recorded: %s; collect "
-                      "again while the file stays in place",
-                      recorded->path,
-                      *recorded->problem ? recorded->problem : "no reason is known");
+        buffer_printf(out, "%s cannot be named, because its identity was not recorded: %s; %s",
+                      recorded->path, *recorded->problem ? recorded->problem : "no reason is known",
+                      imported ? "import it on that machine, or record again with that option"
+                               : "collect again while the file stays in place");
         return "module-unidentified";
     }
     buffer_printf(out, "%s with identity %s was not found", recorded->path, recorded->identity);
     if (*recorded->problem)
         buffer_printf(out, "; %s", recorded->problem);
     put_rejections(out, &module->binary->files);
+    if (module->binary->files.owned.count)
+        buffer_printf(out, "; %s is only its debug file, which cannot stand in for it",
+                      module->binary->files.owned.items[0]->path);
     buffer_put_text(out, "; give --search-dir a folder that holds this build, or --sysroot a copy "
                          "of the target's files");
     return module->binary->names.status == MODULE_MISMATCHED ? "module-mismatch" : "module-missing";
 }
 
-static const char *describe_unnamed(const struct module *module, struct buffer *out) {
+/* A file is of use only with an identity to check it by, and a base to count offsets from. */
+static void describe_kernel(const struct module *module, bool imported, struct buffer *out) {
+    const struct trace_module *recorded = module->recorded;
+    const struct module_files *files = &module->binary->files;
+    bool is_core = recorded->kind == MODULE_KERNEL;
+    if (imported)
+        buffer_put_text(out, "perf.data holds no kernel symbols");
+    else
+        buffer_printf(out, "the kernel's symbols were not recorded: %s",
+                      *recorded->problem ? recorded->problem
+                                         : "the code was loaded late, or the collector was killed");
+    if (*recorded->identity)
+        buffer_printf(out, "; its identity is %s", recorded->identity);
+    put_rejections(out, files);
+    if (files->owned.count)
+        buffer_printf(out, "; %s does not name these addresses", files->owned.items[0]->path);
+    else if (files->symbol_list)
+        buffer_printf(out, "; %s does not name these addresses", files->symbol_list);
+    buffer_put_text(out, "; ");
+    if (*recorded->identity && (!is_core || *kernel_base_symbol(recorded)) && !files->symbols)
+        buffer_printf(out, "give --search-dir a folder that holds this build's %s, or ",
+                      is_core ? "vmlinux" : ".ko file");
+    buffer_printf(out, "%s as root, with kernel.kptr_restrict below 2",
+                  imported ? "run perf record --buildid-all" : "collect");
+}
+
+static const char *describe_unnamed(const struct module *module, bool imported,
+                                    struct buffer *out) {
     const struct trace_module *recorded = module->recorded;
     switch (recorded->kind) {
     case MODULE_FILE:
@@ -75,11 +114,7 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
         return "no-symbols";
     case MODULE_KERNEL:
     case MODULE_KERNEL_MODULE:
-        buffer_printf(out,
-                      "the kernel's symbols were not recorded: %s; collect as root, with "
-                      "kernel.kptr_restrict below 2",
-                      *recorded->problem ? recorded->problem
-                                         : "the code was loaded late, or the collector was killed");
+        describe_kernel(module, imported, out);
         return "no-kernel-symbols";
     case MODULE_JIT:
         buffer_put_text(
@@ -90,9 +125,10 @@ static const char *describe_unnamed(const struct module *module, struct buffer *
     case MODULE_VDSO:
         return NULL;
     default:
-        buffer_put_text(out,
-                        "these addresses lay in no known mapping, because the process was gone, "
-                        "in another PID namespace, or not readable; collect as root on the host");
+        buffer_printf(out,
+                      "these addresses lay in no known mapping, because the process was gone, "
+                      "in another PID namespace, or not readable; %s as root on the host",
+                      imported ? "run perf record" : "collect");
         return "unknown-code";
     }
 }
@@ -115,6 +151,7 @@ static struct error *warn_of_lost_lines(struct finalization *work, const struct 
 static struct error *warn_of(struct finalization *work, const struct module *module, double share) {
     SCOPED(buffer) struct buffer text = {0};
     const char *code = NULL;
+    bool imported = result_manifest(work->result)->target.kind == TARGET_IMPORT;
     const struct module_names *names = &module->binary->names;
     const char *problem =
         names->problem ? (const char *)interner_get(&names->strings, names->problem).data : "";
@@ -125,20 +162,21 @@ static struct error *warn_of(struct finalization *work, const struct module *mod
             "%s keeps the names that it got earlier from %s, which is out of reach now; "
             "--afresh drops them",
             module->name, profile_text(&work->profile, row->symbols_from)));
-    if (row->status == MODULE_MISSING || row->status == MODULE_MISMATCHED)
-        code = describe_absent(module, &text);
+    put_subject(&text, module, share);
+    bool lacks_binary = row->kind == MODULE_FILE && !module->binary->tables.found && share > 0;
+    if (row->status == MODULE_MISSING || row->status == MODULE_MISMATCHED || lacks_binary)
+        code = describe_absent(module, imported, &text);
     else if (share >= notable_share)
-        code = describe_unnamed(module, &text);
+        code = describe_unnamed(module, imported, &text);
     TRY(buffer_check(&text));
     if (code)
-        TRY(warning_add(&work->warnings, code, share, "%s (%.1f%% of the time): %s", module->name,
-                        share * 100, buffer_text(&text)));
+        TRY(warning_add(&work->warnings, code, share, "%s", buffer_text(&text)));
     else if (row->kind == MODULE_FILE)
         TRY(warn_of_lost_lines(work, module));
     if (*problem)
         TRY(warning_add(&work->warnings, "damaged-file", share,
-                        "%s: %s; give --search-dir a folder with a sound copy", module->name,
-                        problem));
+                        "%s with identity %s: %s; give --search-dir a folder with a sound copy",
+                        module->name, module->recorded->identity, problem));
     return NULL;
 }
 
@@ -157,6 +195,25 @@ static struct error *check_bundled(struct finalization *work, const struct modul
     return NULL;
 }
 
+/* After a failure no more is asked, so there is one cause for all the modules. */
+static struct error *warn_of_downloads(struct finalization *work, const double *shares) {
+    const char *failure = NULL;
+    size_t count = 0;
+    double share = 0;
+    for (size_t i = 0; i < work->modules.count; i++) {
+        const struct module *module = &work->modules.items[i];
+        if (!module->row || !module->binary->files.download_failure)
+            continue;
+        failure = module->binary->files.download_failure;
+        count++;
+        share += shares[module->row];
+    }
+    return failure ? warning_add(&work->warnings, "debuginfod-failed", MIN(share, 1),
+                                 "debuginfod gave nothing for %zu module%s: %s", count,
+                                 plural(count), failure)
+                   : NULL;
+}
+
 struct error *module_warnings_add(struct finalization *work) {
     SCOPED(memory) double *shares = NULL;
     TRY_ALLOCATE(shares, work->profile.modules.count);
@@ -167,5 +224,5 @@ struct error *module_warnings_add(struct finalization *work) {
         if (module->row)
             TRY(warn_of(work, module, shares[module->row]));
     }
-    return NULL;
+    return warn_of_downloads(work, shares);
 }

@@ -1,5 +1,5 @@
 /* The first stage: which modules there are, where their files are, and their unwind tables. */
-#include "finalize/finalization.h"
+#include "finalize/downloads.h"
 #include "finalize/parallel.h"
 #include "format/support/console.h"
 
@@ -110,5 +110,6 @@ struct error *finalize_modules(struct finalization *work, struct locator *locato
         TRY(map_put(&listed, (uintptr_t)module->binary, 0, 1));
         TRY(array_push(&loading.modules, module));
     }
-    return parallel_run(work->jobs, loading.modules.count, load_module, &loading);
+    TRY(parallel_run(work->jobs, loading.modules.count, load_module, &loading));
+    return downloads_run(work, locator);
 }

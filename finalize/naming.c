@@ -1,5 +1,6 @@
 /* The third stage: what the frames are called. */
 #include "finalize/entry.h"
+#include "finalize/kernel/symbol_list.h"
 
 /* Where threads, fibers and goroutines begin in code whose unwind tables do not say so. Frame
  * pointers, too, lead no further than the C library's callers of main and of a thread's function.
@@ -15,28 +16,41 @@ static bool is_file(const struct module *module) {
     return module->recorded->kind == MODULE_FILE || module->recorded->kind == MODULE_VDSO;
 }
 
+static bool is_named_by_binary(const struct module *module) {
+    return is_file(module) || module->binary->kernel.usable;
+}
+
 struct error *finalize_queries(struct finalization *work) {
     for (size_t i = 0; i < work->frames.count; i++) {
         struct module *module = &work->modules.items[work->frames.items[i].module];
         struct name_query query = {.address = work->frames.items[i].address};
         TRY(array_push(&module->queries, query));
-        if (is_file(module))
+        if (is_named_by_binary(module))
             TRY(array_push(&module->binary->queries, query));
     }
     return NULL;
+}
+
+/* perf's list stands in for the symbols that an import lacks. */
+static struct error *resolve_recorded(const struct module *module, struct module_names *names) {
+    const query_list *queries = &module->queries;
+    const char *list = module->binary->files.symbol_list;
+    if (list && !module->symbols.all.count && !is_named_by_binary(module))
+        return symbol_list_resolve(list, kernel_base_symbol(module->recorded), queries->items,
+                                   queries->count, names);
+    return recorded_symbols_resolve(&module->symbols, queries->items, queries->count, names);
 }
 
 static struct error *enter_module(struct finalization *work, struct module *module) {
     query_list_settle(&module->queries);
     struct name_source sources[MOST_NAME_SOURCES];
     size_t count = 0;
-    if (is_file(module))
+    if (is_named_by_binary(module))
         sources[count++] = (struct name_source){&module->binary->queries, &module->binary->names};
 
     SCOPED(module_names) struct module_names recorded = {0};
     if (!is_file(module)) {
-        TRY(recorded_symbols_resolve(&module->symbols, module->queries.items, module->queries.count,
-                                     &recorded));
+        TRY(resolve_recorded(module, &recorded));
         sources[count++] = (struct name_source){&module->queries, &recorded};
     }
 

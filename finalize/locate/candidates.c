@@ -2,6 +2,8 @@
 
 #include "finalize/locate/carried.h"
 
+#include "finalize/locate/module_file.h"
+
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <sys/stat.h>
@@ -147,7 +149,8 @@ struct error *candidates_offer(struct candidates *candidates, const char *path) 
         return NULL;
     }
     SCOPED(elf_file) struct elf_file *file = NULL;
-    struct error *error = elf_file_open(path, &file);
+    struct error *error = module_file_is_compressed(path) ? module_file_unpack(path, &file)
+                                                          : elf_file_open(path, &file);
     return error ? reject(candidates, path, error, false)
                  : candidates_offer_open(candidates, &file);
 }
@@ -171,5 +174,7 @@ void module_files_cleanup(struct module_files *files) {
     companions_cleanup(&files->companions);
     array_cleanup(&files->owned);
     array_cleanup(&files->rejections);
+    free(files->symbol_list);
+    free(files->download_failure);
     *files = (struct module_files){0};
 }

@@ -2,17 +2,20 @@
 #include "finalize/locate/locate.h"
 
 #include "finalize/locate/candidates.h"
+#include "finalize/locate/debuginfod.h"
 #include "finalize/locate/own_vdso.h"
 #include "finalize/locate/search_index.h"
 #include "finalize/locate/sysroot.h"
 #include "format/support/interner.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
 struct locator {
     const struct locator_settings *settings;
+    struct debuginfod servers;
     pthread_mutex_t lock;    /* over what follows */
     struct interner folders; /* the search directories that have been asked for */
     struct map indexes;      /* (number of a folder, whether under the sysroot) -> search_index */
@@ -23,6 +26,7 @@ struct search {
     const struct result *result;
     const struct trace_module *module;
     struct candidates *candidates;
+    bool may_download;
 };
 
 struct error *locator_create(const struct locator_settings *settings, struct locator **locator) {
@@ -38,6 +42,7 @@ void locator_destroy(struct locator *locator) {
     for (struct search_index *index; (index = map_next_pointer(&locator->indexes, &position));)
         search_index_destroy(index);
     map_cleanup(&locator->indexes);
+    debuginfod_cleanup(&locator->servers);
     interner_cleanup(&locator->folders);
     pthread_mutex_destroy(&locator->lock);
     free(locator);
@@ -57,6 +62,30 @@ static struct error *find_in_folder(struct locator *locator, const char *root, c
     return search_index_find(index, wish, paths);
 }
 
+/* That of the target's kernel, or NULL if it could not be a folder's name. */
+static const char *release_of(const struct search *search) {
+    const char *release = result_manifest(search->result)->host.kernel;
+    return release && *release && *release != '.' && !strchr(release, '/') ? release : NULL;
+}
+
+/* Not the release's whole folder, where links lead into the kernel's source tree. */
+static struct error *find_among_modules(const struct search *search, const struct search_wish *wish,
+                                        text_list *paths) {
+    static const char *const tops[] = {"/lib", "/usr/lib", SYSTEM_DEBUG_FOLDER "/lib",
+                                       SYSTEM_DEBUG_FOLDER "/usr/lib"};
+    static const char *const parts[] = {"kernel", "updates", "extra", "misc"};
+    SCOPED(memory) char *folder = NULL;
+    for (size_t top = 0; top < COUNT_OF(tops); top++) {
+        for (size_t part = 0; part < COUNT_OF(parts); part++) {
+            TRY(text_format(&folder, "%s/modules/%s/%s", tops[top], release_of(search),
+                            parts[part]));
+            TRY(find_in_folder(search->locator, search->locator->settings->sysroot, folder, wish,
+                               paths));
+        }
+    }
+    return NULL;
+}
+
 /* The manifest's folders are recorded paths, so the sysroot applies to them. */
 static struct error *find_in_folders(const struct search *search, const struct search_wish *wish,
                                      text_list *paths) {
@@ -66,7 +95,8 @@ static struct error *find_in_folders(const struct search *search, const struct s
         TRY(find_in_folder(search->locator, NULL, settings->search_dirs.items[i], wish, paths));
     for (size_t i = 0; i < hints->count; i++)
         TRY(find_in_folder(search->locator, settings->sysroot, hints->items[i], wish, paths));
-    return NULL;
+    return wish->kernel_module && release_of(search) ? find_among_modules(search, wish, paths)
+                                                     : NULL;
 }
 
 static struct error *find_wished(const struct search *search, struct search_wish wish,
@@ -92,7 +122,12 @@ static struct error *offer_target_path(const struct search *search, const char *
 }
 
 static bool has_path(const struct trace_module *module) {
-    return module->kind == MODULE_FILE && module->path[0] == '/';
+    return module->kind != MODULE_VDSO && module->path[0] == '/';
+}
+
+static bool has_build_id(const struct trace_module *module) {
+    const char *id = module->identity;
+    return strlen(id) > 2 && !id[strspn(id, "0123456789abcdef")];
 }
 
 static struct error *try_bundle(const struct search *search) {
@@ -105,18 +140,77 @@ static struct error *try_recorded_path(const struct search *search) {
     return has_path(search->module) ? offer_target_path(search, search->module->path) : NULL;
 }
 
-static struct error *try_build_id_tree(const struct search *search) {
-    static const char *const suffixes[] = {".debug", ""};
-    const char *id = search->module->identity;
-    if (strlen(id) <= 2 || id[strspn(id, "0123456789abcdef")])
+static struct error *try_kernel_places(const struct search *search) {
+    static const struct {
+        const char *before; /* the release */
+        const char *after;
+    } places[] = {
+        {SYSTEM_DEBUG_FOLDER "/boot/vmlinux-", ""},
+        {SYSTEM_DEBUG_FOLDER "/boot/vmlinux-", ".debug"},
+        {SYSTEM_DEBUG_FOLDER "/lib/modules/", "/vmlinux"},
+        {"/boot/vmlinux-", ""},
+        {"/lib/modules/", "/vmlinux"},
+        {"/lib/modules/", "/build/vmlinux"},
+    };
+    if (search->module->kind != MODULE_KERNEL || !release_of(search))
         return NULL;
     SCOPED(memory) char *path = NULL;
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        TRY(text_format(&path, SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s%s", id, id + 2,
-                        suffixes[i]));
+    for (size_t i = 0; i < COUNT_OF(places) && !candidates_suffice(search->candidates); i++) {
+        TRY(text_format(&path, "%s%s%s", places[i].before, release_of(search), places[i].after));
         TRY(offer_target_path(search, path));
     }
     return NULL;
+}
+
+/* perf files a kernel's symbol list as REST/kallsyms, and used to link REST to the list itself. */
+static bool is_symbol_list(const struct search *search, const char *path) {
+    char start[sizeof "ffffffff"];
+    return search->module->kind == MODULE_KERNEL && file_read_line(path, start, sizeof start) &&
+           *start && !start[strspn(start, "0123456789abcdef")];
+}
+
+/* A distribution's tree has REST and REST.debug. In perf's, REST is a folder. */
+static struct error *offer_tree(const struct search *search, const char *root, const char *folder) {
+    static const char *const suffixes[] = {".debug", "", "/elf", "/debug", "/vdso", "/kallsyms"};
+    const char *id = search->module->identity;
+    char **list = &search->candidates->files->symbol_list;
+    for (size_t i = 0; has_build_id(search->module) && i < COUNT_OF(suffixes); i++) {
+        SCOPED(memory) char *path = NULL;
+        SCOPED(memory) char *found = NULL;
+        TRY(text_format(&path, "%s/.build-id/%.2s/%s%s", folder, id, id + 2, suffixes[i]));
+        TRY(sysroot_resolve(root, path, &found));
+        struct stat status;
+        if (!found || stat(found, &status) || !S_ISREG(status.st_mode))
+            continue;
+        if (!is_symbol_list(search, found))
+            TRY(candidates_offer(search->candidates, found));
+        else if (!*list)
+            *list = TAKE(found);
+    }
+    return NULL;
+}
+
+static struct error *try_build_id_trees(const struct search *search) {
+    const struct locator_settings *settings = search->locator->settings;
+    TRY(offer_tree(search, settings->sysroot, SYSTEM_DEBUG_FOLDER));
+    for (size_t i = 0; i < settings->search_dirs.count; i++)
+        TRY(offer_tree(search, NULL, settings->search_dirs.items[i]));
+    return NULL;
+}
+
+/* It is this user's and this machine's, so it has no part in a sysroot. */
+static struct error *try_perf_cache(const struct search *search) {
+    const char *chosen = getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if (search->locator->settings->sysroot)
+        return NULL;
+    if (chosen && *chosen)
+        return offer_tree(search, NULL, chosen);
+    SCOPED(memory) char *folder = NULL;
+    if (!home || !*home)
+        return NULL;
+    TRY(text_format(&folder, "%s/.debug", home));
+    return offer_tree(search, NULL, folder);
 }
 
 static struct error *try_own_vdso(const struct search *search) {
@@ -155,16 +249,50 @@ static struct error *try_search_by_link(const struct search *search) {
     return offer_wished(search, (struct search_wish){NULL, candidates->link_name, crc});
 }
 
-/* What this finds has been passed over already. It is offered so that the user learns why. */
+/* But for kernel modules, what this finds has been passed over already. It is offered so that the
+ * user learns why. */
 static struct error *try_search_by_name(const struct search *search) {
-    return offer_wished(search,
-                        (struct search_wish){.base_name = text_base_name(search->module->path)});
+    const struct trace_module *module = search->module;
+    if (module->kind == MODULE_KERNEL_MODULE)
+        return offer_wished(search, (struct search_wish){.kernel_module = module->path});
+    const char *name = module->kind == MODULE_KERNEL ? "vmlinux" : text_base_name(module->path);
+    return offer_wished(search, (struct search_wish){.base_name = name});
+}
+
+/* The kernel's stacks come unwound, so of its files only the symbols matter. */
+static bool lacks_executable(const struct trace_module *module, const struct module_files *files) {
+    return module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE ? !files->symbols
+                                                                                 : !files->loaded;
+}
+
+bool locator_could_download(const struct trace_module *module, const struct module_files *files) {
+    return has_build_id(module) && (!files->debug_info || lacks_executable(module, files));
+}
+
+static struct error *download(const struct search *search, enum debuginfod_part part) {
+    struct debuginfod *servers = &search->locator->servers;
+    SCOPED(memory) char *path = NULL;
+    TRY(debuginfod_fetch(servers, search->module->identity, part, &path));
+    if (servers->failure)
+        return text_copy(&search->candidates->files->download_failure, servers->failure);
+    return path ? candidates_offer(search->candidates, path) : NULL;
+}
+
+static struct error *try_debuginfod(const struct search *search) {
+    const struct module_files *files = search->candidates->files;
+    if (!search->may_download)
+        return NULL;
+    if (!files->debug_info)
+        TRY(download(search, DEBUGINFOD_DEBUG_INFO));
+    return lacks_executable(search->module, files) ? download(search, DEBUGINFOD_EXECUTABLE) : NULL;
 }
 
 /* A debug link comes from a binary, so the places that hold binaries come before it. */
 static struct error *(*const attempts[])(const struct search *) = {
-    try_bundle,     try_recorded_path,  try_build_id_tree,  try_search_by_identity,
-    try_debug_link, try_search_by_link, try_search_by_name, try_own_vdso,
+    try_bundle,         try_recorded_path,      try_kernel_places,
+    try_build_id_trees, try_search_by_identity, try_perf_cache,
+    try_debug_link,     try_search_by_link,     try_search_by_name,
+    try_own_vdso,       try_debuginfod,
 };
 
 static struct error *find_shared_files(const struct search *search, struct module_files *files) {
@@ -176,7 +304,11 @@ static struct error *find_shared_files(const struct search *search, struct modul
     text_list *paths = &files->companions.shared_files;
     TRY(text_format(&path, SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
     TRY(companions_propose(&files->companions, files->debug_info, path, paths));
-    return find_wished(search, (struct search_wish){.identity = id}, paths);
+    TRY(find_wished(search, (struct search_wish){.identity = id}, paths));
+    SCOPED(memory) char *fetched = NULL;
+    if (search->may_download && !paths->count)
+        TRY(debuginfod_fetch(&search->locator->servers, id, DEBUGINFOD_DEBUG_INFO, &fetched));
+    return fetched ? text_list_add(paths, fetched) : NULL;
 }
 
 /* Only DWARF tells whether there are split units, but they cannot do without .debug_addr. */
@@ -192,12 +324,13 @@ static struct error *find_companions(const struct search *search, struct module_
 }
 
 struct error *locator_find(struct locator *locator, const struct result *result,
-                           const struct trace_module *module, struct module_files *files) {
+                           const struct trace_module *module, bool may_download,
+                           struct module_files *files) {
     *files = (struct module_files){0};
     if (!*module->identity)
         return NULL;
     SCOPED(candidates) struct candidates candidates = {.module = module, .files = files};
-    struct search search = {locator, result, module, &candidates};
+    struct search search = {locator, result, module, &candidates, may_download};
     for (size_t i = 0; i < COUNT_OF(attempts) && !candidates_suffice(&candidates); i++)
         TRY(attempts[i](&search));
     return files->debug_info ? find_companions(&search, files) : NULL;

@@ -23,6 +23,8 @@ struct module_files {
     struct elf_file *debug_info;  /* has DWARF units */
     struct companions companions; /* of debug_info */
     ARRAY(struct rejection) rejections;
+    char *symbol_list;      /* the path of perf's copy of this kernel's /proc/kallsyms, or NULL */
+    char *download_failure; /* why debuginfod could not be asked, and the cure; or NULL */
 };
 
 void module_files_cleanup(struct module_files *files);
@@ -40,6 +42,9 @@ MUST_USE struct error *locator_create(const struct locator_settings *settings,
 void locator_destroy(struct locator *locator);
 DEFINE_SCOPED(locator)
 
-/* Finding nothing is no error. Safe in any thread. */
+/* Whether a debuginfod server might have something that `files` lack. */
+bool locator_could_download(const struct trace_module *module, const struct module_files *files);
+/* Finding nothing is no error. Safe in any thread, unless it may download. */
 MUST_USE struct error *locator_find(struct locator *locator, const struct result *result,
-                                    const struct trace_module *module, struct module_files *files);
+                                    const struct trace_module *module, bool may_download,
+                                    struct module_files *files);

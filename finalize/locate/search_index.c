@@ -1,6 +1,6 @@
 #include "finalize/locate/search_index.h"
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/locate/module_file.h"
 #include "finalize/locate/sysroot.h"
 #include "format/support/map.h"
 
@@ -66,6 +66,15 @@ static struct error *add_file(struct search_index *index, const char *path) {
     return NULL;
 }
 
+/* Unpacking a distribution's thousands of modules to learn their identities would take too long. */
+static struct error *add_unopened(struct search_index *index, const char *path) {
+    TRY(array_push(&index->files, (struct indexed_file){0}));
+    struct indexed_file *entry = &index->files.items[index->files.count - 1];
+    struct error *error = text_copy(&entry->path, path);
+    index->files.count -= error != NULL;
+    return error;
+}
+
 /* `path` is the target's if there is a root. */
 static struct error *visit(struct walk *walk, const char *path) {
     SCOPED(memory) char *found = NULL;
@@ -73,6 +82,8 @@ static struct error *visit(struct walk *walk, const char *path) {
     struct stat status;
     if (!found || stat(found, &status))
         return NULL;
+    if (S_ISREG(status.st_mode) && module_file_is_compressed(found))
+        return add_unopened(walk->index, found);
     if (S_ISREG(status.st_mode))
         return unless_unusable(add_file(walk->index, found));
     if (!S_ISDIR(status.st_mode) || map_get(&walk->seen, status.st_dev, status.st_ino))
@@ -140,6 +151,7 @@ static struct error *complete(struct indexed_file *entry, const struct search_wi
 static bool is_wanted(const struct indexed_file *entry, const struct search_wish *wish) {
     return (wish->identity && entry->identity && !strcmp(entry->identity, wish->identity)) ||
            (wish->base_name && !strcmp(text_base_name(entry->path), wish->base_name)) ||
+           (wish->kernel_module && module_file_is_called(entry->path, wish->kernel_module)) ||
            (wish->split_units && entry->has_split_units) ||
            (wish->crc && entry->has_crc && entry->crc == *wish->crc);
 }

@@ -17,8 +17,9 @@ DEFINE_SCOPED(search_index)
 struct search_wish {
     const char *identity;
     const char *base_name;
-    const uint32_t *crc; /* of the whole of a file that has no build ID */
-    bool split_units;    /* any .dwo file or .dwp package */
+    const uint32_t *crc;       /* of the whole of a file that has no build ID */
+    bool split_units;          /* any .dwo file or .dwp package */
+    const char *kernel_module; /* its recorded path; a compressed one is found by this alone */
 };
 
 /* Adds the paths of the wanted files, in an order that depends on their names alone. */

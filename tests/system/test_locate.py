@@ -1,9 +1,11 @@
 """Which files prof-finalize takes names from, and which it turns down."""
 import os
 import shutil
+import subprocess
 
 import pytest
 
+from harness import need
 from naming import build_id, debug_path, finalized_module, tool
 
 NO_ID = "-Wl,--build-id=none"
@@ -34,11 +36,11 @@ class Scene:
         shutil.copy(file, path)
         return path
 
-    def finalize(self, *options):
+    def finalize(self, *options, env=None):
         """Into a new result each time, so that no run profits from an earlier one."""
         self.runs += 1
         output = f"finalized{self.runs}"
-        self.messages = self.prof.finalize("r", "-o", output, *options).stderr
+        self.messages = self.prof.finalize("r", "-o", output, *options, env=env).stderr
         return finalized_module(self.prof.folder / output, "spin")
 
 
@@ -142,3 +144,31 @@ def test_the_collector_can_name_a_search_directory(prof, subjects):
     tool("objcopy", "--strip-all", program, prof.folder / "spin")
     prof.profile("--search-dir", program.parent, "--", "./spin")
     assert_named_from(finalized_module(prof.folder / "r", "spin"), program)
+
+
+@pytest.mark.parametrize("ending", ["/elf", "/debug", ""])
+def test_the_cache_of_perf_is_checked_like_any_other_place(prof, subjects, ending):
+    scene = Scene(prof, subjects)
+    scene.binary.unlink()
+    identity = build_id(scene.whole)
+    place = f".build-id/{identity[:2]}/{identity[2:]}{ending}"
+    cached = scene.put(scene.whole, f".debug/{place}")
+    assert_named_from(scene.finalize(), cached)
+    assert scene.finalize("--sysroot", "bin").status == "missing"
+
+    chosen = {"PERF_BUILDID_DIR": "cache"}
+    assert scene.finalize(env=chosen).status == "missing"
+    scene.put(scene.whole, f"cache/{place}")
+    assert_named_from(scene.finalize(env=chosen), f"cache/{place}")
+    scene.put(scene.rebuilt, f"cache/{place}")
+    assert scene.finalize(env=chosen).status == "mismatched"
+    scene.finalize("--search-dir", "cache", env={"HOME": "bin"})
+    assert f"cache/{place}: its identity is {build_id(scene.rebuilt)}" in scene.messages
+
+
+def test_what_perf_itself_has_cached_is_found(prof, subjects):
+    scene = Scene(prof, subjects)
+    subprocess.run([need("perf"), "buildid-cache", "--add", scene.binary], check=True,
+                   **prof.options())
+    scene.binary.unlink()
+    assert_named_from(scene.finalize(), "/elf")

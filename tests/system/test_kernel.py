@@ -1,0 +1,189 @@
+"""Kernel names from vmlinux, .ko files and perf's cache. Most recordings here are written by hand,
+so that every address has a known answer and no privilege is needed."""
+import pathlib
+import re
+import struct
+
+import pytest
+
+import guest
+from harness import needs_root, unavailable
+from naming import build_id, finalized_module, symbols, tool
+
+RELEASE = "6.1.0-test"
+IDENTITY, OTHER = "1a" * 20, "2b" * 20
+LINKED = 0x1000000
+BOOTED = 0xffffffff9d200000
+LOADED = 0xffffffffc0400000
+KERNEL, USER, HAS_BUILD_ID = 1, 2, 1 << 14
+SOURCE = """\
+volatile int sink;
+static inline __attribute__((always_inline)) void inner(void) { sink = 1; }
+void first(void) { inner(); }
+__attribute__((section(".init.text"), aligned(1024))) void setup(void) { sink = 2; }
+__attribute__((section(".text.rare"), aligned(256))) void rare(void) { sink = 3; }
+__attribute__((section(".exit.text"), aligned(256))) void leave(void) { sink = 4; }
+__attribute__((section(".text.late"), aligned(256))) void late(void) { sink = 5; }
+"""
+
+
+def write_recording(path, mappings, addresses):
+    """A perf.data with a sample at each address. A mapping is (path, identity, start, offset)."""
+    def record(kind, address, flags, body):
+        mode = KERNEL if address >> 63 else USER
+        return struct.pack("<IHH", kind, mode | flags, 8 + len(body)) + body
+
+    data = b""
+    for name, identity, start, offset in mappings:
+        pid = -1 if start >> 63 else 7
+        body = struct.pack("<iiQQQI20sII", pid, pid, start, 1 << 20, offset, len(identity) // 2,
+                           bytes.fromhex(identity), 5, 2)
+        data += record(10, start, HAS_BUILD_ID, body + name.encode().ljust(256, b"\0"))
+    for time, address in enumerate(addresses, 1):
+        data += record(9, address, 0, struct.pack("<QiiQQ", address, 7, 7, time * 10**6, 10**6))
+    event = struct.pack("<IIQQQ", 1, 128, 0, 10**6, 0x107).ljust(144, b"\0")
+    start = 104 + len(event)
+    header = struct.pack("<8s8Q", b"PERFILE2", 104, len(event), 104, len(event), start, len(data),
+                         0, 0) + (1 << 4).to_bytes(32, "little")
+    release = struct.pack("<QQI64s", start + len(data) + 16, 68, 64, RELEASE.encode())
+    path.write_bytes(header + event + data + release)
+
+
+def link(path, identity, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tool("gcc", "-O2", "-g", "-fno-pie", "-no-pie", "-nostdlib", "-fno-toplevel-reorder",
+         "-fcf-protection=none", f"-Wl,--build-id=0x{identity}", *flags, "-xc", "-", "-o", path,
+         input=SOURCE)
+    return path
+
+
+def link_kernel(path, identity=IDENTITY, at=0x3000):
+    """`first` lies `at` bytes after _text."""
+    return link(path, identity, "-static", "-Dsection(name)=used", "-Wl,-efirst",
+                f"-Wl,-Ttext={LINKED + (at & ~0xfff):#x}",
+                f"-Wl,--defsym=_text={LINKED - (at & 0xfff):#x},--defsym=_stext=_text")
+
+
+def record_kernel(prof, *offsets, base="_text"):
+    write_recording(prof.folder / "perf.data",
+                    [(f"[kernel.kallsyms]{base}", IDENTITY, BOOTED, BOOTED)],
+                    [BOOTED + offset for offset in offsets])
+
+
+def record_module(prof, *offsets, name="[my_disk]", identity=IDENTITY):
+    write_recording(prof.folder / "perf.data", [(name, identity, LOADED, 0)],
+                    [LOADED + offset for offset in offsets])
+
+
+def imported(prof, module, *options, **more):
+    """The names at each offset, from the outermost in."""
+    prof.finalize("perf.data", "-o", "r", *options, **more)
+    chains = finalized_module(prof.folder / "r", module).chains
+    return {offset: [frame.name for frame in chain] for offset, chain in chains.items()}
+
+
+@pytest.mark.parametrize("place, option", [
+    ("top/a/renamed", "--search-dir"),
+    (f"top/boot/vmlinux-{RELEASE}", "--sysroot"),
+    (f"top/usr/lib/debug/boot/vmlinux-{RELEASE}", "--sysroot"),
+    (f"top/usr/lib/debug/lib/modules/{RELEASE}/vmlinux", "--sysroot"),
+    (f"top/lib/modules/{RELEASE}/build/vmlinux", "--sysroot"),
+    (f".debug/.build-id/1a/{IDENTITY[2:]}/elf", "--search-dir")])
+def test_vmlinux_names_a_kernel_that_was_moved(prof, place, option):
+    (prof.folder / "top").mkdir()
+    link_kernel(prof.folder / place)
+    record_kernel(prof, 0x3000, 0x80000, -0x1000)
+    assert imported(prof, "[kernel]", option, "top") == {
+        0x3000: ["first", "inner"], 0x80000: ["[unknown]"], 2**64 - 0x1000: ["[unknown]"]}
+    outer, inner = finalized_module(prof.folder / "r", "[kernel]").chains[0x3000]
+    assert (outer.start, outer.line, inner.line) == (0x3000, 3, 2)
+
+
+def test_neither_another_build_nor_the_running_kernel_gives_a_name(prof):
+    link_kernel(prof.folder / "top/vmlinux", OTHER)
+    record_kernel(prof, 0x3000)
+    assert imported(prof, "[kernel]", "--search-dir", "top") == {0x3000: ["[unknown]"]}
+    warning = prof.warnings()["no-kernel-symbols"]
+    assert all(part in warning for part in (IDENTITY, OTHER, "top/vmlinux", "--search-dir"))
+    assert "collect" not in warning
+
+
+def test_without_its_base_symbol_vmlinux_gives_no_name(prof):
+    link_kernel(prof.folder / "top/vmlinux")
+    record_kernel(prof, 0x3000, LINKED + 0x3000, base="")
+    names = imported(prof, "[kernel]", "--search-dir", "top")
+    assert list(names.values()) == [["[unknown]"]] * 2
+
+
+@pytest.mark.parametrize("ending", ["/kallsyms", ""], ids=["folder", "older layout"])
+@pytest.mark.parametrize("boot", [0xffffffff81000000, 0], ids=["another boot", "hidden"])
+def test_the_symbol_list_in_the_cache_of_perf(prof, ending, boot):
+    lines = [(0, "T _text"), (0x100, "T __sched_text_start"), (0x100, "t wait.isra.0"),
+             (0x200, "T wake"), (0x240, "t foreign\t[disk]"), (0x300, "T _etext"),
+             (0x400, "T boot_only"), (0x500, "T _einittext")]
+    path = prof.folder / f".debug/.build-id/1a/{IDENTITY[2:]}{ending}"
+    path.parent.mkdir(parents=True)
+    path.write_text("".join(f"{boot and boot + at:016x} {rest}\n" for at, rest in lines))
+    expected = {0x1ff: "wait", 0x250: "wake", 0x300: "[unknown]", 0x410: "[unknown]"}
+    record_kernel(prof, *expected)
+    assert imported(prof, "[kernel]") == {at: [name if boot else "[unknown]"]
+                                          for at, name in expected.items()}
+
+
+@pytest.mark.parametrize("place, option, command", [
+    ("top/renamed", "--search-dir", []),
+    ("top/my-disk.ko", "--search-dir", ["xz"]),
+    ("top/my_disk.ko", "--search-dir", ["gzip"]),
+    (f"top/lib/modules/{RELEASE}/kernel/block/my-disk.ko", "--sysroot", ["zstd", "-q", "--rm"]),
+    (f"top/usr/lib/debug/lib/modules/{RELEASE}/kernel/my-disk.ko.debug", "--sysroot",
+     ["objcopy", "--only-keep-debug", "--compress-debug-sections"])])
+def test_a_module_is_laid_out_as_the_kernel_does(prof, place, option, command):
+    """Code for loading takes no room, and from the code for unloading on nothing is certain."""
+    path = link(prof.folder / place, IDENTITY, "-r")
+    if command:
+        tool(*command, path)
+    record_module(prof, 0, 256, 512, 768, 1024)
+    assert imported(prof, "[my_disk]", option, "top") == {
+        0: ["first", "inner"], 256: ["rare"], **dict.fromkeys((512, 768, 1024), ["[unknown]"])}
+    [rare] = finalized_module(prof.folder / "r", "[my_disk]").chains[256]
+    assert (rare.start, rare.line) == (256, 5)
+
+
+def test_a_wrong_or_damaged_module_is_turned_down(prof):
+    tool("xz", link(prof.folder / "top/a/my-disk.ko", OTHER, "-r"))
+    packed = (prof.folder / "top/a/my-disk.ko.xz").read_bytes()
+    (prof.folder / "top/my-disk.ko.xz").write_bytes(packed[:len(packed) // 2])
+    record_module(prof, 0)
+    assert imported(prof, "[my_disk]", "--search-dir", "top") == {0: ["[unknown]"]}
+    warning = prof.warnings()["no-kernel-symbols"]
+    assert all(part in warning for part in (IDENTITY, OTHER, "cannot be decompressed"))
+
+
+def test_a_module_of_debian_for_arm64(prof):
+    path = next(guest.PACKAGES.rglob("brd.ko"), None)
+    if not path:
+        unavailable("needs Debian's arm64 packages, which `make deps test` fetches where it can")
+    listing = tool("readelf", "-sW", path)
+    expected = {int(start, 16): [name.split(".")[0]] for start, name in
+                re.findall(r": (\w+) +\d+ FUNC +\w+ +\w+ +1 (\S+)", listing)}
+    assert ["brd_submit_bio"] in expected.values()
+    record_module(prof, *expected, name="[brd]", identity=build_id(path))
+    assert imported(prof, "[brd]", "--search-dir", path.parent) == expected
+
+
+@needs_root
+def test_vmlinux_adds_lines_and_the_recorded_symbols_name_the_rest(prof):
+    prof.profile("--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=64k", "count=1500")
+    before = finalized_module(prof.folder / "r", "[kernel]")
+    notes = pathlib.Path("/sys/kernel/notes").read_bytes()
+    identity = notes.partition(struct.pack("<3I", 4, 20, 3) + b"GNU\0")[2][:20].hex()
+    if not identity or before.symbols_from != "raw/symbols":
+        pytest.skip("needs a kernel that shows its build ID and symbols, and has no vmlinux here")
+    offset = min(before.chains)
+    vmlinux = link_kernel(prof.folder / "top/vmlinux", identity, offset)
+    size = max(start + size for _, start, size in symbols(vmlinux)) - LINKED - (offset & ~0xfff)
+    prof.finalize("r", "--afresh", "--search-dir", "top")
+    after = finalized_module(prof.folder / "r", "[kernel]").chains
+    assert [(frame.name, frame.line) for frame in after[offset]] == [("first", 3), ("inner", 2)]
+    rest = [at for at in after if at >= offset + size]
+    assert rest and all(after[at][0].name == before.chains[at][0].name for at in rest)
