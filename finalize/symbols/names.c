@@ -1,7 +1,9 @@
-/* Asks the sources of names in turn: DWARF, the PLT, the symbols, the unwind table's bounds. */
+/* Asks the sources of names in turn: Go's tables, DWARF, the PLT, the symbols, the unwind table's
+ * bounds. */
 #include "finalize/symbols/names.h"
 
 #include "finalize/symbols/dwarf/debug_frames.h"
+#include "finalize/symbols/go/go_frames.h"
 #include "finalize/symbols/plt.h"
 
 #include <inttypes.h>
@@ -16,6 +18,7 @@ struct resolver {
     struct function_table functions;
     struct symbol_table symbols;
     struct plt plt;
+    struct go_tables go;
     struct debug_frames debug; /* its info is NULL without DWARF */
     struct source_name name;
     bool used_symbols;
@@ -33,6 +36,8 @@ static void resolver_cleanup(struct resolver *resolver) {
 static struct error *open_sources(struct resolver *resolver, const struct module_files *files) {
     TRY(symbol_table_read(&resolver->symbols, files));
     TRY(plt_read(&resolver->plt, files->loaded, &resolver->symbols));
+    if (files->loaded)
+        TRY(go_tables_of(&files->loaded->source, &resolver->go));
     if (!files->debug_info)
         return NULL;
     struct debug_info *info = NULL;
@@ -44,6 +49,9 @@ static struct error *open_sources(struct resolver *resolver, const struct module
 static struct error *add_frames(struct resolver *resolver, uint64_t address) {
     struct module_names *names = resolver->names;
     size_t first = names->frames.count;
+    TRY(go_frames_add(&resolver->go, &resolver->functions, address));
+    if (names->frames.count > first)
+        return NULL;
     struct named_frame frame = {.function = NO_FUNCTION_YET};
     if (resolver->debug.info) {
         TRY(debug_frames_add(&resolver->debug, address));
@@ -119,6 +127,9 @@ static struct error *record_status(struct resolver *resolver, const struct modul
     if (resolver->debug.info && !debug_info_is_empty(resolver->debug.info)) {
         names->status = MODULE_DEBUG_INFO;
         source = files->debug_info;
+    } else if (resolver->go.function_count) {
+        names->status = MODULE_DEBUG_INFO;
+        source = files->loaded;
     } else if (resolver->used_symbols || (files->symbols && resolver->symbols.symbols.count)) {
         names->status = MODULE_SYMBOLS;
         source = files->symbols ? files->symbols : files->loaded;

@@ -1,5 +1,6 @@
 #include "finalize/unwind/tables.h"
 
+#include "finalize/unwind/go_rules.h"
 #include "format/eh_frame.h"
 
 /* A program's entry code has no row, and is no longer than this. Nor is a stub between two rows. */
@@ -63,6 +64,8 @@ struct error *unwind_tables_load(struct unwind_tables *tables, const struct modu
                       (struct cfi_section){bytes, place.address,
                                            word_size_of(files->loaded->source.elf), true}));
     }
+    if (files->loaded)
+        TRY(go_tables_of(&files->loaded->source, &tables->go));
     return files->debug_frame ? load_debug_frame(tables, files->debug_frame) : NULL;
 }
 
@@ -179,6 +182,11 @@ struct error *unwind_tables_rule(const struct unwind_tables *tables,
                                  bool is_return, struct unwind_rule **out) {
     uint64_t lookup = address - is_return;
     bool usable = tables->found && tables->machine == architecture->elf_machine;
+    *out = NULL;
+    if (usable)
+        TRY(go_rule(&tables->go, architecture, address, is_return, out));
+    if (*out)
+        return NULL;
     const struct cfi *cfi = NULL;
     const struct cfi_entry *entry = usable ? find_entry(tables, lookup, &cfi) : NULL;
     struct cfi_row row;

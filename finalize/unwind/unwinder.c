@@ -194,6 +194,9 @@ static struct error *follow_chain(struct run *run) {
     if (!find_place_in_chain(run, &passed))
         return NULL;
     for (; passed < chain.count && run->rule->kind != RULE_ROOT; passed++) {
+        uint32_t entry = chain.entries[chain.count - 1 - passed];
+        if (run->rule->go.has_spare_record && !run->unwinder->addresses->items[entry].module)
+            continue;
         enum rule_kind kind = run->rule->kind;
         if (kind == RULE_ROW ? !run->rule->has_frame_record : kind != RULE_NONE) {
             if (!lenient)
@@ -203,7 +206,7 @@ static struct error *follow_chain(struct run *run) {
         }
         bool was_injected =
             run->rule->is_go && run->rule->is_signal_frame && !run->rule->is_trampoline;
-        TRY(add_frame(run, chain.entries[chain.count - 1 - passed], !was_injected));
+        TRY(add_frame(run, entry, !was_injected));
     }
     return NULL;
 }
