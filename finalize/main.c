@@ -17,14 +17,7 @@ enum {
 
 static void tell_outcome(const struct job *job, bool among_several) {
     const char *name = job_outcome(job);
-    for (size_t i = 0; i < job->work.warnings.count; i++) {
-        struct warning warning = job->work.warnings.items[i];
-        SCOPED(buffer) struct buffer message = {0};
-        buffer_printf(&message, "%s: %s", name, warning.message);
-        if (among_several && *buffer_text(&message))
-            warning.message = (char *)message.data;
-        warning_print(&warning);
-    }
+    warning_list_print(&job->work.warnings, among_several ? name : NULL);
     const struct profile *profile = job_profile(job);
     const struct profile_event *event = &profile->events.items[profile_main_event(profile)];
     SCOPED(buffer) struct buffer text = {0};

@@ -6,6 +6,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+enum {
+    MOST_PRINTED_ALIKE = 5
+};
+
 static struct error *add(warning_list *warnings, const char *code, const char *message,
                          double share, bool serious) {
     SCOPED(memory) char *code_copy = NULL;
@@ -68,6 +72,33 @@ void warning_print(const struct warning *warning) {
         console_alert("%s [%s]", warning->message, warning->code);
     else
         console_warning("%s [%s]", warning->message, warning->code);
+}
+
+static size_t count_alike(const warning_list *warnings, const char *code, size_t end) {
+    size_t count = 0;
+    for (size_t i = 0; i < end; i++)
+        count += !strcmp(warnings->items[i].code, code);
+    return count;
+}
+
+void warning_list_print(const warning_list *warnings, const char *subject) {
+    for (size_t i = 0; i < warnings->count; i++) {
+        struct warning warning = warnings->items[i];
+        size_t before = warning.serious ? 0 : count_alike(warnings, warning.code, i);
+        if (before > MOST_PRINTED_ALIKE)
+            continue;
+        size_t left = count_alike(warnings, warning.code, warnings->count) - before;
+        SCOPED(buffer) struct buffer text = {0};
+        if (subject)
+            buffer_printf(&text, "%s: ", subject);
+        if (before == MOST_PRINTED_ALIKE && left > 1)
+            buffer_printf(&text, "%zu more like these; prof-report --format=json lists all", left);
+        else
+            buffer_put_text(&text, warning.message);
+        if (*buffer_text(&text))
+            warning.message = (char *)text.data;
+        warning_print(&warning);
+    }
 }
 
 void warning_list_cleanup(warning_list *warnings) {

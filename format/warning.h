@@ -24,4 +24,7 @@ bool warning_is_listed(const warning_list *warnings, const char *code);
 void warning_list_rank(warning_list *warnings);
 /* To the console, as "MESSAGE [code]". */
 void warning_print(const struct warning *warning);
+/* Prints a ranked list, each message after "SUBJECT: " unless that is NULL. Of many with one code,
+ * the last are only counted. */
+void warning_list_print(const warning_list *warnings, const char *subject);
 void warning_list_cleanup(warning_list *warnings);

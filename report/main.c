@@ -51,8 +51,7 @@ static struct error *report(const struct report_settings *settings) {
     TRY(query_run(&query, &settings->results, &answer));
     TRY(request_table(settings, &answer, &table));
     TRY(sink_open(&sink, settings->output));
-    for (size_t i = 0; i < answer.notices.warnings.count; i++)
-        warning_print(&answer.notices.warnings.items[i]);
+    warning_list_print(&answer.notices.warnings, NULL);
 
     struct printout printout = {settings->view->name, &answer, &table, settings->style};
     printout.style.width = page_width(sink.descriptor);

@@ -79,9 +79,11 @@ def test_warnings_are_ranked_and_modules_without_samples_are_silent(prof):
     assert finalized_module(prof.folder / "r", "lib2.so").status == "missing"
 
 
-def test_hundreds_of_missing_modules_are_all_stored(prof):
+def test_hundreds_of_missing_modules_are_stored_but_not_printed(prof):
     record_missing(prof, [1] * 299 + [2000])
-    prof.finalize("perf.data", "-o", "r")
+    for done in (prof.finalize("perf.data", "-o", "r"), prof.report("r")):
+        printed = re.findall(r".*\[module-missing\]", done.stderr)
+        assert len(printed) == 6 and "lib299.so" in printed[0] and " 295 more " in printed[5]
     stored = prof.warnings()["module-missing"].splitlines()
     assert len(stored) == 300
     assert stored[0].startswith("lib299.so (87.0% ") and "(under 0.1% " in stored[1]
