@@ -1,5 +1,7 @@
 #include "finalize/locate/module_file.h"
 
+#include "finalize/locate/packed_elf.h"
+
 bool module_file_is_compressed(const char *path) {
     return text_ends_with(path, ".ko.gz") || text_ends_with(path, ".ko.xz") ||
            text_ends_with(path, ".ko.zst");
@@ -19,5 +21,5 @@ bool module_file_is_called(const char *path, const char *module) {
 struct error *module_file_unpack(const char *path, struct elf_file **file) {
     SCOPED(mapped_file) struct mapped_file packed = {0};
     TRY(file_map(path, &packed));
-    return elf_file_unpack(path, mapped_file_bytes(&packed), file);
+    return packed_elf_open(path, mapped_file_bytes(&packed), file);
 }

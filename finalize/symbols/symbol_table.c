@@ -1,6 +1,6 @@
 #include "finalize/symbols/symbol_table.h"
 
-#include "finalize/symbols/mini_debug.h"
+#include "finalize/locate/packed_elf.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -113,12 +113,20 @@ static struct error *build_indexes(struct symbol_table *table) {
     return NULL;
 }
 
+/* MiniDebugInfo is a small compressed ELF file, with the functions that .dynsym lacks. */
+static struct error *open_embedded(struct symbol_table *table, const struct elf_file *file) {
+    struct elf_section section;
+    if (!elf_file_find_section(file, ".gnu_debugdata", &section))
+        return NULL;
+    struct error *error =
+        packed_elf_open(file->path, elf_section_bytes(&section), &table->embedded);
+    table->problem = error_context(error, "cannot read the MiniDebugInfo in %s", file->path);
+    return error_is_no_memory(table->problem) ? TAKE(table->problem) : NULL;
+}
+
 struct error *symbol_table_read(struct symbol_table *table, const struct module_files *files) {
     if (!files->symbols && files->loaded)
-        table->problem = error_context(mini_debug_open(files->loaded, &table->embedded),
-                                       "cannot read the MiniDebugInfo in %s", files->loaded->path);
-    if (error_is_no_memory(table->problem))
-        return TAKE(table->problem);
+        TRY(open_embedded(table, files->loaded));
     TRY(read_section(table, files->symbols ? files->symbols : table->embedded, ".symtab"));
     TRY(read_section(table, files->loaded, ".dynsym"));
     array_sort(&table->symbols, compare_symbols);

@@ -86,8 +86,8 @@ class Namer:
         top = PROGRAMS.parents[1]
         sources = [*top.glob("finalize/symbols/**/*.c"), *top.glob("format/support/*.c"),
                    *(top / f"finalize/locate/{name}.c"
-                     for name in ("elf_file", "companions", "sysroot")),
-                   top / "format/identity.c"]
+                     for name in ("elf_file", "companions", "packed_elf", "sysroot")),
+                   *top.glob("format/go/*.c"), top / "format/identity.c"]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
                                       "-lm")

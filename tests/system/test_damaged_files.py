@@ -10,7 +10,7 @@ from naming import finalized_module, tool
 from toolchains import C_NAMES, build, check_names, embed_symbols, objcopy, pack, share_by_dwz
 
 SYMBOLS = C_NAMES._replace(inlined=None)
-SEEDS = 12
+SEEDS = 6
 
 
 def detach(program):

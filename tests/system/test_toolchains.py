@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import calls, share, unavailable
+from harness import PROGRAMS, calls, share, unavailable
 from naming import Namer, debug_path, finalized_module, tool
 from toolchains import (C_NAMES, Names, build, check_names, describe, embed_symbols, objcopy, pack,
                         share_by_dwz, source_for)
@@ -180,8 +180,30 @@ def test_a_relative_dwz_link_counts_from_the_real_debug_file(prof):
     check_names(prof, C_NAMES)
 
 
-def test_glibc_code_without_a_size_is_named(subjects):
-    namer = Namer(subjects)
+@pytest.fixture(scope="module")
+def namer(subjects):
+    return Namer(subjects)
+
+
+@pytest.mark.parametrize("command", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"])
+def test_split_dwarf_gives_the_frames_of_whole_dwarf(namer, tmp_path, command):
+    """The same code gives the same answers, though its ranges are read by other means."""
+    top = PROGRAMS.parents[1]
+
+    def frames(*flags):
+        tool(*command.split(), "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{top}", *flags, "-c",
+             top / "format/support/map.c", top / "format/support/buffer.c", cwd=tmp_path)
+        tool("gcc", "-shared", "map.o", "buffer.o", cwd=tmp_path)
+        return {(address, tuple((frame.name, frame.file, frame.line) for frame in chain))
+                for address, chain in namer.every_chain(tmp_path / "a.out").items()}
+
+    split = frames(SPLIT)
+    assert (tmp_path / "map.dwo").exists() and not namer.problem
+    assert max(len(chain) for _, chain in split) > 1
+    assert not split ^ frames()
+
+
+def test_glibc_code_without_a_size_is_named(namer):
     for library, names in (("ld-linux-x86-64.so.2", ["_start", "_dl_start_user"]),
                            ("libc.so.6", ["__restore_rt"])):
         library = tool("gcc", f"-print-file-name={library}").strip()
