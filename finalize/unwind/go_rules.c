@@ -4,7 +4,6 @@ enum role {
     ROLE_ORDINARY,
     ROLE_ROOT,
     ROLE_ROUND_TRIP,    /* calls on the system stack, and comes back */
-    ROLE_CALLED_BY_C,   /* saves C's registers, fp once more among them */
     ROLE_CALLBACK,      /* goes from C's stack back to the goroutine's */
     ROLE_STAND_IN,      /* marks on a goroutine's stack where it left for the system stack */
     ROLE_INJECTED,      /* a signal handler made it look called by the interrupted code */
@@ -24,7 +23,6 @@ static const struct {
     {"runtime.morestack", ROLE_ROOT},
     {"runtime.systemstack", ROLE_ROUND_TRIP},
     {"runtime.asmcgocall", ROLE_ROUND_TRIP},
-    {"crosscall2", ROLE_CALLED_BY_C},
     {"runtime.cgocallback", ROLE_CALLBACK},
     {"runtime.systemstack_switch", ROLE_STAND_IN},
     {"runtime.asyncPreempt", ROLE_INJECTED},
@@ -169,7 +167,6 @@ static void describe_call(struct unwind_rule *rule, const struct architecture *a
     rule->has_frame_record = is_settled(function, address, is_return);
     rule->is_trampoline = role == ROLE_STAND_IN;
     rule->go.is_callback = role == ROLE_CALLBACK;
-    rule->go.has_spare_record = role == ROLE_CALLED_BY_C;
     rule->go.site_as_callee = find_closure_site(function);
     rule->go.site_as_caller = find_cgo_call(function);
     if (role == ROLE_INJECTED)

@@ -25,7 +25,6 @@ struct go_traits {
     bool switches_stack; /* its caller's frame may be on another stack */
     bool is_callback;    /* its row leads past the C code that called it, and only fp leads there */
     bool hides_caller;   /* its row and fp lead to its caller's caller */
-    bool has_spare_record; /* fp may lead to a second record, which holds no return address */
     /* An address in that hidden caller, if it follows from this frame being next to it; or 0. */
     uint64_t site_as_callee;
     uint64_t site_as_caller;

@@ -195,8 +195,6 @@ static struct error *follow_chain(struct run *run) {
         return NULL;
     for (; passed < chain.count && run->rule->kind != RULE_ROOT; passed++) {
         uint32_t entry = chain.entries[chain.count - 1 - passed];
-        if (run->rule->go.has_spare_record && !run->unwinder->addresses->items[entry].module)
-            continue;
         enum rule_kind kind = run->rule->kind;
         if (kind == RULE_ROW ? !run->rule->has_frame_record : kind != RULE_NONE) {
             if (!lenient)

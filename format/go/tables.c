@@ -124,7 +124,7 @@ bool go_next_run(const struct go_function *function, struct go_run *run) {
     run->value = (int32_t)((uint32_t)run->value + change);
     run->start = run->end;
     run->end += cursor_bounded(&run->rest, UINT32_MAX) * function->tables->instruction_unit;
-    return !run->rest.problem && run->start < function->end;
+    return !run->rest.problem && run->start < run->end && run->start < function->end;
 }
 
 int32_t go_value(const struct go_function *function, enum go_column column, uint64_t address) {

@@ -151,15 +151,15 @@ TEST(rules_follow_each_machines_frame_layout) {
         const char *machine;
         uint64_t address;
         int64_t cfa;
-        enum recovery_kind return_kind;
         int64_t return_offset;
+        enum recovery_kind return_kind;
         bool has_frame_record;
     } cases[] = {
-        {"x86_64", TEXT, 8, RECOVER_AT_OFFSET, -8, false},
-        {"x86_64", TEXT + 4, 40, RECOVER_AT_OFFSET, -8, false},
-        {"x86_64", INLINED, 40, RECOVER_AT_OFFSET, -8, true},
-        {"aarch64", TEXT, 0, RECOVER_REGISTER, 0, false},
-        {"aarch64", INLINED, 32, RECOVER_AT_OFFSET, -32, true},
+        {"x86_64", TEXT, 8, -8, RECOVER_AT_OFFSET, false},
+        {"x86_64", TEXT + 4, 40, -8, RECOVER_AT_OFFSET, false},
+        {"x86_64", INLINED, 40, -8, RECOVER_AT_OFFSET, true},
+        {"aarch64", TEXT, 0, 0, RECOVER_REGISTER, false},
+        {"aarch64", INLINED, 32, -32, RECOVER_AT_OFFSET, true},
     };
     SCOPED(sample_tables) struct sample_tables sample = build(GO_MAGIC_1_20, 16);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -1,0 +1,196 @@
+"""Go programs get names, lines, inlining and whole stacks from Go's own tables."""
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import PROGRAMS, calls, need, share, unavailable
+
+BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build"))
+SOURCE = PROGRAMS / "go_calls.go"
+STRIPPED = ("-ldflags=-s -w",)
+PIE = ("-buildmode=pie",)
+MAIN = ("runtime.goexit", "runtime.main", "main.main")
+INTO_C = (*MAIN, "main.enterC", "main._Cfunc_c_outer", "runtime.cgocall", "runtime.asmcgocall")
+OUT_AND_BACK = (*MAIN, "main.enterC", "main._Cfunc_c_calls_back", "runtime.cgocall")
+WITHOUT_C = ("[incomplete]", *OUT_AND_BACK, "runtime.systemstack_switch", "runtime.cgocallback")
+
+
+class Go:
+    """One toolchain. It compiles once for each set of flags."""
+
+    def __init__(self, program, folder):
+        self.program = program
+        self.folder = folder
+        self.built = {}
+
+    def run(self, *arguments, cwd=None, **variables):
+        env = {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), "CC": need("gcc"),
+               "GOCACHE": str(self.folder.parent / "go-cache"), "GOTOOLCHAIN": "local",
+               "GOFLAGS": "-mod=mod -buildvcs=false", "GOPROXY": "off", "CGO_ENABLED": "1"}
+        return subprocess.check_output([self.program, *arguments], cwd=cwd, text=True,
+                                       env={**env, **variables})
+
+    def release(self):
+        return int(re.match(r"go1\.(\d+)", self.run("env", "GOVERSION"))[1])
+
+    def build(self, source, *flags, **variables):
+        key = (source, flags, *variables.items())
+        if key not in self.built:
+            output = self.folder / str(len(self.built)) / "subject"
+            folder, target = (source, ".") if source.is_dir() else (source.parent, source.name)
+            self.run("build", *flags, "-o", output, target, cwd=folder, **variables)
+            self.built[key] = output
+        return self.built[key]
+
+
+@pytest.fixture(scope="module", params=["debian", "current"])
+def go(request, public_folder):
+    program = need("go") if request.param == "debian" else BUILD.resolve() / "go" / "bin" / "go"
+    if not os.path.exists(program):
+        reason = "needs conda-forge's Go, which `make deps test` installs if it finds micromamba"
+        (unavailable if shutil.which("micromamba") else pytest.skip)(reason)
+    return Go(program, public_folder / f"go-{request.param}")
+
+
+def profile(prof, program, *arguments, options=(), keep=False):
+    """Profiles a copy, which is gone before the result is finalized. Gives the stacks."""
+    copy = pathlib.Path(shutil.copy(program, prof.folder))
+    prof.collect("-r", "r", *options, "--", copy, *arguments)
+    if not keep:
+        copy.unlink()
+    prof.finalize("r")
+    return [(frames[1:], samples) for frames, samples in prof.stacks()]
+
+
+def begins(frames, *names):
+    return tuple(frames[:len(names)]) == names
+
+
+def those_in(stacks, name):
+    found = [(frames, samples) for frames, samples in stacks if name in frames]
+    assert found, name
+    return found
+
+
+def line_of(comment):
+    lines = SOURCE.read_text().splitlines()
+    number, = (number for number, line in enumerate(lines, 1) if line.endswith(f"// {comment}"))
+    return SOURCE.name, number
+
+
+def hottest_line(prof, function, *options):
+    rows = prof.rows("--group-by", "function,source-line", *options)
+    row = next(row for row in rows if row["function"] == function)
+    return pathlib.Path(row["source_file"]).name, int(row["line"])
+
+
+def check_grinding(prof, stacks):
+    def is_whole(frames):
+        return (begins(frames, *MAIN) and frames[3].startswith("main.drive[")
+                and frames[4:5] == ["main.(*Mill).Grind"])
+
+    assert share(stacks, lambda frames: "main.(*Mill).Grind" in frames) >= 80
+    assert share(those_in(stacks, "main.(*Mill).Grind"), is_whole) >= 99
+    assert share(stacks, lambda frames: calls(frames, "main.(*Mill).Grind", "main.mix")) >= 30
+    assert hottest_line(prof, "main.mix") == line_of("the hot line")
+    assert hottest_line(prof, "main.(*Mill).Grind", "--inline-mode=off") == line_of(
+        "the inlined call")
+    assert "no-symbols" not in prof.warnings()
+
+
+BUILDS = {
+    "plain": (),
+    "stripped": STRIPPED,
+    "pie": PIE,
+    "stripped-pie": (*PIE, *STRIPPED),
+    "stripped-pie-by-ld": (*PIE, "-ldflags=-s -w -linkmode=external"),
+    "stripped-pie-by-lld": (*PIE, "-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld"),
+}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_names_lines_and_callers(prof, go, build):
+    if build.endswith("lld"):
+        need("ld.lld")
+    program = go.build(SOURCE, *BUILDS[build])
+    check_grinding(prof, profile(prof, program, "grind", keep="stripped" not in build))
+
+
+def test_the_skeleton_holds_no_code_or_data(prof, go):
+    program = go.build(SOURCE, *STRIPPED)
+    prof.collect("-r", "busy", "--", program, "grind")
+    skeleton, = (path.read_bytes() for path in (prof.folder / "busy").rglob("subject-*"))
+    subprocess.run([need("objcopy"), "-Obinary", "-j.text", program, prof.folder / "code"],
+                   check=True)
+    for piece in (b"only the program's data", (prof.folder / "code").read_bytes()[4096:4160]):
+        assert piece in program.read_bytes() and piece not in skeleton
+    assert b"main.(*Mill).Grind" in skeleton
+
+
+def test_garbage_collection(prof, go):
+    stacks = profile(prof, go.build(SOURCE, *STRIPPED), "churn")
+    # Before 1.21 the write barrier is entered by way of functions that frame pointers cannot pass.
+    assert prof.summary()["complete_stack_percent"] >= (99 if go.release() >= 21 else 88)
+    growing = those_in(stacks, "main.descend")
+    assert share(growing, lambda frames: begins(frames, "runtime.goexit", "main.churn.func1")) >= 98
+    marking = those_in(stacks, "runtime.gcBgMarkWorker.func2")
+    assert share(marking, lambda frames: begins(frames, "runtime.goexit") and calls(
+        frames, "runtime.gcBgMarkWorker", "runtime.systemstack")) >= 98
+    moving = those_in(stacks, "runtime.newstack")
+    assert share(moving, lambda frames: begins(frames, "runtime.morestack")) == 100
+
+
+def test_vdso(prof, go):
+    stacks = profile(prof, go.build(SOURCE, *STRIPPED), "clock")
+    assert share(stacks, lambda frames: "time.now" in frames[:-1]) >= 20
+    assert share(those_in(stacks, "time.now"),
+                 lambda frames: begins(frames, *MAIN, "main.watchClock", "time.Now")) >= 98
+
+
+def test_signal_handler(prof, go):
+    stacks = profile(prof, go.build(SOURCE, *STRIPPED), "alarms", options=("--frequency", 4999))
+    handling = [(frames, n) for frames, n in those_in(stacks, "runtime.sigtramp")
+                if "main.endureAlarms" in frames]
+    assert share(handling, lambda frames: begins(frames, *MAIN, "main.endureAlarms")) >= 80
+
+
+def test_c_with_frame_pointers(prof, go):
+    program = go.build(PROGRAMS / "go_cgo", CGO_CFLAGS="-O2 -g -fno-omit-frame-pointer")
+    stacks = profile(prof, program, keep=True)
+    assert share(those_in(stacks, "c_hot"),
+                 lambda frames: begins(frames, *INTO_C, "c_outer", "c_hot")) >= 98
+    # Since 1.21 the chain breaks where C enters Go.
+    callers = (WITHOUT_C if go.release() >= 21
+               else (*OUT_AND_BACK, "runtime.asmcgocall", "c_calls_back", "goCallback"))
+    assert share(those_in(stacks, "main.spin"), lambda frames: (
+        begins(frames, *callers) and calls(frames, "main.goCallback", "main.spin"))) >= 98
+
+
+def test_stripped_c_without_frame_pointers(prof, go):
+    stacks = profile(prof, go.build(PROGRAMS / "go_cgo", *STRIPPED))
+    assert share(stacks, lambda frames: begins(frames, *INTO_C)) >= 30
+    assert share(those_in(stacks, "main.spin"), lambda frames: begins(frames, *WITHOUT_C)) >= 98
+    assert "frame-pointer" in prof.summary()["incomplete_stacks"]
+
+
+def identity(prof):
+    return next(row["identity"] for row in prof.rows("-R", "modules") if row["module"] == "subject")
+
+
+def test_go_build_id_is_the_identity(prof, go):
+    program = go.build(SOURCE, *STRIPPED)
+    subprocess.run([need("objcopy"), "-R", ".note.gnu.build-id", program, prof.folder / "subject"],
+                   check=True, stderr=subprocess.DEVNULL)
+    recorded = re.search(rb"\x04\0\0\0Go\0\0([-\w/]{83})", program.read_bytes())[1]
+    prof.profile("--", "./subject", "grind")
+    assert identity(prof) == "go:" + recorded.decode()
+
+
+def test_a_placeholder_is_no_identity(prof, go):
+    stacks = profile(prof, go.build(SOURCE, "-ldflags=-s -w -buildid=redacted"), "grind")
+    assert identity(prof).startswith("hash:")
+    check_grinding(prof, stacks)
