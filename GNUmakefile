@@ -35,7 +35,6 @@ TEST_PACKAGES += debuginfod libdebuginfod1
 TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
 TEST_PACKAGES += lld mold dwz rustc gfortran
-TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += nodejs default-jdk-headless strace
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
@@ -52,7 +51,7 @@ UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
 .PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
-	lint-scripts reformat clean check-packages collect-aarch64 guest
+	lint-scripts reformat clean check-packages collect-aarch64 guest current-go
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -164,12 +163,17 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
 	@echo "  LD  $@"
 	@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
 
+# A second Go, newer than Debian's. Only `make deps` fetches, and without it its tests are skipped.
+current-go: | $(AFTER_DEPS)
+	@[ -z '$(AFTER_DEPS)' ] || [ -x $(BUILD)/go/bin/go ] || ! command -v micromamba >/dev/null || \
+		micromamba create -qy -p $(abspath $(BUILD))/go --override-channels -c conda-forge go-nocgo
+
 test: test-unit test-system
 
 test-unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
-test-system: $(PROGRAMS) guest | $(call goal,test-unit) $(if $(call goal,test),test-unit)
+test-system: $(PROGRAMS) guest current-go | $(call goal,test-unit) $(if $(call goal,test),test-unit)
 	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
 		$(PYTEST_FLAGS)
 
