@@ -4,6 +4,7 @@
 #include "collect/target/procfs.h"
 #include "collect/worker.h"
 #include "format/identity.h"
+#include "format/support/file.h"
 
 #include <sys/param.h>
 
@@ -14,7 +15,7 @@ enum {
 struct kernel_module {
     struct live_module live; /* first, so that a pointer to it is one to the module */
     uint64_t start;
-    uint64_t end;
+    uint64_t end; /* of what its symbols can cover */
     char *path;
     char *identity;
 };
@@ -85,7 +86,13 @@ static struct error *add_loadable(struct kernel_image *image, struct recorder *r
     next += next < space->count && space->items[next].start <= start;
     if (next < space->count)
         module->end = MIN(module->end, space->items[next].start);
-    return address_space_map(space, (struct mapping){start, module->end, 0, &module->live});
+    TRY(address_space_map(space, (struct mapping){start, module->end, 0, &module->live}));
+    /* Stubs that have no symbols follow the last function, which must not stretch over them. */
+    char stubs[32];
+    TRY(text_format(&path, "/sys/module/%s/sections/.plt", name));
+    if (file_read_line(path, stubs, sizeof stubs) && strtoull(stubs, NULL, 16) > start)
+        module->end = MIN(module->end, strtoull(stubs, NULL, 16));
+    return NULL;
 }
 
 struct error *kernel_image_create(struct recorder *recorder, struct module_table *modules,
@@ -151,7 +158,7 @@ static struct error *name_address(struct naming *naming, const struct kernel_mod
     uint64_t start = 0;
     uint64_t end = 0;
     const char *name = kallsyms_find(&image->kallsyms, address, &start, &end);
-    if (!name || start < module->start || map_get(&image->stored, start, 0))
+    if (!name || start < module->start || start >= module->end || map_get(&image->stored, start, 0))
         return NULL;
     /* Past the kernel's own code, only a module's bounds tell where a function ends. */
     if (module->live.record.kind == MODULE_KERNEL && end - start > UINT32_C(1) << 20)

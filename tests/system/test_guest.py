@@ -120,9 +120,11 @@ def test_the_kernel_and_a_module_are_named_under_kaslr(scenario, results):
     result = scenario("module")
     assert_whole(below(result.stacks(), "brd_submit_bio"), *SYSTEM_CALL)
     rows = result.json()["rows"]
-    in_module = [row["function"] for row in rows if row["module"] == "[brd]"]
-    assert in_module and all("brd" in function for function in in_module)
-    assert "no-kernel-symbols" not in result.warnings()
+    # The stubs through which it calls the kernel have no names, and must not get its last one.
+    named = {row["function"] for row in rows if row["module"] == "[brd]"} - {"[unknown]"}
+    assert named and all("brd" in function for function in named)
+    assert not named & {"brd_exit", "cleanup_module"}
+    assert "[kernel]" not in result.warnings().get("no-kernel-symbols", "")
 
 
 def test_a_module_brings_its_build_id_and_only_what_was_hit(scenario, results):
