@@ -136,7 +136,7 @@ static uint64_t find_closure_site(const struct go_function *closure) {
     size_t length = (size_t)(suffix - closure->name);
     int32_t line = go_value(closure, GO_LINE, closure->start);
     struct go_function outer;
-    for (uint32_t number = closure->number; number--;) {
+    for (uint32_t number = 0; number < closure->tables->function_count; number++) {
         if (!go_function_numbered(closure->tables, number, &outer) ||
             strncmp(outer.name, closure->name, length) != 0 || outer.name[length])
             continue;

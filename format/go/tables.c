@@ -73,8 +73,7 @@ bool go_function_numbered(const struct go_tables *tables, uint32_t number,
                           struct go_function *function) {
     if (number >= tables->function_count)
         return false;
-    *function = (struct go_function){
-        .tables = tables, .number = number, .end = entry_of(tables, number + 1)};
+    *function = (struct go_function){.tables = tables, .end = entry_of(tables, number + 1)};
     struct cursor record =
         cursor_at(tables->functions, item_at(tables->functions, 2 * (uint64_t)number + 1, 0));
     function->start = tables->text + cursor_u32(&record);

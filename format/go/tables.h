@@ -41,7 +41,6 @@ enum go_column {
 struct go_function {
     const struct go_tables *tables;
     const char *name;
-    uint32_t number;
     uint64_t start; /* [start, end), with any padding */
     uint64_t end;
     uint32_t columns[GO_COLUMN_COUNT]; /* offsets in go_tables.runs; 0 for none */
