@@ -31,6 +31,8 @@ QUALIFIED = "qualified"
 OVERRIDDEN = "overridden by a symbol"
 # The two names are symbols at one address, and prof takes the public one: malloc, __libc_malloc.
 ALIAS = "alias"
+# An inlined C function whose header gives it another symbol: open is open64 with large files.
+RENAMED = "renamed by its header"
 # It has no names for the stubs of the PLT, or gives them to the symbol before.
 PLT = "plt"
 
@@ -64,6 +66,8 @@ class Oracle:
             return QUALIFIED
         if outermost and short and (frame.name == short or frame.name.endswith("::" + short)):
             return OVERRIDDEN
+        if frame.name == short and not symbol.startswith("_Z"):
+            return RENAMED
         if self.starts[symbol.split(".")[0]] & self.starts[frame.name]:
             return ALIAS
         return f"unexplained name: {frame.name} / {symbol}"
