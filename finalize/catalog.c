@@ -73,6 +73,7 @@ static struct error *find_segments(struct binary *binary, struct bytes recorded)
     buffer_put(&binary->segments, recorded.data, recorded.size);
     if (!recorded.size && files->loaded)
         error_destroy(segments_encode(files->loaded->source.elf, &binary->segments));
+    binary->unusable = !binary->segments.size && files->owned.count && !files->loaded;
     if (!binary->segments.size)
         files->loaded = files->debug_frame = files->symbols = files->debug_info = NULL;
     return buffer_check(&binary->segments);
@@ -115,9 +116,12 @@ struct error *catalog_name(struct catalog *catalog, unsigned jobs) {
             TRY(kernel_files_ask(&binary->kernel, &tasks.items[tasks.count - 1]));
     }
     TRY(sandbox_resolve(tasks.items, tasks.count, jobs));
-    for (size_t i = 0; i < catalog->binaries.count; i++)
-        kernel_files_answer(&catalog->binaries.items[i]->kernel,
-                            &catalog->binaries.items[i]->names);
+    for (size_t i = 0; i < catalog->binaries.count; i++) {
+        struct binary *binary = catalog->binaries.items[i];
+        kernel_files_answer(&binary->kernel, &binary->names);
+        if (binary->unusable)
+            binary->names.status = MODULE_MISSING;
+    }
     return NULL;
 }
 

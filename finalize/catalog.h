@@ -18,6 +18,7 @@ struct binary {
     struct kernel_files kernel;
     bool may_download; /* set before loading it again, once frames are known to lie in it */
     bool loaded;
+    bool unusable; /* files were found, but without segments they count as missing */
 
     query_list queries; /* anyone may add to them, until catalog_name() */
     struct module_names names;

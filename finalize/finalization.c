@@ -69,6 +69,12 @@ struct error *finalization_begin(struct finalization *work, struct locator *loca
     return finalize_queries(work);
 }
 
+/* A debug file alone has no tables either, and may be all that was found the last time too. */
+static bool does_as_well(const struct finalization *work, const struct binary *binary) {
+    return binary->files.symbols &&
+           work->profile.stacks.count == work->earlier.profile.stacks.count;
+}
+
 /* Without a module's tables, stacks that ran through it would now end there. */
 static struct error *weigh_earlier(struct finalization *work) {
     for (size_t i = 0; i < work->modules.count && !work->keeps_earlier; i++) {
@@ -76,7 +82,7 @@ static struct error *weigh_earlier(struct finalization *work) {
         uint32_t row = earlier_find(&work->earlier, module->name, module->recorded->identity);
         work->keeps_earlier = row && module->recorded->kind == MODULE_FILE &&
                               work->earlier.profile.modules.items[row].status >= MODULE_UNNAMED &&
-                              !module->binary->tables.found;
+                              !module->binary->tables.found && !does_as_well(work, module->binary);
         if (work->keeps_earlier)
             TRY(warning_add(
                 &work->warnings, "kept-profile", 1,

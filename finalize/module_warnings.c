@@ -56,10 +56,12 @@ static void put_subject(struct buffer *out, const struct module *module, double 
 static const char *describe_absent(const struct module *module, bool imported, struct buffer *out) {
     const struct trace_module *recorded = module->recorded;
     if (!*recorded->identity) {
-        buffer_printf(out, "%s cannot be named, because its identity was not recorded: %s; %s",
-                      recorded->path, *recorded->problem ? recorded->problem : "no reason is known",
-                      imported ? "import it on that machine, or record again with that option"
-                               : "collect again while the file stays in place");
+        buffer_printf(
+            out, "%s cannot be named, because its identity was not recorded: %s; %s",
+            recorded->path, *recorded->problem ? recorded->problem : "no reason is known",
+            imported
+                ? "record again with that option, or import it where the file is still in place"
+                : "collect again while the file stays in place");
         return "module-unidentified";
     }
     buffer_printf(out, "%s with identity %s was not found", recorded->path, recorded->identity);

@@ -18,7 +18,12 @@ struct imported_module {
     char *path;
     char *identity; /* or NULL */
     struct buffer segments;
+    bool replaced; /* another file has been mapped from its path since it last was */
 };
+
+static bool reuses_inode(const struct raw_mapping *first, const struct raw_mapping *mapping) {
+    return first->generation && mapping->generation && first->generation != mapping->generation;
+}
 
 static struct error *find_module(struct imported_modules *modules, enum module_kind kind,
                                  uint64_t owner, const struct raw_mapping *mapping,
@@ -27,10 +32,13 @@ static struct error *find_module(struct imported_modules *modules, enum module_k
     buffer_put_varint(&key, kind);
     buffer_put_varint(&key, owner);
     buffer_put_sized(&key, mapping->build_id);
-    buffer_put_text(&key, kind == MODULE_JIT ? "" : mapping->path);
+    buffer_put_sized(&key, bytes_of_text(kind == MODULE_JIT ? "" : mapping->path));
+    uint32_t number = 0;
+    if (kind == MODULE_FILE && interner_find(&modules->keys, buffer_bytes(&key), &number) &&
+        reuses_inode(&modules->all.items[number]->first, mapping))
+        buffer_put_varint(&key, mapping->generation);
     TRY(buffer_check(&key));
     TRY(array_reserve(&modules->all, 1));
-    uint32_t number = 0;
     TRY(interner_add(&modules->keys, buffer_bytes(&key), &number));
     if (number == modules->all.count) {
         struct imported_module *module = NULL;
@@ -54,6 +62,19 @@ static struct error *find_module(struct imported_modules *modules, enum module_k
     return NULL;
 }
 
+/* The same path on another device is another container's, and replaces nothing. */
+static struct error *note_latest(struct imported_modules *modules, uint64_t id) {
+    struct imported_module *module = modules->all.items[id - 1];
+    uint64_t device = makedev(module->first.major, module->first.minor);
+    uint32_t path = 0;
+    TRY(interner_add(&modules->paths, bytes_of_text(module->path), &path));
+    uint64_t before = map_get(&modules->latest, path, device);
+    if (before)
+        modules->all.items[before - 1]->replaced = true;
+    module->replaced = false;
+    return map_put(&modules->latest, path, device, id);
+}
+
 struct error *imported_modules_map(struct imported_modules *modules, struct live_process *process,
                                    const struct raw_mapping *mapping) {
     enum module_kind kind = mapping_kind(mapping);
@@ -62,6 +83,8 @@ struct error *imported_modules_map(struct imported_modules *modules, struct live
         owner = mapping->start > UINT32_MAX;
     struct live_module *module = NULL;
     TRY(find_module(modules, kind, owner, mapping, &module));
+    if (kind == MODULE_FILE)
+        TRY(note_latest(modules, module->record.id));
     return address_space_map(&process->space, mapping_onto(mapping, module));
 }
 
@@ -127,7 +150,8 @@ static struct error *identify(const struct imported_modules *modules,
     if (kind == MODULE_VDSO && module->first.start <= UINT32_MAX &&
         *perf_facts_build_id(modules->facts, "[vdso32]"))
         listed = perf_facts_build_id(modules->facts, "[vdso32]");
-    if (!module->identity && *listed)
+    /* perf fills the table as it ends, from whatever is at each path by then. */
+    if (!module->identity && *listed && !module->replaced)
         return text_copy(&module->identity, listed);
     if (module->identity || !was_recorded_here(modules->facts->manifest))
         return NULL;
@@ -151,8 +175,11 @@ struct error *imported_modules_identify(struct imported_modules *modules,
         record->segments = buffer_bytes(&module->segments);
         if (!module->identity)
             record->problem =
-                "perf stored no build ID for it (perf record --buildid-all does), and "
-                "it is no longer in place on the machine that recorded it";
+                module->replaced
+                    ? "it was replaced while perf was recording (perf record --buildid-mmap tells "
+                      "the builds apart)"
+                    : "perf stored no build ID for it (perf record --buildid-all does), and "
+                      "it is no longer in place on the machine that recorded it";
         recorder_restate_module(recorder, &module->live);
     }
     return NULL;
@@ -168,4 +195,6 @@ void imported_modules_cleanup(struct imported_modules *modules) {
     }
     array_cleanup(&modules->all);
     interner_cleanup(&modules->keys);
+    interner_cleanup(&modules->paths);
+    map_cleanup(&modules->latest);
 }

@@ -15,6 +15,8 @@ struct imported_modules {
 
     struct interner keys;
     ARRAY(struct imported_module *) all; /* by the key's number */
+    struct interner paths;
+    struct map latest; /* (a path's number, device) -> id of the module last mapped from there */
 };
 
 MUST_USE struct error *imported_modules_map(struct imported_modules *modules,

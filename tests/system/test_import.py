@@ -185,6 +185,33 @@ def test_a_rebuilt_binary_gives_no_name(prof, subjects, options):
     assert {"module-mismatch", "module-unidentified"} & set(prof.warnings())
 
 
+def test_with_only_its_debug_file_a_binary_is_missing(prof, subjects):
+    shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
+    record(prof, "-e", "cpu-clock:u", "--", "./app")
+    subprocess.run([need("objcopy"), "--only-keep-debug", prof.folder / "app"], check=True)
+    assert "/app, which" in prof.finalize("perf.data", "-o", "r", "--strict", status=3).stderr
+    assert "[kept-profile]" not in prof.finalize("r").stderr
+
+
+@pytest.mark.parametrize("replace", ["cp new next; mv next app", "rm app; cp new app"])
+def test_a_binary_replaced_while_recording_gets_no_name_of_the_next(prof, subjects, replace):
+    shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
+    shutil.copy(subjects.build("demo.c", "-DROUNDS=3"), prof.folder / "new")
+    record(prof, "-e", "cpu-clock", "--", "sh", "-c", f"./app; {replace}; ./app")
+    mapped = re.findall(rb"MMAP2 (\d+)/.* (\d+ \d+)\]: r-xp .*/app\n",
+                        perf(prof, "script", "--show-mmap-events"))
+    (old, old_inode), (new, new_inode) = mapped
+    if old_inode == new_inode:
+        pytest.skip("this file system reuses inodes without a generation")
+    prof.finalize("perf.data", "-o", "r")
+    names = collections.defaultdict(set)
+    for row in prof.rows("--group-by=pid,module,function"):
+        if row["module"] == "app":
+            names[int(row["pid"])].add(row["function"])
+    assert names[int(old)] == {"[unknown]"} and "checksum" in names[int(new)]
+    assert "module-unidentified" in prof.warnings()
+
+
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
 def test_damage_costs_only_itself(prof, subjects, options):
     record(prof, "-e", "cpu-clock", "-g", *options, "--", subjects.build("demo.c", "-DROUNDS=2"))

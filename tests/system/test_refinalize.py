@@ -52,6 +52,17 @@ def test_stacks_that_cannot_be_made_again_are_kept(prof, subjects):
     assert profile_of(prof, "r") == profile_of(prof, "copy") == good
 
 
+def test_a_debug_file_alone_does_not_freeze_the_result(prof, subjects):
+    build = collect_stripped(prof, subjects, "--bundle=none")
+    (prof.folder / "debug").mkdir()
+    subprocess.run([need("objcopy"), "--only-keep-debug", build / "app", prof.folder / "debug/x"],
+                   check=True)
+    for _ in range(2):
+        assert "[kept-profile]" not in prof.finalize("r", "--search-dir", "debug").stderr
+    prof.finalize("r", "--search-dir", build)
+    assert "[kept-profile]" in prof.finalize("r", "--search-dir", "debug").stderr
+
+
 def test_the_bytes_are_the_same_with_any_number_of_jobs(prof, subjects):
     prof.collect("-r", "r", "--ring-buffer=1.6", "--", PYTHON,
                  subjects.source("python_workload.py"), 1.5)
