@@ -48,26 +48,6 @@ static struct error *warn_of_endings(struct finalization *work) {
     return NULL;
 }
 
-static struct error *warn_of_damage(struct finalization *work) {
-    const struct trace *trace = &work->trace;
-    SCOPED(memory) char *text = NULL;
-    TRY(result_warn_of_damage(work->result, &work->warnings));
-    if (trace->damaged_chunks) {
-        TRY(text_format(&text,
-                        "%" PRIu64 " chunk%s of the trace, with %" PRIu64 " sample%s, could not be "
-                        "read and %s left out; copy the result again",
-                        trace->damaged_chunks, plural(trace->damaged_chunks),
-                        trace->damaged_samples, plural(trace->damaged_samples),
-                        trace->damaged_chunks == 1 ? "is" : "are"));
-        TRY(warning_add_serious(&work->warnings, "damaged-trace", text));
-    }
-    if (trace->damaged_symbols)
-        TRY(warning_add_serious(&work->warnings, "damaged-trace",
-                                MEMBER_SYMBOLS " is damaged, so some kernel or JIT code has no "
-                                               "name; copy the result again"));
-    return NULL;
-}
-
 static struct error *store_warnings(struct finalization *work) {
     warning_list_rank(&work->warnings);
     for (size_t i = 0; i < work->warnings.count; i++) {
@@ -109,7 +89,8 @@ struct error *finalize_diagnosis(struct finalization *work) {
             "after %s and may lack the last second; stop a collector with SIGTERM",
             duration_phrase(usage->end).text));
     TRY(warning_add_copies(&work->warnings, &manifest->warnings));
-    TRY(warn_of_damage(work));
+    TRY(result_warn_of_damage(work->result, &work->warnings));
+    TRY(trace_warn_of_damage(&work->trace, &work->warnings));
     if (coverage.samples || !work->trace.damaged_chunks)
         TRY(coverage_explain(&coverage, &work->warnings));
     TRY(module_warnings_add(work));

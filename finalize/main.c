@@ -1,4 +1,5 @@
 /* prof-finalize: raw results in, finalized results out. */
+#include "finalize/check.h"
 #include "finalize/job.h"
 #include "format/support/console.h"
 
@@ -96,6 +97,16 @@ static struct error *finalize_batch(const struct settings *settings, struct loca
     return error;
 }
 
+static struct error *check(const char *path) {
+    SCOPED(warning_list) warning_list damage = {0};
+    TRY(check_result(path, &damage));
+    warning_list_print(&damage, path);
+    if (damage.count)
+        return error_new("%s is damaged; the warnings above give the cures", path);
+    console_note("%s is sound", path);
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     /* These are to show as failed writes, which leave nothing half made. */
     (void)signal(SIGXFSZ, SIG_IGN);
@@ -110,7 +121,10 @@ int main(int argc, char **argv) {
         console_note("using the newest result, %s", settings.results.items[0]);
     int exit_status = EXIT_SUCCESS;
     for (size_t next = 0; locator && !error && next < settings.results.count;)
-        error = finalize_batch(&settings, locator, &next, &exit_status);
+        if (settings.only_check)
+            report(check(settings.results.items[next++]), &exit_status);
+        else
+            error = finalize_batch(&settings, locator, &next, &exit_status);
     report(error, &exit_status);
     return exit_status;
 }

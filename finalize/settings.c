@@ -17,6 +17,7 @@ enum {
     OPTION_BUNDLE,
     OPTION_AFRESH,
     OPTION_STRICT,
+    OPTION_CHECK,
 };
 
 static const struct option_entry options[] = {
@@ -30,6 +31,7 @@ static const struct option_entry options[] = {
      "binaries: copy the binaries and debug files that were used into the result; none (default)"},
     {OPTION_AFRESH, 0, "afresh", NULL,
      "keep nothing of an earlier finalizing, even if it was better"},
+    {OPTION_CHECK, 0, "check", NULL, "verify the result's checksums, and change nothing"},
     {OPTION_STRICT, 0, "strict", NULL,
      "exit with 3 if samples were lost, or a module with samples was not found"},
     {.help = "Finding files"},
@@ -91,6 +93,9 @@ static struct error *handle(void *context, int id, const char *value) {
     case OPTION_AFRESH:
         settings->afresh = true;
         return NULL;
+    case OPTION_CHECK:
+        settings->only_check = true;
+        return NULL;
     case OPTION_STRICT:
         settings->strict = true;
         return NULL;
@@ -108,12 +113,13 @@ static const struct command_syntax syntax = {
         "the result for prof-report. RESULT is a directory, a tarball, or - for standard\n"
         "input; the default is the newest one here. A result may be finalized again.\n"
         "A perf.data file is imported into a new result: FILE.prof here, or what -o names.\n",
-    .examples = "Examples:\n"
-                "  prof-finalize\n"
-                "  prof-finalize box.tar.gz --search-dir build/\n"
-                "  prof-finalize r000hs --sysroot /mnt/image -o done.tar.gz\n"
-                "\n"
-                "Exit status: 0 (warnings allowed), 1 failure, 2 misuse, 3 for --strict.\n",
+    .examples =
+        "Examples:\n"
+        "  prof-finalize\n"
+        "  prof-finalize box.tar.gz --search-dir build/\n"
+        "  prof-finalize r000hs --sysroot /mnt/image -o done.tar.gz\n"
+        "\n"
+        "Exit status: 0 (warnings allowed), 1 failure or damage, 2 misuse, 3 for --strict.\n",
     .options = options,
     .option_count = COUNT_OF(options),
     .handle = handle,
@@ -126,6 +132,8 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
     TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
     for (size_t i = 0; i < settings->line.operands.count; i++)
         TRY(text_list_add(&settings->results, settings->line.operands.items[i]));
+    if (settings->only_check && (settings->output || settings->bundles))
+        return error_misuse("--check writes nothing; leave out -o and --bundle");
     if (settings->output && settings->results.count > 1)
         return error_misuse("-o names one output, and %zu results were given; finalize them in "
                             "place, or one at a time",

@@ -13,6 +13,7 @@ struct settings {
     bool afresh;
     bool bundles; /* the files that were used go into the result */
     bool strict;
+    bool only_check;
     struct command_line line;
 };
 

@@ -81,8 +81,8 @@ static struct error *reject(struct candidates *candidates, const char *path, str
     return NULL;
 }
 
-static struct error *open_bundled(const struct result *result, const struct trace_module *module,
-                                  struct elf_file **file) {
+struct error *bundled_open(const struct result *result, const struct trace_module *module,
+                           struct elf_file **file) {
     if (!result_has_member(result, module->bundled))
         return error_new("it is missing from the result");
     SCOPED(mapped_file) struct mapped_file bytes = {0};
@@ -95,7 +95,7 @@ static struct error *open_bundled(const struct result *result, const struct trac
 
 struct error *candidates_offer_bundled(struct candidates *candidates, const struct result *result) {
     SCOPED(elf_file) struct elf_file *file = NULL;
-    struct error *error = open_bundled(result, candidates->module, &file);
+    struct error *error = bundled_open(result, candidates->module, &file);
     return file ? take(candidates, &file, true)
                 : reject(candidates, candidates->module->bundled, error, false);
 }

@@ -16,6 +16,9 @@ struct candidates {
 
 void candidates_cleanup(struct candidates *candidates);
 
+/* Opens the module's member of the result. An error tells what is wrong, and does not name it. */
+MUST_USE struct error *bundled_open(const struct result *result, const struct trace_module *module,
+                                    struct elf_file **file);
 /* Proposes the module's member of the result, which is checked by its size and CRC-32. */
 MUST_USE struct error *candidates_offer_bundled(struct candidates *candidates,
                                                 const struct result *result);

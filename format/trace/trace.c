@@ -1,5 +1,7 @@
 #include "format/trace/trace.h"
 
+#include <inttypes.h>
+
 bool trace_position(const struct trace *trace, enum record_type type, uint64_t id,
                     size_t *position) {
     uint64_t found = map_get(&trace->positions, id, type);
@@ -177,6 +179,24 @@ struct error *trace_open(const struct result *result, struct trace *trace) {
         }
     }
     count_gap(trace, &next, manifest->end.chunks, manifest->end.samples);
+    return NULL;
+}
+
+struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warnings) {
+    SCOPED(memory) char *text = NULL;
+    if (trace->damaged_chunks) {
+        TRY(text_format(&text,
+                        "%" PRIu64 " chunk%s of the trace, with %" PRIu64 " sample%s, could not be "
+                        "read and %s left out; copy the result again",
+                        trace->damaged_chunks, plural(trace->damaged_chunks),
+                        trace->damaged_samples, plural(trace->damaged_samples),
+                        trace->damaged_chunks == 1 ? "is" : "are"));
+        TRY(warning_add_serious(warnings, "damaged-trace", text));
+    }
+    if (trace->damaged_symbols)
+        TRY(warning_add_serious(warnings, "damaged-trace",
+                                MEMBER_SYMBOLS " is damaged, so some kernel or JIT code has no "
+                                               "name; copy the result again"));
     return NULL;
 }
 

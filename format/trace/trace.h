@@ -29,6 +29,7 @@ struct trace {
 
 /* Damage is counted, and is no error. `result` must outlive the trace. */
 MUST_USE struct error *trace_open(const struct result *result, struct trace *trace);
+MUST_USE struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warnings);
 void trace_cleanup(struct trace *trace);
 
 /* Where a process, thread or module stands in its array. */

@@ -1,0 +1,69 @@
+#include "finalize/check.h"
+
+#include "finalize/locate/candidates.h"
+#include "finalize/locate/carried.h"
+#include "format/profile/profile.h"
+#include "format/trace/trace.h"
+
+/* Takes `error` over. */
+static struct error *note(warning_list *damage, const char *code, struct error *error,
+                          const char *member, const char *cure) {
+    if (!error || error_is_no_memory(error))
+        return error;
+    SCOPED(error)
+    struct error *worded =
+        error_advise(error_context(error, "%s cannot be used", member), "%s", cure);
+    return warning_add_serious(damage, code, worded->message);
+}
+
+static struct error *check_files(const struct result *result, const struct trace *trace,
+                                 warning_list *damage) {
+    static const char cure[] = "copy the result again";
+    SCOPED(interner) struct interner checked = {0};
+    for (size_t i = 0; i < trace->modules.count; i++) {
+        const struct trace_module *module = &trace->modules.items[i];
+        uint32_t number = 0;
+        if (!*module->bundled || interner_find(&checked, bytes_of_text(module->bundled), &number))
+            continue;
+        TRY(interner_add(&checked, bytes_of_text(module->bundled), &number));
+        SCOPED(elf_file) struct elf_file *file = NULL;
+        TRY(note(damage, "damaged-bundle", bundled_open(result, module, &file), module->bundled,
+                 cure));
+    }
+    const char *name = NULL;
+    for (size_t i = 0; (name = result_member_name(result, i)); i++) {
+        SCOPED(elf_file) struct elf_file *file = NULL;
+        if (carried_is_member(name))
+            TRY(note(damage, "damaged-bundle", carried_open(result, name, &file), name, cure));
+    }
+    return NULL;
+}
+
+static struct error *pass_over(void *context, const struct profile_sample *samples, size_t count) {
+    (void)context;
+    (void)samples;
+    (void)count;
+    return NULL;
+}
+
+static struct error *read_profile(const struct result *result) {
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    SCOPED(profile) struct profile profile = {0};
+    TRY(result_map_member(result, MEMBER_PROFILE, &file));
+    TRY(profile_open(&profile, mapped_file_bytes(&file)));
+    TRY(profile_load_stacks(&profile));
+    return profile_scan_samples(&profile, pass_over, NULL);
+}
+
+struct error *check_result(const char *path, warning_list *damage) {
+    SCOPED(result) struct result *result = NULL;
+    TRY(result_open(path, NEED_EVERYTHING, &result));
+    TRY(result_warn_of_damage(result, damage));
+    SCOPED(trace) struct trace trace = {0};
+    TRY(trace_open(result, &trace));
+    TRY(trace_warn_of_damage(&trace, damage));
+    TRY(check_files(result, &trace, damage));
+    if (!result_has_member(result, MEMBER_PROFILE))
+        return NULL;
+    return note(damage, "damaged-profile", read_profile(result), MEMBER_PROFILE, "finalize again");
+}
