@@ -16,7 +16,8 @@ static const char *number_before(const char *start, const char *end) {
     return at < end && at > start && at[-1] == ':' ? at - 1 : NULL;
 }
 
-/* V8: KIND:TIER NAME FILE:LINE:COLUMN, as in "JS:*parse /app/main.js:3:15". */
+/* V8: KIND:TIER NAME FILE:LINE:COLUMN, as in "JS:*parse /app/main.js:3:15". Node.js 18 has no
+ * column. */
 static bool read_javascript(const char *text, struct jit_name *read) {
     static const char *const kinds[] = {
         "JS:", "LazyCompile:", "Function:", "Script:", "Eval:", "InterpretedFunction:"};
@@ -28,8 +29,8 @@ static bool read_javascript(const char *text, struct jit_name *read) {
         return false;
     name += strspn(name, "~^+*'");
     const char *end = name + strlen(name);
-    const char *column = number_before(name, end);
-    const char *line = column ? number_before(name, column) : NULL;
+    const char *last = number_before(name, end);
+    const char *line = last && number_before(name, last) ? number_before(name, last) : last;
     /* Both the name ("get size") and the file may have spaces, but a file mostly begins alike. */
     const char *gap = strstr(name, " /");
     gap = gap ? gap : strstr(name, " file:");

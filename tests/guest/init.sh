@@ -70,7 +70,7 @@ scenario unplug-system root \
 echo 0 >$online
 
 sysctl -qw kernel.perf_event_paranoid=3
-scenario split-denied user 'prof-collect -r r -- split 2'
+scenario split-denied user 'prof-collect -r r -- split 4'
 scenario attach-denied user "sleep 5 & $collect -d 1 -p \$!"
 # This value cannot be taken back, so it comes last.
 sysctl -qw kernel.yama.ptrace_scope=3

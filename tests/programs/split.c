@@ -14,11 +14,20 @@ enum {
     LEVEL_BYTES = 1024
 };
 
-APART static void heavy(double seconds){BURN(seconds * 0.5)} APART
-    static void medium(double seconds){BURN(seconds * 0.3)} APART
-    static void light(double seconds){BURN(seconds * 0.15)} APART
-    static void slight(double seconds) {
-    BURN(seconds * 0.05)
+APART static void heavy(double seconds) {
+    BURN(seconds * 0.5);
+}
+
+APART static void medium(double seconds) {
+    BURN(seconds * 0.3);
+}
+
+APART static void light(double seconds) {
+    BURN(seconds * 0.15);
+}
+
+APART static void slight(double seconds) {
+    BURN(seconds * 0.05);
 }
 
 static const struct {

@@ -21,6 +21,7 @@ TEST(jit_names_are_taken_apart) {
         {"JS:*parse /app/main.js:3:15", "parse", "/app/main.js", 3},
         {"LazyCompile:~get size /my app/a.js:10:2", "get size", "/my app/a.js", 10},
         {"JS:^ node:internal/timers:7:1", "(anonymous)", "node:internal/timers", 7},
+        {"LazyCompile:*old /a.js:2", "old", "/a.js", 2},
         {"JS:~broken", "JS:~broken", "", 0},
         {"long app.Parser.parse(int, java.lang.String)", "app.Parser.parse", "", 0},
         {"StubRoutines (2)", "StubRoutines (2)", "", 0},

@@ -105,13 +105,17 @@ static struct error *make_round(struct patrol *patrol) {
     uint64_t before = clock_own_cpu();
     TRY(census_survey(&patrol->census));
     uint64_t affordable = (clock_own_cpu() - before) * SURVEY_COST_FACTOR;
-    patrol->interval = MAX(patrol->period, (3 * patrol->interval + affordable) / 4);
     patrol->crowded = patrol->waiting >= CROWD;
     patrol->waiting = 0;
     for (size_t i = 0; i < patrol->census.active.count; i++) {
         visit(patrol, patrol->census.active.items[i], arrival);
         TRY(serve_stops(patrol, 0));
     }
+    /* The scheduler lets a thread cut in only while it uses little, which a slow CPU puts at risk.
+     */
+    if (!patrol->crowded)
+        affordable = (clock_own_cpu() - before) * SURVEY_COST_FACTOR;
+    patrol->interval = MAX(patrol->period, (3 * patrol->interval + affordable) / 4);
     return NULL;
 }
 

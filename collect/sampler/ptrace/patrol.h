@@ -25,7 +25,7 @@ struct patrol {
     unsigned short chance[3];
     size_t waiting;    /* threads, in this round */
     bool crowded;      /* many were in the one before */
-    uint64_t interval; /* the period, or more while surveys are costly */
+    uint64_t interval; /* the period, or more while rounds are costly */
 };
 
 /* Returns soon after `ending` is set. The calling thread must then end, to release what it holds.
