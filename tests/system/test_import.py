@@ -156,9 +156,12 @@ def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
     for our_frames, their_frames in zip(ours, theirs):
         user = [(path, int(address, 16)) for address, _, path in their_frames
                 if int(address, 16) < 1 << 63]
-        if any(symbol.startswith("__libc_start_main") for _, symbol, _ in their_frames[-3:]):
+        symbols = [symbol for _, symbol, _ in their_frames]
+        if any(symbol.startswith("__libc_start_") for symbol in symbols[-3:]):
             rooted += 1
-            same += user == [(path, to_offset(path, address)) for path, address in our_frames]
+            # In some runs perf 6.1 cannot step out of libc, and so stops at main's caller.
+            depth = len(user) if symbols[-1] == "__libc_start_call_main" else None
+            same += user == [(path, to_offset(path, at)) for path, at in our_frames[:depth]]
     print(f"\n{workload}: {same} of {rooted} rooted stacks are the same, of {len(ours)} samples")
     assert rooted > len(ours) / 2 and same >= 0.999 * rooted
 
