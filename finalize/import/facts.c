@@ -55,7 +55,7 @@ static struct error *read_build_ids(struct perf_facts *facts, struct cursor *cur
         size_t size = cursor_u32(&body) & 0xff;
         const char *path = cursor_string(&body);
         unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-        if (body.problem || mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+        if (body.problem || !id.data || mode == PERF_RECORD_MISC_GUEST_KERNEL ||
             mode == PERF_RECORD_MISC_GUEST_USER)
             continue;
         /* An older perf padded the shorter kinds of ID with zeros, and did not say so. */

@@ -134,7 +134,9 @@ def test_an_empty_result_has_no_rows_and_a_cause(prof):
 @pytest.mark.parametrize("columns", [40, 60, 80, 160])
 @pytest.mark.parametrize("arguments", [("-R", "summary"), ("--group-by", "thread,function")])
 def test_text_fits_the_terminal(prof, columns, arguments):
-    text = on_terminal(prof, columns, *arguments, env={"LC_ALL": "C"})
+    # By total time, the long names are sure to be among the rows that are shown.
+    text = on_terminal(prof, columns, *arguments, "-S", "total_seconds", "--limit", 20,
+                       env={"LC_ALL": "C"})
     assert columns - 10 < max(map(display_width, text.splitlines())) <= columns
     assert "…" in text and "--limit 0" in text.splitlines()[-1]
 
