@@ -138,7 +138,7 @@ def test_text_fits_the_terminal(prof, columns, arguments):
     text = on_terminal(prof, columns, *arguments, "-S", "total_seconds", "--limit", 20,
                        env={"LC_ALL": "C"})
     assert columns - 10 < max(map(display_width, text.splitlines())) <= columns
-    assert "…" in text and "--limit 0" in text.splitlines()[-1]
+    assert "…" in text
 
 
 def test_colour_and_cutting_depend_on_where_text_goes(prof):
@@ -147,7 +147,7 @@ def test_colour_and_cutting_depend_on_where_text_goes(prof):
     assert prof.report("r", env={"COLUMNS": "80"}).stdout.splitlines() == plain.splitlines()
     text = prof.report("r").stdout
     assert "…" not in text and "\x1b" not in text + plain
-    assert text.splitlines()[-1].startswith(f"{len(prof.rows()) - 20} more rows")
+    assert text.splitlines()[-1] == f"{len(prof.rows()) - 20} more rows; --limit 0 shows all"
 
 
 def test_output_goes_to_files_and_descriptors(prof, tmp_path):
