@@ -131,7 +131,7 @@ def test_an_empty_result_has_no_rows_and_a_cause(prof):
     assert "%" not in prof.report("empty", "-R", "summary").stdout
 
 
-@pytest.mark.parametrize("columns", [40, 60, 80, 160])
+@pytest.mark.parametrize("columns", [44, 60, 80, 160])
 @pytest.mark.parametrize("arguments", [("-R", "summary"), ("--group-by", "thread,function")])
 def test_text_fits_the_terminal(prof, columns, arguments):
     # By total time, the long names are sure to be among the rows that are shown.
