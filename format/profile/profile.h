@@ -43,6 +43,13 @@ enum module_status {
 
 extern const struct choice module_status_names[];
 
+enum source_status {
+    SOURCE_MISSING,   /* no text is stored */
+    SOURCE_UNCHECKED, /* the debug info has no checksum of it */
+    SOURCE_MATCHING,
+    SOURCE_DIFFERING, /* from its checksum, so its lines may not be those that were compiled */
+};
+
 /* The one row about the whole result. */
 struct profile_overview {
     uint32_t state; /* enum result_state; never collecting */
@@ -93,6 +100,7 @@ struct profile_module {
     uint32_t kind;         /* enum module_kind */
     uint32_t status;       /* enum module_status */
     uint32_t symbols_from; /* the file that gave the names */
+    uint32_t code_problem; /* why its annotated functions have no instructions, and the cure */
 };
 
 enum {
@@ -118,6 +126,7 @@ struct profile_location {
     uint32_t source_file;
     uint32_t line;
     uint32_t inlined_into; /* an earlier row, or 0 in the function that holds the code */
+    uint64_t block;        /* the address of its basic block; 0 unless its code is annotated */
 };
 
 /* Null row. A node of the prefix tree of stacks. */
@@ -180,6 +189,36 @@ struct profile_sample {
     uint32_t stack;
 };
 
+/* Null row. A source file that annotated functions have lines in. */
+struct profile_source {
+    uint32_t path;    /* as locations give it */
+    uint32_t status;  /* enum source_status */
+    uint32_t problem; /* if it is missing or differing: the cause and the cure */
+};
+
+/* The lines [first_line, last_line] of an annotated function in one file. Every annotated function
+ * has a row, with source 0 if it has no lines. Sorted by function; its own file comes first. */
+struct profile_listing {
+    uint32_t function;
+    uint32_t source;
+    uint32_t first_line;
+    uint32_t last_line;
+};
+
+/* The text of each line that some listing covers, sorted by source and line. */
+struct profile_source_line {
+    uint32_t source;
+    uint32_t line;
+    uint32_t text; /* without its line end */
+};
+
+/* The machine code of the annotated functions, in order of address within a module. */
+struct profile_instruction {
+    uint32_t location; /* the innermost row of its address */
+    uint32_t size;
+    uint32_t text; /* "call 0x1040 <memcpy@plt>" */
+};
+
 /* The numbers are stored. */
 enum profile_table {
     TABLE_END,
@@ -194,10 +233,14 @@ enum profile_table {
     TABLE_FUNCTION_TOTALS,
     TABLE_ENDING_TOTALS,
     TABLE_MOMENTS,
-    TABLE_LOCATIONS, /* this and what follows grow with the samples, and load on demand */
+    TABLE_LOCATIONS, /* this and what follows load on demand */
     TABLE_STACKS,
     TABLE_STACK_TOTALS,
     TABLE_SAMPLES,
+    TABLE_SOURCES,
+    TABLE_LISTINGS,
+    TABLE_SOURCE_LINES,
+    TABLE_INSTRUCTIONS,
     TABLE_COUNT,
 };
 
@@ -215,6 +258,10 @@ struct profile {
     ARRAY(struct profile_location) locations;
     ARRAY(struct profile_stack) stacks;
     ARRAY(struct profile_stack_total) stack_totals;
+    ARRAY(struct profile_source) sources;
+    ARRAY(struct profile_listing) listings;
+    ARRAY(struct profile_source_line) source_lines;
+    ARRAY(struct profile_instruction) instructions;
 
     /* Private to format/profile/. */
     struct bytes strings;
@@ -255,6 +302,8 @@ MUST_USE struct error *profile_encode(const struct profile *profile, struct buff
 MUST_USE struct error *profile_open(struct profile *profile, struct bytes file);
 /* Loads locations, stacks and stack_totals, once. */
 MUST_USE struct error *profile_load_stacks(struct profile *profile);
+/* Loads the stacks, and then sources, listings, source_lines and instructions. */
+MUST_USE struct error *profile_load_annotations(struct profile *profile);
 
 typedef struct error *profile_sample_visitor(void *context, const struct profile_sample *samples,
                                              size_t count);

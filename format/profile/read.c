@@ -154,6 +154,13 @@ struct error *profile_load_stacks(struct profile *profile) {
     return NULL;
 }
 
+struct error *profile_load_annotations(struct profile *profile) {
+    TRY(profile_load_stacks(profile));
+    for (enum profile_table table = TABLE_SOURCES; table <= TABLE_INSTRUCTIONS; table++)
+        TRY(load_table(profile, table));
+    return NULL;
+}
+
 struct error *profile_scan_samples(const struct profile *profile, profile_sample_visitor *visit,
                                    void *context) {
     SCOPED(memory) struct profile_sample *block = NULL;

@@ -71,8 +71,9 @@ static const struct column thread_columns[] = {
 };
 
 static const struct column module_columns[] = {
-    STRING(module, name), STRING(module, path),   STRING(module, identity),
-    NUMBER(module, kind), NUMBER(module, status), STRING(module, symbols_from),
+    STRING(module, name),         STRING(module, path),   STRING(module, identity),
+    NUMBER(module, kind),         NUMBER(module, status), STRING(module, symbols_from),
+    STRING(module, code_problem),
 };
 
 static const struct column function_columns[] = {
@@ -114,6 +115,7 @@ static const struct column location_columns[] = {
     STRING(location, source_file),
     NUMBER(location, line),
     ROW_OF(location, inlined_into, TABLE_LOCATIONS),
+    NUMBER(location, block),
 };
 
 static const struct column stack_columns[] = {
@@ -134,6 +136,31 @@ static const struct column sample_columns[] = {
     NUMBER(sample, time),   ROW_OF(sample, thread, TABLE_THREADS),
     NUMBER(sample, cpu),    ROW_OF(sample, event, TABLE_EVENTS),
     NUMBER(sample, weight), ROW_OF(sample, stack, TABLE_STACKS),
+};
+
+static const struct column source_columns[] = {
+    STRING(source, path),
+    NUMBER(source, status),
+    STRING(source, problem),
+};
+
+static const struct column listing_columns[] = {
+    ROW_OF(listing, function, TABLE_FUNCTIONS),
+    ROW_OF(listing, source, TABLE_SOURCES),
+    NUMBER(listing, first_line),
+    NUMBER(listing, last_line),
+};
+
+static const struct column source_line_columns[] = {
+    ROW_OF(source_line, source, TABLE_SOURCES),
+    NUMBER(source_line, line),
+    STRING(source_line, text),
+};
+
+static const struct column instruction_columns[] = {
+    ROW_OF(instruction, location, TABLE_LOCATIONS),
+    NUMBER(instruction, size),
+    STRING(instruction, text),
 };
 
 #define TABLE(array, row, null_row)                                                                \
@@ -160,6 +187,10 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
     [TABLE_STACK_TOTALS] = TABLE(stack_totals, stack_total, false),
     [TABLE_SAMPLES] = {"samples", 0, sizeof(struct profile_sample), false, sample_columns,
                        COUNT_OF(sample_columns)},
+    [TABLE_SOURCES] = TABLE(sources, source, true),
+    [TABLE_LISTINGS] = TABLE(listings, listing, false),
+    [TABLE_SOURCE_LINES] = TABLE(source_lines, source_line, false),
+    [TABLE_INSTRUCTIONS] = TABLE(instructions, instruction, false),
 };
 
 row_array profile_rows(const struct profile *profile, enum profile_table table) {
@@ -185,8 +216,9 @@ uint32_t profile_main_event(const struct profile *profile) {
 }
 
 void profile_cleanup(struct profile *profile) {
-    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_SAMPLES; table++)
-        free(profile_rows(profile, table).items);
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++)
+        if (table != TABLE_SAMPLES)
+            free(profile_rows(profile, table).items);
     interner_cleanup(&profile->new_strings);
     buffer_cleanup(&profile->new_samples);
     *profile = (struct profile){0};

@@ -5,7 +5,7 @@
 struct error *profile_begin(struct profile *profile) {
     uint32_t empty = 0;
     TRY(profile_add_text(profile, "", &empty));
-    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_SAMPLES; table++) {
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++) {
         if (!table_schemas[table].null_row && table != TABLE_OVERVIEW)
             continue;
         row_array rows = {calloc(1, table_schemas[table].row_size), 1, 1};
@@ -97,7 +97,9 @@ struct error *profile_encode(const struct profile *profile, struct buffer *out) 
     size_t start = begin_section(out);
     buffer_put(out, profile->strings.data, profile->strings.size);
     end_section(out, start, TABLE_STRINGS, profile->strings.size);
-    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_SAMPLES; table++) {
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++) {
+        if (table == TABLE_SAMPLES)
+            continue;
         row_array rows = profile_rows(profile, table);
         put_table(out, table, rows.items, rows.count);
     }

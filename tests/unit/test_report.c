@@ -1,4 +1,5 @@
 /* Builds results with known answers, and reports them as the command line would. */
+#include "format/profile/schema.h"
 #include "report/output/fit.h"
 #include "report/request.h"
 #include "tests/unit/testing.h"
@@ -74,15 +75,20 @@ static void write_member(const char *result, const char *member, const struct bu
         staged_write_file(path, buffer_bytes(bytes), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
 }
 
-/* With `spoil`, the last byte before the end section is changed. */
-static void save(const char *result, bool spoil) {
-    enum {
-        END_SECTION_SIZE = 28
-    };
+/* Changes the first byte of a table's first section, unless that is TABLE_END. */
+static void spoil_table(struct buffer *file, enum profile_table table) {
+    uint8_t *section = file->data + PROFILE_MAGIC_SIZE;
+    while (bytes_load(section, 4) != table)
+        section += SECTION_HEADER_SIZE + bytes_load(section + 12, 8);
+    if (table != TABLE_END)
+        section[SECTION_HEADER_SIZE] ^= 1;
+}
+
+static void save(const char *result, enum profile_table spoilt) {
     SCOPED(buffer) struct buffer bytes = {0};
     assert_succeeds(profile_aggregate(&profile));
     assert_succeeds(profile_encode(&profile, &bytes));
-    bytes.data[bytes.size - END_SECTION_SIZE - 1] ^= (uint8_t)spoil;
+    spoil_table(&bytes, spoilt);
     write_member(result, MEMBER_PROFILE, &bytes);
     assert_succeeds(manifest_encode(&manifest, &bytes));
     write_member(result, MEMBER_MANIFEST, &bytes);
@@ -160,7 +166,7 @@ TEST(precomputed_walked_and_scanned_answers_are_equal) {
     build_known(MILLISECOND, "h");
     for (size_t i = 1; i < profile.threads.count; i++)
         profile.threads.items[i].name = string("same");
-    save("same", false);
+    save("same", TABLE_END);
     assert_rows("same --group-by=thread,function --column=function" AMOUNTS,
                 "mix,6,60.0000\ncopy,3,30.0000\nwalk,1,90.0000\nmain,0,90.0000\n");
     assert_rows("same --group-by=thread,function --inline-mode=off --column=function" AMOUNTS,
@@ -192,7 +198,7 @@ TEST(every_key_counts_a_sample_once) {
 
 TEST(results_merge_by_weight) {
     build_known(3 * MILLISECOND, "slow");
-    save("slow", false);
+    save("slow", TABLE_END);
     assert_rows("known slow --limit=1 --column=function,self_seconds,samples", "mix,0.024000,12\n");
     assert_rows("known slow --group-by=host,result,label:rack,label:none "
                 "--column=host,result,label:rack,label:none,self_percent",
@@ -204,7 +210,7 @@ TEST(results_merge_by_weight) {
 TEST(unlike_events_do_not_merge) {
     begin("page-faults", 5, "one");
     sample(1, 0, call(0, location(function("touch", 1, "", 1), 1, 0)), 2);
-    save("faults", false);
+    save("faults", TABLE_END);
     assert_rows("faults --column=self_count,total_count", "10,10\n");
     assert_fails_with(run("known faults", 0), "known has cpu-clock, but faults has page-faults");
     assert_fails_with(run("known --event=cycles", 0), "use one of: cpu-clock");
@@ -215,7 +221,7 @@ TEST(namesakes_stay_apart_and_builds_merge) {
         begin(CPU_TIME_EVENT, MILLISECOND, build ? "new" : "old");
         for (uint64_t i = 1; i <= 2; i++)
             sample(1, 0, call(0, location(function("helper", 1, "", 16 * i + build), 1, 0)), i);
-        save(build ? "new" : "old", false);
+        save(build ? "new" : "old", TABLE_END);
     }
     assert_rows("old old --column=function,samples,start_address",
                 "helper,4,0x20\nhelper,2,0x10\n");
@@ -227,7 +233,7 @@ TEST(functions_that_share_a_row_count_once) {
     uint32_t twin = ADD(modules, module, string("app"), .identity = string("two"));
     uint32_t outer = call(0, location(function("run", 1, "", 1), 1, 0));
     sample(1, 0, call(outer, location(function("run", twin, "", 1), 1, 0)), 2);
-    save("twins", false);
+    save("twins", TABLE_END);
     assert_rows("twins --column=function" AMOUNTS, "run,2,100.0000\n");
 }
 
@@ -243,7 +249,7 @@ TEST(folded_lines_run_from_the_process_to_the_leaf) {
 TEST(hostile_names_stay_text) {
     begin(CPU_TIME_EVENT, MILLISECOND, "one");
     sample(1, 0, call(0, location(function(HOSTILE, 1, "", 1), 1, 0)), 1);
-    save("hostile", false);
+    save("hostile", TABLE_END);
     assert_rows("hostile --column=function", "\"'=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
     assert_rows("hostile --column=function --csv-raw", "\"=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
     assert_rows("hostile --column=self_percent,module --csv-delimiter=.", "\"100.0000\".app\n");
@@ -255,13 +261,12 @@ TEST(hostile_names_stay_text) {
 
 TEST(only_the_tables_that_are_needed_are_read) {
     build_known(MILLISECOND, "h");
-    save("bad'samples", true);
+    save("bad'samples", TABLE_SAMPLES);
     assert_rows("bad'samples --group-by=tid --limit=1 --column=tid", "10\n");
     assert_fails_with(run("bad'samples --group-by=cpu", 0),
                       "finalize it again: prof-finalize 'bad'\\''samples'");
     build_known(MILLISECOND, "h");
-    profile.new_samples.size = 0;
-    save("bad-stacks", true);
+    save("bad-stacks", TABLE_STACK_TOTALS);
     assert_rows("bad-stacks --limit=1 --column=function", "mix\n");
     assert_fails_with(run("bad-stacks --group-by=tid", 0), "is damaged");
 }
@@ -276,7 +281,7 @@ TEST(the_summary_says_what_is_missing) {
 TEST(an_empty_result_has_a_cause_and_no_rows) {
     begin(CPU_TIME_EVENT, MILLISECOND, "one");
     ADD(warnings, warning, string("slept"), string("it slept"));
-    save("empty", false);
+    save("empty", TABLE_END);
     assert_prints("empty", "");
     assert_prints("empty --format=folded", "");
     assert_prints("empty --format=csv --column=function,samples", "function,samples\n");
@@ -293,7 +298,7 @@ TEST(text_fits_every_width) {
             i % 2 ? "漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字" : ID ID "<" ID ">::run";
         sample(1, 0, call(0, location(function(name, 1, "/" ID "/a.c", i), 1, 0)), i);
     }
-    save("wide", false);
+    save("wide", TABLE_END);
     assert_prints_part("wide", "\n5 more rows; --limit 0 shows all\n");
     assert_prints_part("wide", ID ID "<" ID ">::run");
     for (unsigned width = 30; width <= 200; width++) {
@@ -330,7 +335,7 @@ static int set_up(__attribute__((unused)) void **state) {
     if (!mkdtemp(folder) || chdir(folder))
         return -1;
     build_known(MILLISECOND, "fast");
-    save("known", false);
+    save("known", TABLE_END);
     return 0;
 }
 
