@@ -1,10 +1,12 @@
 """perf.data files, held against what perf itself reads from them."""
 import collections
 import csv
+import itertools
 import os
 import pathlib
 import random
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -140,30 +142,50 @@ def to_offset(path, address, segments={}):
                  if start <= address < start + size), address)
 
 
+def compiler_proper(source):
+    """What g++ would start. Started by g++, it would not be unwound reliably by perf 6.1, which
+    keeps a parent's mappings after exec and seeks a library's CFI at the lowest of them. Whenever
+    the parent's libc lies lower, perf guesses by the frame pointer there, and skips callers."""
+    plan = subprocess.run([need("g++"), "-###", "-O1", "-S", source], check=True, text=True,
+                          capture_output=True).stderr
+    (command,) = (line for line in plan.splitlines() if line.startswith(" "))
+    return shlex.split(command)
+
+
+def side_by_side(ours, theirs):
+    """Two stacks of (path, offset) from the leaf to just past where they part."""
+    pairs = list(itertools.zip_longest(ours, theirs))
+    parting = next(depth for depth, (our, their) in enumerate(pairs) if our != their)
+    cells = ([f"{os.path.basename(frame[0])}+{frame[1]:#x}" if frame else "" for frame in pair]
+             for pair in pairs[:parting + 6])
+    return "\n".join(f"  {our:40}{'=' if our == their else '!'} {their}" for our, their in cells)
+
+
 @pytest.mark.parametrize("workload", ["python", "g++"])
 def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
-    command = {"python": [PYTHON, subjects.source("python_workload.py"), 2],
-               "g++": [need("g++"), "-O1", "-c", subjects.source("regex_workload.cpp")]}[workload]
-    record(prof, "-e", "cpu-clock", "-F", 499, "--call-graph", "dwarf,32768", "-m", 2048, "--",
-           *command)
+    command = ([PYTHON, subjects.source("python_workload.py"), 2] if workload == "python" else
+               compiler_proper(subjects.source("regex_workload.cpp")))
+    record(prof, "-e", "cpu-clock", "--call-graph", "dwarf,32768", "-m", 2048, "--", *command)
     prof.finalize("perf.data", "-o", "r")
     text = perf(prof, "script", "--no-inline", "--max-stack", 4096, "-F", "tid,ip,sym,dso").decode()
     theirs = [re.findall(r"^\s+([0-9a-f]+) (.*) \((.*)\)$", block, re.MULTILINE)
               for block in text.strip().split("\n\n")]
     ours = list(our_stacks(prof.folder / "r"))
     assert len(ours) == len(theirs)
-    rooted = same = 0
-    for our_frames, their_frames in zip(ours, theirs):
-        user = [(path, int(address, 16)) for address, _, path in their_frames
-                if int(address, 16) < 1 << 63]
-        symbols = [symbol for _, symbol, _ in their_frames]
-        if any(symbol.startswith("__libc_start_") for symbol in symbols[-3:]):
-            rooted += 1
-            # In some runs perf 6.1 cannot step out of libc, and so stops at main's caller.
-            depth = len(user) if symbols[-1] == "__libc_start_call_main" else None
-            same += user == [(path, to_offset(path, at)) for path, at in our_frames[:depth]]
+    rooted, differences = 0, []
+    for number, (our_frames, their_frames) in enumerate(zip(ours, theirs)):
+        if len(their_frames) < 2 or not their_frames[-2][1].startswith("__libc_start_main"):
+            continue
+        rooted += 1
+        our = [(path, to_offset(path, address)) for path, address in our_frames]
+        their = [(path, int(address, 16)) for address, _, path in their_frames
+                 if int(address, 16) < 1 << 63]
+        if our != their:
+            differences.append(f"sample {number}, ours and perf's:\n{side_by_side(our, their)}")
+    same = rooted - len(differences)
     print(f"\n{workload}: {same} of {rooted} rooted stacks are the same, of {len(ours)} samples")
-    assert rooted > len(ours) / 2 and same >= 0.999 * rooted
+    assert rooted > 0.95 * len(ours)
+    assert same >= 0.999 * rooted, "\n".join(differences[:10])
 
 
 def test_the_default_name_is_new_each_time(prof):
