@@ -19,12 +19,12 @@ FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
 WITHOUT_ZSTD := $(patsubst %,-Xlinker --defsym=ZSTD_%=libelf_without_zstd,\
 	createCCtx compressStream2 freeCCtx decompress isError)
 COLLECT_LIBS := $(WITHOUT_ZSTD) -larchive -lelf -lz -lm
-FINALIZE_LIBS := -ldw -liberty -lzstd $(FORMAT_LIBS)
+FINALIZE_LIBS := -ldw -lcapstone -liberty -lnettle -lzstd $(FORMAT_LIBS)
 
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
 LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
 	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h \
-	libzstd-dev:zstd.h
+	libzstd-dev:zstd.h libcapstone-dev:capstone/capstone.h nettle-dev:nettle/md5.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
@@ -35,8 +35,10 @@ TEST_PACKAGES += debuginfod libdebuginfod1
 TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
 TEST_PACKAGES += lld mold dwz rustc gfortran
+TEST_PACKAGES += chromium chromium-driver python3-selenium
 TEST_PACKAGES += nodejs default-jdk-headless strace
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
+LINT_PACKAGES += eslint node-typescript
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
 ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev
 GUEST_PACKAGES := linux-image-cloud-arm64 busybox-static
@@ -51,7 +53,7 @@ UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
 .PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
-	lint-scripts reformat clean check-packages collect-aarch64 guest current-go
+	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -108,6 +110,9 @@ $(BUILD)/obj/%.o: %.c | check-packages
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
+
+# The assembler reads these, so the compiler does not list them.
+$(BUILD)/obj/report/page/assets.o: $(wildcard $(addprefix report/page/*.,html css js))
 
 $(BUILD)/lib/lib%.a: $$(call objects,$$*)
 	@mkdir -p $(@D)
@@ -181,7 +186,7 @@ test-system: $(PROGRAMS) guest current-go | $(call goal,test-unit) $(if $(call g
 
 FORMATTED := $(shell find $(PARTS) tests -name '*.[ch]' -o -name '*.cpp' 2>/dev/null)
 
-lint: lint-format lint-compile lint-tidy lint-scripts
+lint: lint-format lint-compile lint-tidy lint-scripts lint-page
 
 lint-format: | $(AFTER_DEPS)
 	@clang-format --dry-run --Werror $(FORMATTED)
@@ -201,6 +206,11 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $$(wildcard $(BUILD)/obj/$$*.o) | check-pack
 lint-scripts: | $(AFTER_DEPS)
 	shellcheck .ci/run $(shell find tests -name '*.sh')
 	flake8 tests
+
+# A node that is not Debian's does not look where Debian's eslint has its modules.
+lint-page: | $(AFTER_DEPS)
+	NODE_PATH=/usr/share/nodejs eslint --format unix report/page
+	tsc --project report/page
 
 reformat: | $(AFTER_DEPS)
 	@clang-format -i $(FORMATTED)

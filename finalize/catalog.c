@@ -1,7 +1,7 @@
 #include "finalize/catalog.h"
 
+#include "finalize/annotate/disassembly.h"
 #include "finalize/locate/carried.h"
-#include "finalize/symbols/sandbox.h"
 
 static int compare_queries(const void *left, const void *right) {
     return COMPARE(((const struct name_query *)left)->address,
@@ -101,21 +101,23 @@ struct error *binary_load(struct binary *binary, struct locator *locator,
     return NULL;
 }
 
-struct error *catalog_name(struct catalog *catalog, unsigned jobs) {
-    SCOPED(array) ARRAY(struct naming_task) tasks = {0};
+struct error *catalog_name(struct catalog *catalog, unsigned jobs, bool annotates) {
+    catalog->sandbox = (struct sandbox){jobs, annotates ? disassembly_answer : NULL};
     for (size_t i = 0; i < catalog->binaries.count; i++) {
         struct binary *binary = catalog->binaries.items[i];
         query_list_settle(&binary->queries);
         struct name_query *queries = binary->queries.items;
         for (size_t at = 0; at < binary->queries.count; at++)
             queries[at].table_start = unwind_tables_start(&binary->tables, queries[at].address);
-        if (binary->queries.count)
-            TRY(array_push(&tasks, (struct naming_task){binary->name, &binary->files, queries,
-                                                        binary->queries.count, &binary->names}));
-        if (binary->queries.count && binary->kernel.usable)
-            TRY(kernel_files_ask(&binary->kernel, &tasks.items[tasks.count - 1]));
+        if (!binary->queries.count)
+            continue;
+        binary->task = (struct naming_task){binary->name, &binary->files, queries,
+                                            binary->queries.count, &binary->names};
+        if (binary->kernel.usable)
+            TRY(kernel_files_ask(&binary->kernel, &binary->task));
+        TRY(sandbox_add(&catalog->sandbox, &binary->task));
     }
-    TRY(sandbox_resolve(tasks.items, tasks.count, jobs));
+    TRY(sandbox_resolve(&catalog->sandbox));
     for (size_t i = 0; i < catalog->binaries.count; i++) {
         struct binary *binary = catalog->binaries.items[i];
         kernel_files_answer(&binary->kernel, &binary->names);
@@ -125,11 +127,59 @@ struct error *catalog_name(struct catalog *catalog, unsigned jobs) {
     return NULL;
 }
 
+struct error *binary_wish(struct binary *binary, uint64_t address, bool is_wanted,
+                          bool is_sampled) {
+    if (!binary->task.files || !binary->task.files->owned.count ||
+        (binary->kernel.usable && address >= binary->kernel.limit))
+        return NULL;
+    const struct cfi_entry *entry = cfi_find(&binary->tables.eh_frame, address);
+    entry = entry ? entry : cfi_find(&binary->tables.debug_frame, address);
+    return array_push(&binary->request.wishes,
+                      (struct code_wish){address, entry ? entry->start : 0, entry ? entry->end : 0,
+                                         is_wanted, is_sampled});
+}
+
+static struct error *accept_code(struct binary *binary) {
+    struct module_code *code = &binary->code;
+    SCOPED(error)
+    struct error *error = module_code_decode(buffer_bytes(&binary->task.answer), code);
+    buffer_cleanup(&binary->task.answer);
+    kernel_files_answer(&binary->kernel, &code->names);
+    if (!error || error_is_no_memory(error))
+        return TAKE(error);
+    module_code_cleanup(code);
+    SCOPED(memory) char *text = NULL;
+    TRY(text_format(&text, "disassembling it %s; if its files are sound, use objdump",
+                    binary->task.failure ? binary->task.failure : "failed"));
+    TRY(interner_add(&code->names.strings, bytes_of_text(""), &code->problem));
+    return interner_add(&code->names.strings, bytes_of_text(text), &code->problem);
+}
+
+struct error *catalog_disassemble(struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->binaries.count; i++) {
+        struct binary *binary = catalog->binaries.items[i];
+        binary->request.base = binary->kernel.base;
+        if (binary->request.wishes.count)
+            code_request_encode(&binary->request, &binary->task.request);
+        TRY(buffer_check(&binary->task.request));
+    }
+    TRY(sandbox_follow_up(&catalog->sandbox));
+    for (size_t i = 0; i < catalog->binaries.count; i++)
+        if (catalog->binaries.items[i]->request.wishes.count)
+            TRY(accept_code(catalog->binaries.items[i]));
+    return NULL;
+}
+
 void catalog_cleanup(struct catalog *catalog) {
+    sandbox_cleanup(&catalog->sandbox);
     for (size_t i = 0; i < catalog->binaries.count; i++) {
         struct binary *binary = catalog->binaries.items[i];
         unload(binary);
         module_names_cleanup(&binary->names);
+        buffer_cleanup(&binary->task.request);
+        buffer_cleanup(&binary->task.answer);
+        code_request_cleanup(&binary->request);
+        module_code_cleanup(&binary->code);
         array_cleanup(&binary->queries);
         free(binary->name);
         free(binary);

@@ -2,6 +2,7 @@
  * the addresses of all the results are named in one pass over its debug info. */
 #pragma once
 
+#include "finalize/annotate/code.h"
 #include "finalize/kernel/kernel_files.h"
 #include "finalize/unwind/tables.h"
 
@@ -22,12 +23,16 @@ struct binary {
 
     query_list queries; /* anyone may add to them, until catalog_name() */
     struct module_names names;
+    struct naming_task task;
+    struct code_request request;
+    struct module_code code; /* from catalog_disassemble() on */
 };
 
 /* A zeroed one is empty. */
 struct catalog {
     struct interner keys;
     ARRAY(struct binary *) binaries; /* by the key's number */
+    struct sandbox sandbox;
 };
 
 /* Results share a binary only if looking for it would go the same way for each. */
@@ -37,5 +42,10 @@ MUST_USE struct error *catalog_find(struct catalog *catalog, const struct result
 /* Finds its files and loads its unwind tables. Different binaries may be loaded at once. */
 MUST_USE struct error *binary_load(struct binary *binary, struct locator *locator,
                                    const struct result *result, const struct trace_module *module);
-MUST_USE struct error *catalog_name(struct catalog *catalog, unsigned jobs);
+/* `annotates` tells whether catalog_disassemble() will have anything to do. */
+MUST_USE struct error *catalog_name(struct catalog *catalog, unsigned jobs, bool annotates);
+/* Tells of an address that has been named. The flags are those of code_wish. */
+MUST_USE struct error *binary_wish(struct binary *binary, uint64_t address, bool is_wanted,
+                                   bool is_sampled);
+MUST_USE struct error *catalog_disassemble(struct catalog *catalog);
 void catalog_cleanup(struct catalog *catalog);

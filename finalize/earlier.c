@@ -26,7 +26,7 @@ struct error *earlier_open(const struct result *result, struct earlier *earlier)
     if (!error)
         error = profile_open(&earlier->profile, mapped_file_bytes(&earlier->file));
     if (!error)
-        error = profile_load_stacks(&earlier->profile);
+        error = profile_load_annotations(&earlier->profile);
     if (!error)
         return sort_locations(earlier);
     earlier_cleanup(earlier);
@@ -75,6 +75,18 @@ static struct error *copy_frame(const struct profile *profile, uint32_t row, str
     return array_push(&names->frames, frame);
 }
 
+static struct error *copy_frames(const struct profile *profile, uint32_t innermost,
+                                 struct map *functions, struct module_names *names) {
+    uint32_t chain[DEEPEST_INLINING];
+    size_t depth = 0;
+    for (uint32_t at = innermost; at && depth < DEEPEST_INLINING;
+         at = profile->locations.items[at].inlined_into)
+        chain[depth++] = at;
+    while (depth)
+        TRY(copy_frame(profile, chain[--depth], functions, names));
+    return array_push(&names->first_frames, (uint32_t)names->frames.count);
+}
+
 struct error *earlier_names(const struct earlier *earlier, uint32_t row, query_list *queries,
                             struct module_names *names) {
     const struct profile *profile = &earlier->profile;
@@ -89,15 +101,32 @@ struct error *earlier_names(const struct earlier *earlier, uint32_t row, query_l
         uint64_t address = profile->locations.items[innermost->items[i]].address;
         if (queries->count && address <= queries->items[queries->count - 1].address)
             continue;
-        uint32_t chain[DEEPEST_INLINING];
-        size_t depth = 0;
-        for (uint32_t at = innermost->items[i]; at && depth < DEEPEST_INLINING;
-             at = profile->locations.items[at].inlined_into)
-            chain[depth++] = at;
-        while (depth)
-            TRY(copy_frame(profile, chain[--depth], &functions, names));
-        TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
+        TRY(copy_frames(profile, innermost->items[i], &functions, names));
         TRY(array_push(queries, (struct name_query){.address = address}));
+    }
+    return NULL;
+}
+
+struct error *earlier_code(const struct earlier *earlier, uint32_t row, struct module_code *code) {
+    const struct profile *profile = &earlier->profile;
+    struct module_names *names = &code->names;
+    SCOPED(map) struct map functions = {0};
+    TRY(copy_text(profile, 0, names, &code->problem));
+    TRY(array_push(&names->first_frames, 0));
+    uint64_t end = 0;
+    for (size_t i = 0; i < profile->instructions.count; i++) {
+        const struct profile_instruction *old = &profile->instructions.items[i];
+        const struct profile_location *location = &profile->locations.items[old->location];
+        if (profile->functions.items[location->function].module != row || location->address < end ||
+            location->address + old->size <= location->address)
+            continue;
+        size_t outermost = names->frames.count;
+        TRY(copy_frames(profile, old->location, &functions, names));
+        struct code_instruction instruction = {location->address, location->block, old->size,
+                                               .copy = names->frames.items[outermost].function};
+        TRY(copy_text(profile, old->text, names, &instruction.text));
+        TRY(array_push(&code->instructions, instruction));
+        end = location->address + old->size;
     }
     return NULL;
 }

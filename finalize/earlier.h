@@ -21,3 +21,6 @@ uint32_t earlier_find(const struct earlier *earlier, const char *name, const cha
 /* What it had for a module, as names_resolve() would give it for `queries`, which are made here. */
 MUST_USE struct error *earlier_names(const struct earlier *earlier, uint32_t row,
                                      query_list *queries, struct module_names *names);
+/* Its instructions. All the copies of a function count as one. */
+MUST_USE struct error *earlier_code(const struct earlier *earlier, uint32_t row,
+                                    struct module_code *code);

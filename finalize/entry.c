@@ -11,25 +11,32 @@ static void entry_cleanup(struct entry *entry) {
     map_cleanup(&entry->functions);
 }
 
-static struct error *copy_text(struct profile *profile, const struct module_names *names,
-                               uint32_t number, uint32_t *string) {
+struct error *entry_copy_text(struct profile *profile, const struct module_names *names,
+                              uint32_t number, uint32_t *string) {
     return profile_add_text(profile, (const char *)interner_get(&names->strings, number).data,
                             string);
+}
+
+struct error *entry_make_function(struct profile *profile, uint32_t module_row,
+                                  const struct module_names *names, uint32_t position,
+                                  struct profile_function *made) {
+    const struct named_function *function = &names->functions.items[position];
+    *made = (struct profile_function){.module = module_row,
+                                      .line = function->line,
+                                      .flags = function->flags,
+                                      .start_address = function->start_address};
+    TRY(entry_copy_text(profile, names, function->name, &made->name));
+    TRY(entry_copy_text(profile, names, function->full_name, &made->full_name));
+    return entry_copy_text(profile, names, function->source_file, &made->source_file);
 }
 
 static struct error *find_function(struct entry *entry, size_t source, uint32_t position,
                                    uint32_t *row) {
     if ((*row = (uint32_t)map_get(&entry->functions, source, position)))
         return NULL;
-    const struct module_names *names = entry->sources[source].names;
-    const struct named_function *function = &names->functions.items[position];
-    struct profile_function made = {.module = entry->module_row,
-                                    .line = function->line,
-                                    .flags = function->flags,
-                                    .start_address = function->start_address};
-    TRY(copy_text(entry->profile, names, function->name, &made.name));
-    TRY(copy_text(entry->profile, names, function->full_name, &made.full_name));
-    TRY(copy_text(entry->profile, names, function->source_file, &made.source_file));
+    struct profile_function made;
+    TRY(entry_make_function(entry->profile, entry->module_row, entry->sources[source].names,
+                            position, &made));
     *row = (uint32_t)entry->profile->functions.count;
     TRY(array_push(&entry->profile->functions, made));
     return map_put(&entry->functions, source, position, *row);
@@ -56,7 +63,7 @@ static struct error *add_locations(struct entry *entry, size_t source, size_t qu
         struct profile_location row = {
             .address = address, .line = frame->line, .inlined_into = *innermost};
         TRY(find_function(entry, source, frame->function, &row.function));
-        TRY(copy_text(entry->profile, names, frame->source_file, &row.source_file));
+        TRY(entry_copy_text(entry->profile, names, frame->source_file, &row.source_file));
         *innermost = (uint32_t)entry->profile->locations.count;
         TRY(array_push(&entry->profile->locations, row));
     }
@@ -69,7 +76,7 @@ static struct error *add_row(struct profile *profile, const struct module *modul
     TRY(profile_add_text(profile, module->name, &row.name));
     TRY(profile_add_text(profile, module->recorded->path, &row.path));
     TRY(profile_add_text(profile, module->recorded->identity, &row.identity));
-    TRY(copy_text(profile, names, names->symbols_from, &row.symbols_from));
+    TRY(entry_copy_text(profile, names, names->symbols_from, &row.symbols_from));
     return array_push(&profile->modules, row);
 }
 

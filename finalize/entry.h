@@ -19,3 +19,11 @@ enum {
 MUST_USE struct error *entry_add_module(struct profile *profile, struct module *module,
                                         const struct name_source *sources, size_t count,
                                         bool wins[MOST_NAME_SOURCES]);
+
+/* From a string of the names to one of the profile. */
+MUST_USE struct error *entry_copy_text(struct profile *profile, const struct module_names *names,
+                                       uint32_t number, uint32_t *string);
+/* The row for one of the names' functions. It is not added. */
+MUST_USE struct error *entry_make_function(struct profile *profile, uint32_t module_row,
+                                           const struct module_names *names, uint32_t position,
+                                           struct profile_function *made);

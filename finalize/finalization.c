@@ -1,5 +1,7 @@
 #include "finalize/finalization.h"
 
+#include "finalize/annotate/annotate.h"
+
 static struct error *copy_events(struct finalization *work) {
     const struct manifest *manifest = result_manifest(work->result);
     for (size_t i = 0; i < manifest->events.count; i++) {
@@ -94,7 +96,7 @@ static struct error *weigh_earlier(struct finalization *work) {
     return NULL;
 }
 
-struct error *finalization_finish(struct finalization *work) {
+struct error *finalization_continue(struct finalization *work) {
     if (!work->afresh)
         TRY(earlier_open(work->result, &work->earlier));
     TRY(weigh_earlier(work));
@@ -102,6 +104,15 @@ struct error *finalization_finish(struct finalization *work) {
         return NULL;
     TRY(finalize_naming(work));
     TRY(profile_aggregate(&work->profile));
+    return annotate_choose(work);
+}
+
+struct error *finalization_finish(struct finalization *work) {
+    if (work->keeps_earlier)
+        return NULL;
+    SCOPED(array) own_line_list lines = {0};
+    TRY(annotate_instructions(work, &lines));
+    TRY(annotate_listings(work, &lines));
     return finalize_diagnosis(work);
 }
 
@@ -116,6 +127,7 @@ void finalization_cleanup(struct finalization *work) {
     array_cleanup(&work->modules);
     map_cleanup(&work->module_of_id);
     array_cleanup(&work->frames);
+    map_cleanup(&work->annotated);
     profile_cleanup(&work->profile);
     warning_list_cleanup(&work->warnings);
     earlier_cleanup(&work->earlier);

@@ -1,10 +1,13 @@
 /* The work on one result, as the state that its stages hand on:
  *
- *     modules -> stacks -> (the catalog names the addresses) -> naming -> diagnosis
+ *     modules -> stacks -> (the catalog names the addresses) -> naming
+ *             -> (the catalog disassembles) -> annotating -> diagnosis
  *
- * Each stage is a file. Whatever the number of threads, the profile comes out the same. */
+ * Each stage is a file or a folder. Whatever the number of threads, the profile comes out the same.
+ */
 #pragma once
 
+#include "finalize/annotate/source_finder.h"
 #include "finalize/earlier.h"
 #include "finalize/symbols/recorded.h"
 #include "format/trace/trace.h"
@@ -20,6 +23,7 @@ struct module {
     uint32_t *locations; /* the innermost row of each, once they have been named */
     uint32_t row;        /* in the profile; 0 if no frame lies in it */
     bool kept_names;     /* from the earlier profile */
+    bool is_annotated;   /* some function of it is */
 };
 
 /* A distinct address in some stack. */
@@ -33,6 +37,8 @@ struct finalization {
     const struct result *result;
     unsigned jobs;
     bool afresh; /* take nothing from an earlier profile */
+    uint64_t most_annotated;
+    struct source_finder *sources;
     struct earlier earlier;
     bool keeps_earlier; /* whole, because its stacks cannot be had again */
     struct trace trace;
@@ -43,6 +49,7 @@ struct finalization {
     /* Until naming, a stack's location is a position in `frames`, and its ending may have
      * ENDING_WITH_GAP added. */
     struct profile profile;
+    struct map annotated; /* (the row of a function, 0) -> 1 */
     warning_list warnings;
 };
 
@@ -62,9 +69,10 @@ MUST_USE struct error *finalize_naming(struct finalization *work);
 /* Fills the overview and the warnings. */
 MUST_USE struct error *finalize_diagnosis(struct finalization *work);
 
-/* The stages before catalog_name(), and those after. `work` is zeroed but for the result, the jobs
- * and `afresh`. */
+/* The stages before catalog_name(), those before catalog_disassemble(), and the rest. `work` is
+ * zeroed but for the fields before `earlier`. */
 MUST_USE struct error *finalization_begin(struct finalization *work, struct locator *locator,
                                           struct catalog *catalog);
+MUST_USE struct error *finalization_continue(struct finalization *work);
 MUST_USE struct error *finalization_finish(struct finalization *work);
 void finalization_cleanup(struct finalization *work);

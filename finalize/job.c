@@ -22,14 +22,21 @@ static struct error *open_input(struct job *job, const struct settings *settings
 }
 
 struct error *job_begin(struct job *job, const struct settings *settings, struct locator *locator,
-                        struct catalog *catalog, const char *input) {
+                        struct source_finder *sources, struct catalog *catalog, const char *input) {
     job->input = input;
     job->bundles = settings->bundles;
     TRY(open_input(job, settings));
-    job->work = (struct finalization){
-        .result = job->result, .jobs = settings->jobs, .afresh = settings->afresh};
+    job->work = (struct finalization){.result = job->result,
+                                      .jobs = settings->jobs,
+                                      .afresh = settings->afresh,
+                                      .most_annotated = settings->most_annotated,
+                                      .sources = sources};
     return error_context(finalization_begin(&job->work, locator, catalog), "cannot finalize %s",
                          input);
+}
+
+struct error *job_continue(struct job *job) {
+    return error_context(finalization_continue(&job->work), "cannot finalize %s", job->input);
 }
 
 struct error *job_finish(struct job *job) {

@@ -1,5 +1,5 @@
-/* One input of the command line, from opening it to saving it. Between job_begin() and job_finish()
- * the catalog names the addresses of all the jobs that were begun. */
+/* One input of the command line, from opening it to saving it. The catalog serves all the jobs that
+ * were begun at once: it names before job_continue(), and disassembles before job_finish(). */
 #pragma once
 
 #include "finalize/finalization.h"
@@ -17,8 +17,9 @@ struct job {
 };
 
 MUST_USE struct error *job_begin(struct job *job, const struct settings *settings,
-                                 struct locator *locator, struct catalog *catalog,
-                                 const char *input);
+                                 struct locator *locator, struct source_finder *sources,
+                                 struct catalog *catalog, const char *input);
+MUST_USE struct error *job_continue(struct job *job);
 /* Afterwards job_profile() is what the result has, and the work has the warnings to print. */
 MUST_USE struct error *job_finish(struct job *job);
 const struct profile *job_profile(const struct job *job);

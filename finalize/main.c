@@ -16,10 +16,22 @@ enum {
     BATCH_STACKS = 2000000
 };
 
+static void tell_of_sources(const struct profile *profile) {
+    size_t files = 0;
+    for (size_t i = 1; i < profile->sources.count; i++)
+        files += profile->sources.items[i].status != SOURCE_MISSING;
+    size_t lines = profile->source_lines.count;
+    if (lines)
+        console_note("the result holds %zu line%s of source text from %zu file%s; --annotate none "
+                     "leaves source and code out",
+                     lines, plural(lines), files, plural(files));
+}
+
 static void tell_outcome(const struct job *job, bool among_several) {
     const char *name = job_outcome(job);
     warning_list_print(&job->work.warnings, among_several ? name : NULL);
     const struct profile *profile = job_profile(job);
+    tell_of_sources(profile);
     const struct profile_event *event = &profile->events.items[profile_main_event(profile)];
     SCOPED(buffer) struct buffer text = {0};
     if (event->samples)
@@ -73,7 +85,7 @@ static void finish_job(const struct settings *settings, struct job *job, int *ex
 
 /* Takes inputs from `*next` on. One that fails does not stop the others. */
 static struct error *finalize_batch(const struct settings *settings, struct locator *locator,
-                                    size_t *next, int *exit_status) {
+                                    struct source_finder *sources, size_t *next, int *exit_status) {
     SCOPED(catalog) struct catalog catalog = {0};
     SCOPED(memory) struct job *jobs = NULL;
     TRY_ALLOCATE(jobs, BATCH_RESULTS);
@@ -82,15 +94,20 @@ static struct error *finalize_batch(const struct settings *settings, struct loca
          *next < settings->results.count && count < BATCH_RESULTS && stacks < BATCH_STACKS;
          ++*next) {
         struct job *job = &jobs[count];
-        if (report(job_begin(job, settings, locator, &catalog, settings->results.items[*next]),
+        if (report(job_begin(job, settings, locator, sources, &catalog,
+                             settings->results.items[*next]),
                    exit_status))
             job_cleanup(job);
         else
             stacks += jobs[count++].work.profile.stacks.count;
     }
-    struct error *error = catalog_name(&catalog, settings->jobs);
+    struct error *error = catalog_name(&catalog, settings->jobs, settings->most_annotated);
+    for (size_t i = 0; !error && i < count; i++)
+        if (report(job_continue(&jobs[i]), exit_status))
+            job_cleanup(&jobs[i]);
+    error = error ? error : catalog_disassemble(&catalog);
     for (size_t i = 0; i < count; i++) {
-        if (!error)
+        if (!error && jobs[i].result)
             finish_job(settings, &jobs[i], exit_status);
         job_cleanup(&jobs[i]);
     }
@@ -119,12 +136,14 @@ int main(int argc, char **argv) {
         error = locator_create(&settings.locator, &locator);
     if (!error && settings.result_was_chosen)
         console_note("using the newest result, %s", settings.results.items[0]);
+    SCOPED(source_finder)
+    struct source_finder sources = {&settings.locator, {&settings.source_dirs}};
     int exit_status = EXIT_SUCCESS;
     for (size_t next = 0; locator && !error && next < settings.results.count;)
         if (settings.only_check)
             report(check(settings.results.items[next++]), &exit_status);
         else
-            error = finalize_batch(&settings, locator, &next, &exit_status);
+            error = finalize_batch(&settings, locator, &sources, &next, &exit_status);
     report(error, &exit_status);
     return exit_status;
 }

@@ -5,14 +5,17 @@
 #include <sys/stat.h>
 
 enum {
-    MOST_JOBS = 1024
+    MOST_JOBS = 1024,
+    DEFAULT_ANNOTATED = 50,
 };
 
 enum {
     OPTION_RESULT,
     OPTION_OUTPUT,
     OPTION_SEARCH_DIR,
+    OPTION_SOURCE_SEARCH_DIR,
     OPTION_SYSROOT,
+    OPTION_ANNOTATE,
     OPTION_JOBS,
     OPTION_BUNDLE,
     OPTION_AFRESH,
@@ -27,6 +30,9 @@ static const struct option_entry options[] = {
      "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, or - for standard "
      "output) and leave RESULT alone"},
     {OPTION_JOBS, 'j', "jobs", "N", "use N threads (default: one for each CPU)"},
+    {OPTION_ANNOTATE, 0, "annotate", "N",
+     "store the source and the disassembly of the N hottest functions (default: 50), of all, or of "
+     "none"},
     {OPTION_BUNDLE, 0, "bundle", "WHAT",
      "binaries: copy the binaries and debug files that were used into the result; none (default)"},
     {OPTION_AFRESH, 0, "afresh", NULL,
@@ -37,6 +43,9 @@ static const struct option_entry options[] = {
     {.help = "Finding files"},
     {OPTION_SEARCH_DIR, 0, "search-dir", "DIR",
      "look for binaries and debug files anywhere below DIR, whatever they are called; repeatable"},
+    {OPTION_SOURCE_SEARCH_DIR, 0, "source-search-dir", "DIR",
+     "look for source files anywhere below DIR, by the longest matching end of their paths; "
+     "repeatable"},
     {OPTION_SYSROOT, 0, "sysroot", "DIR",
      "look for recorded paths and system debug folders under DIR and nowhere else"},
 };
@@ -45,6 +54,20 @@ static struct error *check_folder(const char *path) {
     struct stat status;
     int number = stat(path, &status) ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
     return number ? error_misuse("cannot use %s: %s; give a folder", path, strerror(number)) : NULL;
+}
+
+static struct error *add_folder(text_list *folders, const char *path) {
+    TRY(check_folder(path));
+    return text_list_add(folders, path);
+}
+
+static struct error *parse_annotate(const char *text, uint64_t *count) {
+    *count = strcmp(text, "all") ? 0 : UINT32_MAX;
+    if (*count || !strcmp(text, "none"))
+        return NULL;
+    SCOPED(error) struct error *error = count_parse(text, 0, UINT32_MAX, count);
+    return error ? error_misuse("'%s' is no number of functions; give one, all or none", text)
+                 : NULL;
 }
 
 /* VTune's users write all:rp=DIR. Every folder is searched in full, so the kind is all that counts.
@@ -58,12 +81,13 @@ static struct error *add_search_dir(struct settings *settings, const char *text)
         if (text_starts_with(text, kind) && text_starts_with(text + strlen(kind), manner)) {
             text += strlen(kind) + strlen(manner);
             if (!strcmp(kind, "src"))
-                return check_folder(text);
+                return add_folder(&settings->source_dirs, text);
+            if (!strcmp(kind, "all"))
+                TRY(add_folder(&settings->source_dirs, text));
             break;
         }
     }
-    TRY(check_folder(text));
-    return text_list_add(&settings->locator.search_dirs, text);
+    return add_folder(&settings->locator.search_dirs, text);
 }
 
 static struct error *handle(void *context, int id, const char *value) {
@@ -79,6 +103,10 @@ static struct error *handle(void *context, int id, const char *value) {
         return *value ? NULL : error_misuse("the name is empty; give one, or leave the option out");
     case OPTION_SEARCH_DIR:
         return add_search_dir(settings, value);
+    case OPTION_SOURCE_SEARCH_DIR:
+        return add_folder(&settings->source_dirs, value);
+    case OPTION_ANNOTATE:
+        return parse_annotate(value, &settings->most_annotated);
     case OPTION_SYSROOT:
         settings->locator.sysroot = value;
         return check_folder(value);
@@ -116,7 +144,7 @@ static const struct command_syntax syntax = {
     .examples =
         "Examples:\n"
         "  prof-finalize\n"
-        "  prof-finalize box.tar.gz --search-dir build/\n"
+        "  prof-finalize box.tar.gz --search-dir build/ --source-search-dir src/\n"
         "  prof-finalize r000hs --sysroot /mnt/image -o done.tar.gz\n"
         "\n"
         "Exit status: 0 (warnings allowed), 1 failure or damage, 2 misuse, 3 for --strict.\n",
@@ -129,6 +157,7 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
     cpu_set_t allowed;
     settings->jobs =
         sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
+    settings->most_annotated = DEFAULT_ANNOTATED;
     TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
     for (size_t i = 0; i < settings->line.operands.count; i++)
         TRY(text_list_add(&settings->results, settings->line.operands.items[i]));
@@ -149,5 +178,6 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
 void settings_cleanup(struct settings *settings) {
     text_list_cleanup(&settings->results);
     text_list_cleanup(&settings->locator.search_dirs);
+    text_list_cleanup(&settings->source_dirs);
     command_line_cleanup(&settings->line);
 }

@@ -9,6 +9,8 @@ struct settings {
     bool result_was_chosen; /* as the newest, because none was named */
     const char *output;     /* NULL for in place */
     struct locator_settings locator;
+    text_list source_dirs;
+    uint64_t most_annotated; /* functions of each result */
     unsigned jobs;
     bool afresh;
     bool bundles; /* the files that were used go into the result */

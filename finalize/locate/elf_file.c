@@ -1,5 +1,7 @@
 #include "finalize/locate/elf_file.h"
 
+#include "format/support/cursor.h"
+
 #include "format/support/map.h"
 
 #include <sys/mman.h>
@@ -164,4 +166,34 @@ struct error *elf_file_decompress(struct elf_file *file, struct elf_section *sec
     if (decompress(file, section) && gelf_getshdr(section->handle, &section->header))
         return NULL;
     return error_new("%s cannot be decompressed", section->name);
+}
+
+/* A skeleton always has sections, even if its binary has none. */
+bool elf_file_has_code(const struct elf_file *file) {
+    bool has_sections = false;
+    bool has_code = false;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
+        has_sections = true;
+        if (!elf_section_is_code(&section) || !section.header.sh_size)
+            continue;
+        if (section.header.sh_type == SHT_NOBITS)
+            return false;
+        has_code = true;
+    }
+    return has_code || !has_sections;
+}
+
+struct bytes elf_file_code(const struct elf_file *file, uint64_t address, uint64_t size) {
+    GElf_Phdr segment;
+    for (int i = 0; i < PN_XNUM && gelf_getphdr(file->source.elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+            address - segment.p_vaddr >= segment.p_filesz)
+            continue;
+        struct cursor whole = cursor_over(mapped_file_bytes(&file->bytes));
+        cursor_seek(&whole, segment.p_offset);
+        struct cursor loaded = cursor_over(cursor_bytes(&whole, segment.p_filesz));
+        cursor_seek(&loaded, address - segment.p_vaddr);
+        return cursor_bytes(&loaded, size);
+    }
+    return (struct bytes){0};
 }

@@ -49,6 +49,11 @@ void elf_section_replace(struct elf_section *section, struct bytes contents);
 /* Takes its name away, so that nobody finds it from now on. */
 void elf_section_hide(struct elf_section *section);
 
+/* Whether it is a whole binary, and neither a skeleton nor a debug file. */
+bool elf_file_has_code(const struct elf_file *file);
+/* The code of a whole binary at an address; empty unless all of it is there. */
+struct bytes elf_file_code(const struct elf_file *file, uint64_t address, uint64_t size);
+
 static inline bool elf_section_is_code(const struct elf_section *section) {
     return (section->header.sh_flags & SHF_ALLOC) && (section->header.sh_flags & SHF_EXECINSTR);
 }

@@ -1,10 +1,7 @@
 /* Asks the sources of names in turn: Go's tables, DWARF, the PLT, the symbols, the unwind table's
  * bounds. */
-#include "finalize/symbols/names.h"
-
-#include "finalize/symbols/dwarf/debug_frames.h"
 #include "finalize/symbols/go/go_frames.h"
-#include "finalize/symbols/plt.h"
+#include "finalize/symbols/resolver.h"
 
 #include <inttypes.h>
 
@@ -13,18 +10,7 @@ enum {
     NO_FUNCTION_YET = INT32_MAX
 };
 
-struct resolver {
-    struct module_names *names;
-    struct function_table functions;
-    struct symbol_table symbols;
-    struct plt plt;
-    struct go_tables go;
-    struct debug_frames debug; /* its info is NULL without DWARF */
-    struct source_name name;
-    bool used_symbols;
-};
-
-static void resolver_cleanup(struct resolver *resolver) {
+void resolver_cleanup(struct resolver *resolver) {
     debug_frames_cleanup(&resolver->debug);
     debug_info_destroy(resolver->debug.info);
     plt_cleanup(&resolver->plt);
@@ -33,7 +19,12 @@ static void resolver_cleanup(struct resolver *resolver) {
     source_name_cleanup(&resolver->name);
 }
 
-static struct error *open_sources(struct resolver *resolver, const struct module_files *files) {
+struct error *resolver_open(struct resolver *resolver, const struct module_files *files,
+                            struct module_names *names) {
+    *names = (struct module_names){0};
+    *resolver = (struct resolver){files, names, .functions = {.names = names}};
+    uint32_t empty = 0;
+    TRY(function_table_text(&resolver->functions, "", &empty));
     TRY(symbol_table_read(&resolver->symbols, files));
     TRY(plt_read(&resolver->plt, files->loaded, &resolver->symbols));
     if (files->loaded)
@@ -151,26 +142,30 @@ static struct error *record_problem(struct resolver *resolver, const struct modu
     return function_table_text(&resolver->functions, text, &resolver->names->problem);
 }
 
-struct error *names_resolve(const struct module_files *files, const struct name_query *queries,
-                            size_t count, struct module_names *names) {
-    *names = (struct module_names){0};
-    SCOPED(resolver) struct resolver resolver = {.names = names, .functions = {.names = names}};
-    uint32_t empty = 0;
-    TRY(function_table_text(&resolver.functions, "", &empty));
-    TRY(open_sources(&resolver, files));
+struct error *resolver_name(struct resolver *resolver, const struct name_query *queries,
+                            size_t count) {
+    struct module_names *names = resolver->names;
+    names->frames.count = names->first_frames.count = 0;
     TRY(array_push(&names->first_frames, 0));
     for (size_t i = 0; i < count; i++) {
-        TRY(add_frames(&resolver, queries[i].address));
+        TRY(add_frames(resolver, queries[i].address));
         TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
     }
     /* Only now, so that code which DWARF leaves out joins the function that DWARF describes. */
     for (size_t i = 0; i < count; i++) {
         struct named_frame *frame = &names->frames.items[names->first_frames.items[i]];
         if (frame->function == NO_FUNCTION_YET)
-            TRY(name_without_dwarf(&resolver, &queries[i], &frame->function));
+            TRY(name_without_dwarf(resolver, &queries[i], &frame->function));
     }
-    TRY(record_status(&resolver, files));
-    return record_problem(&resolver, files);
+    TRY(record_status(resolver, resolver->files));
+    return record_problem(resolver, resolver->files);
+}
+
+struct error *names_resolve(const struct module_files *files, const struct name_query *queries,
+                            size_t count, struct module_names *names) {
+    SCOPED(resolver) struct resolver resolver = {0};
+    TRY(resolver_open(&resolver, files, names));
+    return resolver_name(&resolver, queries, count);
 }
 
 void module_names_cleanup(struct module_names *names) {

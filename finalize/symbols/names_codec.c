@@ -1,29 +1,26 @@
 #include "finalize/symbols/names_codec.h"
 
-static void put_all(struct buffer *out, const uint64_t *numbers, size_t count) {
+void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count) {
     for (size_t i = 0; i < count; i++)
         buffer_put_varint(out, numbers[i]);
 }
 
-#define PUT(out, ...)                                                                              \
-    put_all(out, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
-
 void module_names_encode(const struct module_names *names, struct buffer *out) {
-    PUT(out, interner_count(&names->strings));
+    PUT_NUMBERS(out, interner_count(&names->strings));
     for (uint32_t i = 0; i < interner_count(&names->strings); i++)
         buffer_put_sized(out, interner_get(&names->strings, i));
-    PUT(out, names->status, names->symbols_from, names->problem, names->functions.count);
+    PUT_NUMBERS(out, names->status, names->symbols_from, names->problem, names->functions.count);
     for (size_t i = 0; i < names->functions.count; i++) {
         const struct named_function *function = &names->functions.items[i];
-        PUT(out, function->name, function->full_name, function->source_file, function->line,
-            function->flags, function->start_address);
+        PUT_NUMBERS(out, function->name, function->full_name, function->source_file, function->line,
+                    function->flags, function->start_address);
     }
     const uint32_t *first = names->first_frames.items;
     for (size_t query = 0; query + 1 < names->first_frames.count; query++) {
-        PUT(out, first[query + 1] - first[query] - 1);
+        PUT_NUMBERS(out, first[query + 1] - first[query] - 1);
         for (size_t i = first[query]; i < first[query + 1]; i++) {
             const struct named_frame *frame = &names->frames.items[i];
-            PUT(out, frame->function, frame->source_file, frame->line);
+            PUT_NUMBERS(out, frame->function, frame->source_file, frame->line);
         }
     }
 }

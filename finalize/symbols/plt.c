@@ -11,12 +11,7 @@ struct plt_reader {
     const struct symbol_table *symbols;
     const struct plt_shape *shape;
     uint64_t offset_table; /* what i386 code keeps in %ebx */
-    struct map targets;    /* (a clue's value, its kind) -> position in plt->targets + 1 */
 };
-
-static void plt_reader_cleanup(struct plt_reader *reader) {
-    map_cleanup(&reader->targets);
-}
 
 /* A relocation without an addend gets 0 for it. */
 static bool get_relocation(Elf_Data *data, int position, GElf_Rela *relocation) {
@@ -60,9 +55,9 @@ static struct error *read_relocations(struct plt_reader *reader,
             continue;
         TRY(array_push(&reader->plt->targets, target));
         size_t number = reader->plt->targets.count;
-        TRY(map_put(&reader->targets, relocation.r_offset, PLT_SLOT, number));
+        TRY(map_put(&reader->plt->clues, relocation.r_offset, PLT_SLOT, number));
         if (is_lazy)
-            TRY(map_put(&reader->targets, (uint64_t)i, PLT_RELOCATION, number));
+            TRY(map_put(&reader->plt->clues, (uint64_t)i, PLT_RELOCATION, number));
     }
     return NULL;
 }
@@ -89,7 +84,7 @@ static struct error *read_stubs(struct plt_reader *reader, const struct elf_sect
         while (end < MIN(at + shape->longest, code.size) &&
                decode_at(reader, code, address, end).kind == PLT_NO_STUB)
             end += shape->alignment;
-        uint64_t number = map_get(&reader->targets, clue.value, clue.kind);
+        uint64_t number = map_get(&reader->plt->clues, clue.value, clue.kind);
         if (number)
             TRY(range_index_add(&reader->plt->stubs, address + at, address + MIN(end, code.size),
                                 (size_t)number - 1));
@@ -103,7 +98,6 @@ struct error *plt_read(struct plt *plt, const struct elf_file *file,
     GElf_Ehdr header;
     if (!file || !gelf_getehdr(file->source.elf, &header) || !plt_shape_of(header.e_machine))
         return NULL;
-    SCOPED(plt_reader)
     struct plt_reader reader = {plt, file, symbols, plt_shape_of(header.e_machine)};
     struct elf_section section = {0};
     while (elf_file_next_section(file, &section)) {
@@ -129,7 +123,13 @@ const char *plt_find(const struct plt *plt, uint64_t address, uint64_t *stub_sta
     return plt->targets.items[stub->item];
 }
 
+const char *plt_find_slot(const struct plt *plt, uint64_t address) {
+    uint64_t number = map_get(&plt->clues, address, PLT_SLOT);
+    return number ? plt->targets.items[number - 1] : NULL;
+}
+
 void plt_cleanup(struct plt *plt) {
+    map_cleanup(&plt->clues);
     array_cleanup(&plt->targets);
     range_index_cleanup(&plt->stubs);
 }

@@ -6,6 +6,13 @@
 
 #include <stdint.h>
 
+struct code_range {
+    uint64_t start;
+    uint64_t end; /* not included */
+};
+
+typedef ARRAY(struct code_range) code_range_list;
+
 struct indexed_range {
     uint64_t start; /* [start, end) */
     uint64_t end;

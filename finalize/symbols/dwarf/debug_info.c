@@ -306,3 +306,41 @@ struct error *debug_info_find_line(struct debug_info *info, uint64_t address, st
         unit_put_file(path, &unit->entry, row->file);
     return NULL;
 }
+
+struct error *debug_info_find_ranges(struct debug_info *info, uint64_t address,
+                                     code_range_list *ranges) {
+    struct code_copy *copy = NULL;
+    TRY(debug_info_find_copy(info, address, &copy));
+    if (!copy)
+        return NULL;
+    TRY(debug_info_tolerate(info, read_ranges(info, &copy->entry)));
+    for (size_t i = 0; i < info->ranges.count; i++)
+        if (range_index_find(&info->code, info->ranges.items[i].start))
+            TRY(array_push(ranges, info->ranges.items[i]));
+    return NULL;
+}
+
+struct error *debug_info_next_row(struct debug_info *info, uint64_t address, uint64_t *next) {
+    struct unit *unit = find_unit(info, address);
+    if (unit && !unit->has_lines)
+        TRY(index_lines(info, unit));
+    *next = unit ? line_table_next(&unit->lines, address) : 0;
+    return NULL;
+}
+
+struct error *debug_info_checksums(struct debug_info *info, const struct interner *paths,
+                                   checksum_list *sums) {
+    SCOPED(buffer) struct buffer path = {0};
+    for (size_t i = 0; i < info->units.count; i++) {
+        struct unit *unit = &info->units.items[i];
+        SCOPED(array) checksum_list own = {0};
+        TRY(checksums_read(unit->lines.file_tables, unit->lines.offset_size, &own));
+        for (size_t at = 0; at < own.count; at++) {
+            path.size = 0;
+            unit_put_file(&path, &unit->entry, own.items[at].file);
+            if (path.size && interner_find(paths, buffer_bytes(&path), &own.items[at].file))
+                TRY(array_push(sums, own.items[at]));
+        }
+    }
+    return buffer_check(&path);
+}

@@ -5,7 +5,10 @@
 #pragma once
 
 #include "finalize/locate/locate.h"
+#include "finalize/symbols/dwarf/checksums.h"
 #include "finalize/symbols/dwarf/entries.h"
+#include "finalize/symbols/range_index.h"
+#include "format/support/interner.h"
 
 struct debug_info;
 
@@ -46,3 +49,13 @@ void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwa
 /* Appends the source path, if there is one. `*line` is 0 if it is not known. */
 MUST_USE struct error *debug_info_find_line(struct debug_info *info, uint64_t address,
                                             struct buffer *path, uint32_t *line);
+/* Appends the ranges of the copy that holds the address, if one does. */
+MUST_USE struct error *debug_info_find_ranges(struct debug_info *info, uint64_t address,
+                                              code_range_list *ranges);
+/* Where the next row of the line table begins, or 0. */
+MUST_USE struct error *debug_info_next_row(struct debug_info *info, uint64_t address,
+                                           uint64_t *next);
+/* Appends the sums of the files among `paths`, by their numbers there, from the units whose lines
+ * have been asked for. */
+MUST_USE struct error *debug_info_checksums(struct debug_info *info, const struct interner *paths,
+                                            checksum_list *sums);

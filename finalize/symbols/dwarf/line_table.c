@@ -36,6 +36,9 @@ static void read_header(struct line_machine *machine) {
     machine->line_range = cursor_u8(&header);
     machine->opcode_base = cursor_u8(&header);
     machine->operand_counts = cursor_bytes(&header, (uint64_t)machine->opcode_base - 1);
+    if (version >= 5)
+        machine->table->file_tables = cursor_bytes(&header, cursor_left(&header));
+    machine->table->offset_size = offset_size;
     if (header.problem || version < 2 || version > 5 || !machine->line_range)
         cursor_fail(cursor, "the header is not valid");
 }
@@ -141,6 +144,14 @@ const struct line_row *line_table_find(const struct line_table *table, uint64_t 
             end = middle;
     }
     return &table->rows.items[row];
+}
+
+uint64_t line_table_next(const struct line_table *table, uint64_t address) {
+    const struct indexed_range *sequence = range_index_find_first(&table->sequences, address);
+    if (!sequence)
+        return 0;
+    size_t next = (size_t)(line_table_find(table, address) - table->rows.items) + 1;
+    return next < table->sequence_ends.items[sequence->item] ? table->rows.items[next].address : 0;
 }
 
 void line_table_cleanup(struct line_table *table) {

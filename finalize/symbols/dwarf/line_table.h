@@ -16,6 +16,8 @@ struct line_table {
     ARRAY(struct line_row) rows;  /* sequence after sequence, each by rising address */
     ARRAY(size_t) sequence_ends;  /* positions in rows */
     struct range_index sequences; /* items are positions in sequence_ends */
+    struct bytes file_tables;     /* the header's, since DWARF 5; otherwise empty */
+    size_t offset_size;
 };
 
 /* Keeps the sequences that begin inside `code`. After an error, those before it can be used. */
@@ -23,4 +25,6 @@ MUST_USE struct error *line_table_read(struct line_table *table, struct bytes se
                                        uint64_t offset, const struct range_index *code);
 /* NULL if no sequence covers the address. */
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
+/* Where the row after that one begins, or 0 if its sequence has no more. */
+uint64_t line_table_next(const struct line_table *table, uint64_t address);
 void line_table_cleanup(struct line_table *table);

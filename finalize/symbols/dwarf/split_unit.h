@@ -4,13 +4,7 @@
 #pragma once
 
 #include "finalize/symbols/dwarf/split_files.h"
-
-struct code_range {
-    uint64_t start;
-    uint64_t end; /* not included */
-};
-
-typedef ARRAY(struct code_range) code_range_list;
+#include "finalize/symbols/range_index.h"
 
 struct split_unit {
     struct dwarf_file file;

@@ -1,0 +1,202 @@
+/* Enters the code of the annotated functions in the profile. It comes from the module's files, or
+ * from the earlier profile where that knows better. */
+#include "finalize/annotate/annotate.h"
+
+#include "finalize/entry.h"
+
+struct coder {
+    struct finalization *work;
+    const struct module *module;
+    own_line_list *lines;
+    struct interner keys; /* of the module's functions, by all that their rows say */
+    position_list rows;   /* by the number of a key */
+    struct map known;     /* (the names, a position of a function in them) -> row */
+    struct map holders;   /* (the code, a wanted copy) -> the row of the function that it is */
+};
+
+static void coder_cleanup(struct coder *coder) {
+    interner_cleanup(&coder->keys);
+    array_cleanup(&coder->rows);
+    map_cleanup(&coder->known);
+    map_cleanup(&coder->holders);
+}
+
+/* `*row` is what the function gets unless an equal one has a row. */
+static struct error *claim_row(struct coder *coder, const struct profile_function *function,
+                               uint32_t *row) {
+    const uint64_t key[] = {function->full_name, function->source_file, function->line,
+                            function->start_address};
+    uint32_t number = 0;
+    TRY(interner_add(&coder->keys, (struct bytes){(const uint8_t *)key, sizeof key}, &number));
+    if (number == coder->rows.count)
+        TRY(array_push(&coder->rows, *row));
+    *row = coder->rows.items[number];
+    return NULL;
+}
+
+static struct error *find_function(struct coder *coder, const struct module_names *names,
+                                   uint32_t position, uint32_t *row) {
+    struct profile *profile = &coder->work->profile;
+    if ((*row = (uint32_t)map_get(&coder->known, (uintptr_t)names, position)))
+        return NULL;
+    struct profile_function function;
+    TRY(entry_make_function(profile, coder->module->row, names, position, &function));
+    *row = (uint32_t)profile->functions.count;
+    TRY(claim_row(coder, &function, row));
+    if (*row == profile->functions.count)
+        TRY(array_push(&profile->functions, function));
+    return map_put(&coder->known, (uintptr_t)names, position, *row);
+}
+
+static struct error *note_line(struct coder *coder, const struct profile_location *location) {
+    if (!location->line || !location->source_file ||
+        !map_get(&coder->work->annotated, location->function, 0))
+        return NULL;
+    return array_push(coder->lines,
+                      (struct own_line){location->function, location->source_file, location->line});
+}
+
+/* Without the code, only the lines are of use. */
+static struct error *add_frames(struct coder *coder, const struct module_code *code, size_t query,
+                                uint32_t *innermost) {
+    struct profile *profile = &coder->work->profile;
+    const struct code_instruction *instruction = &code->instructions.items[query];
+    const struct module_names *names = &code->names;
+    /* Poorer names than the samples kept would make a second function of the same one. */
+    bool is_poorer = coder->module->kept_names && code == &coder->module->binary->code;
+    size_t first = names->first_frames.items[query];
+    for (size_t i = first; i < names->first_frames.items[query + 1]; i++) {
+        const struct named_frame *frame = &names->frames.items[i];
+        struct profile_location row = {.address = instruction->address,
+                                       .line = frame->line,
+                                       .inlined_into = *innermost,
+                                       .block = instruction->block};
+        if (is_poorer && i == first)
+            row.function = (uint32_t)map_get(&coder->holders, (uintptr_t)code, instruction->copy);
+        else
+            TRY(find_function(coder, names, frame->function, &row.function));
+        TRY(entry_copy_text(profile, names, frame->source_file, &row.source_file));
+        TRY(note_line(coder, &row));
+        if (!instruction->text)
+            continue;
+        *innermost = (uint32_t)profile->locations.count;
+        TRY(array_push(&profile->locations, row));
+    }
+    return NULL;
+}
+
+static struct error *add_instruction(struct coder *coder, const struct module_code *code,
+                                     size_t query) {
+    struct profile *profile = &coder->work->profile;
+    const struct module *module = coder->module;
+    const struct code_instruction *instruction = &code->instructions.items[query];
+    struct profile_instruction row = {.size = instruction->size};
+    for (size_t rank = array_rank(&module->queries, address, instruction->address + row.size - 1);
+         rank && module->queries.items[rank - 1].address >= instruction->address; rank--) {
+        for (uint32_t at = module->locations[rank - 1]; at;
+             at = profile->locations.items[at].inlined_into)
+            profile->locations.items[at].block = instruction->block;
+        if (module->queries.items[rank - 1].address == instruction->address)
+            row.location = module->locations[rank - 1];
+    }
+    if (!row.location)
+        TRY(add_frames(coder, code, query, &row.location));
+    TRY(entry_copy_text(profile, &code->names, instruction->text, &row.text));
+    return instruction->text ? array_push(&profile->instructions, row) : NULL;
+}
+
+/* Merges the wanted copies of two codes by address. */
+static struct error *add_copies(struct coder *coder, const struct module_code *codes[2]) {
+    size_t next[2] = {0, 0};
+    uint64_t end = 0;
+    while (next[0] < codes[0]->instructions.count || next[1] < codes[1]->instructions.count) {
+        bool second = next[0] == codes[0]->instructions.count ||
+                      (next[1] < codes[1]->instructions.count &&
+                       codes[1]->instructions.items[next[1]].address <=
+                           codes[0]->instructions.items[next[0]].address);
+        const struct module_code *code = codes[second];
+        size_t query = next[second]++;
+        const struct code_instruction *instruction = &code->instructions.items[query];
+        if (instruction->address < end ||
+            !map_get(&coder->holders, (uintptr_t)code, instruction->copy))
+            continue;
+        TRY(add_instruction(coder, code, query));
+        end = instruction->address + instruction->size;
+    }
+    return NULL;
+}
+
+/* `bounded` tells whether it is known where the function is. */
+static const char *explain_lack(const struct module *module, bool bounded) {
+    const struct binary *binary = module->binary;
+    if (binary->code.problem)
+        return (const char *)interner_get(&binary->code.names.strings, binary->code.problem).data;
+    switch (module->recorded->kind) {
+    case MODULE_FILE:
+    case MODULE_VDSO:
+        break;
+    case MODULE_KERNEL:
+        return "the kernel's code is not in a result; finalize with --search-dir DIR, where DIR "
+               "has "
+               "the vmlinux of that very kernel";
+    case MODULE_KERNEL_MODULE:
+        return "a kernel module's code is only complete once it is loaded; use objdump -dr on its "
+               ".ko file";
+    default:
+        return "its code was made at run time and is in no file; ask the runtime to print it";
+    }
+    if (!binary->files.loaded || !elf_file_has_code(binary->files.loaded))
+        return "no file with its identity and its code was found; finalize with --search-dir DIR, "
+               "where DIR has the binary, or collect with --bundle binaries";
+    return bounded ? "its file lacks the code at these addresses; finalize with --search-dir DIR, "
+                     "where DIR has a sound copy"
+                   : "neither a symbol nor an unwind entry tells where the function begins; "
+                     "finalize with --search-dir DIR, where DIR has its debug file";
+}
+
+static struct error *want_address(struct coder *coder, const struct module_code *codes[2],
+                                  size_t query) {
+    struct profile *profile = &coder->work->profile;
+    const struct module *module = coder->module;
+    uint32_t holder = 0;
+    for (uint32_t at = module->locations[query]; at;
+         at = profile->locations.items[at].inlined_into) {
+        TRY(note_line(coder, &profile->locations.items[at]));
+        holder = profile->locations.items[at].function;
+    }
+    uint64_t address = module->queries.items[query].address;
+    const struct code_instruction *found = module_code_find(codes[0], address);
+    const struct code_instruction *kept = module_code_find(codes[1], address);
+    bool keeps = kept && (!found || !found->text || module->kept_names);
+    found = keeps ? kept : found;
+    if (found)
+        TRY(map_put(&coder->holders, (uintptr_t)codes[keeps], found->copy, holder));
+    uint32_t *problem = &profile->modules.items[module->row].code_problem;
+    return (found && found->text) || *problem
+               ? NULL
+               : profile_add_text(profile, explain_lack(module, found), problem);
+}
+
+static struct error *enter_module(struct finalization *work, const struct module *module,
+                                  own_line_list *lines) {
+    SCOPED(coder) struct coder coder = {work, module, lines};
+    for (uint32_t i = 1; i < work->profile.functions.count; i++)
+        if (work->profile.functions.items[i].module == module->row)
+            TRY(claim_row(&coder, &work->profile.functions.items[i], &(uint32_t){i}));
+    SCOPED(module_code) struct module_code earlier = {0};
+    uint32_t row = earlier_find(&work->earlier, module->name, module->recorded->identity);
+    if (row)
+        TRY(earlier_code(&work->earlier, row, &earlier));
+    const struct module_code *codes[2] = {&module->binary->code, &earlier};
+    for (size_t i = 0; i < module->queries.count; i++)
+        if (annotate_is_wanted(work, module->locations[i]))
+            TRY(want_address(&coder, codes, i));
+    return add_copies(&coder, codes);
+}
+
+struct error *annotate_instructions(struct finalization *work, own_line_list *lines) {
+    for (size_t i = 0; i < work->modules.count; i++)
+        if (work->modules.items[i].is_annotated)
+            TRY(enter_module(work, &work->modules.items[i], lines));
+    return NULL;
+}
