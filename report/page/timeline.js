@@ -1,0 +1,118 @@
+/* The chart of the whole run with its marks and pauses, and under it the lanes, any of which can be
+ * selected. time_range.js selects the time. */
+/* exported Timeline */
+
+class Timeline {
+    /** @param {Store} store */
+    constructor(store) {
+        const {profile} = store;
+        this.store = store;
+        this.chart = /** @type {HTMLCanvasElement} */ (byId("chart"));
+        this.all = activity(profile, profile.cells.node.keys());
+        /** The weight in one slice that fills a lane's strip. */
+        this.peak = 0;
+        this.range = new TimeRange(store);
+        this.rows = new Rows(byId("lanes"), index => this.makeLane(index),
+            index => this.toggle(index));
+        this.offerKeys();
+        this.placeEvents();
+        store.on(["selection", "look"], () => this.update());
+    }
+
+    /** @returns {void} */
+    offerKeys() {
+        const menu = /** @type {HTMLSelectElement} */ (byId("lane-key"));
+        menu.append(...LANE_KEYS.map(({key, title}) => make("option", {value: key}, title)));
+        menu.value = this.store.lanes.key;
+        menu.addEventListener("change", () => {
+            this.peak = 0;
+            this.store.divideBy(LANE_KEYS[menu.selectedIndex].key);
+            this.rows.moveTo(0);
+        });
+    }
+
+    /**
+     * @param {HTMLElement} element
+     * @param {number} begin nanoseconds
+     * @param {number} end
+     * @returns {HTMLElement} the element
+     */
+    place(element, begin, end = begin) {
+        const {first, end: last, width} = this.store.profile.slices;
+        /** @type {(time: number) => number} */
+        const percent = time => clamp(100 * (time / width - first) / (last - first), 0, 100);
+        element.style.left = `${percent(begin)}%`;
+        if (end > begin)
+            element.style.width = `${percent(end) - percent(begin)}%`;
+        return element;
+    }
+
+    /** @returns {void} */
+    placeEvents() {
+        const {marks, pauses} = this.store.profile;
+        /** @type {(look: string, label: string, title: string) => HTMLElement} */
+        const event = (look, label, title) =>
+            make("div", {class: look, role: "img", title, "aria-label": title},
+                make("span", {}, label));
+        for (const {begin, end} of pauses) {
+            const title = `Paused from ${(begin / 1e9).toFixed(3)} to ${(end / 1e9).toFixed(3)} s`;
+            byId("events").append(this.place(event("pause", "paused", title), begin, end));
+        }
+        for (const {time, text} of marks) {
+            const label = text || "mark";
+            const title = `${label} at ${(time / 1e9).toFixed(3)} s`;
+            byId("events").append(this.place(event("mark", label, title), time));
+        }
+    }
+
+    /**
+     * @param {number} index
+     * @returns {HTMLElement}
+     */
+    makeLane(index) {
+        const {profile, lanes, selection, tally} = this.store;
+        const {name, detail, weight, cells} = lanes.all[index];
+        const attributes = {
+            "class": "lane",
+            "role": "option",
+            "aria-selected": selection.lanes.has(index),
+            "aria-posinset": index + 1,
+            "aria-setsize": lanes.all.length,
+        };
+        return make("div", attributes,
+            make("div", {class: "label", title: `${name} ${detail}`},
+                make("span", {class: "lane-name"}, name),
+                make("span", {class: "quiet lane-detail"}, detail),
+                make("span", {class: "quiet lane-weight"},
+                    amountText(profile, weight / tally.runs))),
+            make("div", {class: "track"},
+                paintStrip(activity(profile, cells), this.chart.clientWidth, this.peak)));
+    }
+
+    /**
+     * @param {number} index
+     * @returns {void}
+     */
+    toggle(index) {
+        const lanes = new Set(this.store.selection.lanes);
+        if (!lanes.delete(index))
+            lanes.add(index);
+        this.store.select({lanes});
+    }
+
+    /** @returns {void} */
+    update() {
+        const {profile, lanes, selection} = this.store;
+        const {first, end, width} = profile.slices;
+        this.peak = this.peak || lanes.all.reduce((peak, lane) =>
+            Math.max(peak, ...activity(profile, lane.cells)), 0);
+        const chosen = [...selection.lanes].flatMap(lane => lanes.all[lane].cells);
+        paintChart(this.chart, this.all, chosen.length ? activity(profile, chosen) : this.all);
+        const times = axisLabels(first * width, end * width, this.chart.clientWidth);
+        byId("axis").replaceChildren(...times.map(time =>
+            this.place(make("span", {}, `${secondsText(time)} s`), time)));
+        byId("lane-count").textContent = plural(lanes.all.length, lanes.noun);
+        byId("lanes").classList.toggle("narrowed", selection.lanes.size > 0);
+        this.rows.reset(lanes.all.length);
+    }
+}

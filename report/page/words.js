@@ -1,0 +1,75 @@
+/* How numbers and names read. They are the same in every locale, as in the other formats. */
+/* exported countText, amountText, percentText, signed, secondsText, shortName, plural */
+
+/**
+ * @param {number} count
+ * @returns {string}
+ */
+function countText(count) {
+    return Math.round(count).toLocaleString("en-US");
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ * @returns {string}
+ */
+function plural(count, noun) {
+    return `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number} weight
+ * @returns {string}
+ */
+function amountText(profile, weight) {
+    return profile.timed ? `${(weight / 1e9).toFixed(3)} s` : countText(weight);
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ * @returns {string}
+ */
+function percentText(part, whole) {
+    return whole ? `${(100 * part / whole).toFixed(1)}%` : "–";
+}
+
+/**
+ * @param {number} change
+ * @param {(size: number) => string} word
+ * @returns {string} without a sign if it rounds to nothing
+ */
+function signed(change, word) {
+    const text = word(Math.abs(change));
+    if (!/[1-9]/.test(text))
+        return text;
+    return (change < 0 ? "−" : "+") + text;
+}
+
+/**
+ * @param {number} nanoseconds
+ * @returns {string} exact, without needless zeros or a unit
+ */
+function secondsText(nanoseconds) {
+    return (nanoseconds / 1e9).toFixed(9).replace(/\.?0+$/, "");
+}
+
+/**
+ * @param {string} name
+ * @returns {string} without template arguments, unless its brackets do not pair up
+ */
+function shortName(name) {
+    let depth = 0;
+    let short = "";
+    for (const piece of name.split(/(operator(?:<=>|<<=?|>>=?|->\*?|[<>]=?)|[<>])/)) {
+        if (piece === "<")
+            short += depth++ ? "" : "<…>";
+        else if (piece === ">" && depth)
+            depth--;
+        else if (!depth)
+            short += piece;
+    }
+    return depth || short.startsWith("<") ? name : short;
+}
