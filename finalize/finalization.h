@@ -23,6 +23,7 @@ struct module {
     uint32_t *locations; /* the innermost row of each, once they have been named */
     uint32_t row;        /* in the profile; 0 if no frame lies in it */
     bool kept_names;     /* from the earlier profile */
+    bool kept_code;      /* likewise */
     bool is_annotated;   /* some function of it is */
 };
 

@@ -21,7 +21,7 @@ MUST_USE struct error *annotate_choose(struct finalization *work);
 /* Whether a chosen function is among the frames of an address. */
 bool annotate_is_wanted(const struct finalization *work, uint32_t location);
 /* Fills the instructions, the blocks and the modules' code problems, and appends the lines that
- * were met, with repeats. */
+ * the annotated functions have. */
 MUST_USE struct error *annotate_instructions(struct finalization *work, own_line_list *lines);
 /* Fills the sources, the listings and the source lines. */
 MUST_USE struct error *annotate_listings(struct finalization *work, own_line_list *lines);

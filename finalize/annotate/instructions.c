@@ -6,11 +6,13 @@
 
 struct coder {
     struct finalization *work;
-    const struct module *module;
+    struct module *module;
     own_line_list *lines;
     struct interner keys; /* of the module's functions, by all that their rows say */
     position_list rows;   /* by the number of a key */
     struct map known;     /* (the names, a position of a function in them) -> row */
+    struct map paths;     /* (the names, a string of them) -> that of the profile */
+    struct map noted;     /* (a function and a path, a line) -> 1 */
     struct map holders;   /* (the code, a wanted copy) -> the row of the function that it is */
 };
 
@@ -18,6 +20,8 @@ static void coder_cleanup(struct coder *coder) {
     interner_cleanup(&coder->keys);
     array_cleanup(&coder->rows);
     map_cleanup(&coder->known);
+    map_cleanup(&coder->paths);
+    map_cleanup(&coder->noted);
     map_cleanup(&coder->holders);
 }
 
@@ -48,10 +52,21 @@ static struct error *find_function(struct coder *coder, const struct module_name
     return map_put(&coder->known, (uintptr_t)names, position, *row);
 }
 
-static struct error *note_line(struct coder *coder, const struct profile_location *location) {
-    if (!location->line || !location->source_file ||
-        !map_get(&coder->work->annotated, location->function, 0))
+static struct error *find_path(struct coder *coder, const struct module_names *names,
+                               uint32_t number, uint32_t *string) {
+    if (!number || (*string = (uint32_t)map_get(&coder->paths, (uintptr_t)names, number)))
         return NULL;
+    TRY(entry_copy_text(&coder->work->profile, names, number, string));
+    return *string ? map_put(&coder->paths, (uintptr_t)names, number, *string) : NULL;
+}
+
+static struct error *note_line(struct coder *coder, const struct profile_location *location) {
+    uint64_t key = (uint64_t)location->function << 32 | location->source_file;
+    if (!location->line || !location->source_file ||
+        !map_get(&coder->work->annotated, location->function, 0) ||
+        map_get(&coder->noted, key, location->line))
+        return NULL;
+    TRY(map_put(&coder->noted, key, location->line, 1));
     return array_push(coder->lines,
                       (struct own_line){location->function, location->source_file, location->line});
 }
@@ -75,7 +90,7 @@ static struct error *add_frames(struct coder *coder, const struct module_code *c
             row.function = (uint32_t)map_get(&coder->holders, (uintptr_t)code, instruction->copy);
         else
             TRY(find_function(coder, names, frame->function, &row.function));
-        TRY(entry_copy_text(profile, names, frame->source_file, &row.source_file));
+        TRY(find_path(coder, names, frame->source_file, &row.source_file));
         TRY(note_line(coder, &row));
         if (!instruction->text)
             continue;
@@ -168,6 +183,7 @@ static struct error *want_address(struct coder *coder, const struct module_code 
     const struct code_instruction *found = module_code_find(codes[0], address);
     const struct code_instruction *kept = module_code_find(codes[1], address);
     bool keeps = kept && (!found || !found->text || module->kept_names);
+    coder->module->kept_code |= keeps;
     found = keeps ? kept : found;
     if (found)
         TRY(map_put(&coder->holders, (uintptr_t)codes[keeps], found->copy, holder));
@@ -177,7 +193,7 @@ static struct error *want_address(struct coder *coder, const struct module_code 
                : profile_add_text(profile, explain_lack(module, found), problem);
 }
 
-static struct error *enter_module(struct finalization *work, const struct module *module,
+static struct error *enter_module(struct finalization *work, struct module *module,
                                   own_line_list *lines) {
     SCOPED(coder) struct coder coder = {work, module, lines};
     for (uint32_t i = 1; i < work->profile.functions.count; i++)

@@ -44,11 +44,13 @@ static bool is_only_hinted(const struct finalization *work, const struct module 
                            const char *path) {
     const struct locator_settings *settings = work->sources->settings;
     const text_list *hints = &result_manifest(work->result)->search_dirs;
-    if (!hints->count || settings->sysroot)
+    if (!hints->count)
         return false;
     for (size_t i = 0; i < settings->search_dirs.count; i++)
         if (path_is_within(path, settings->search_dirs.items[i]))
             return false;
+    if (settings->sysroot && text_starts_with(path, settings->sysroot))
+        path += strlen(settings->sysroot);
     const char *binary = module->recorded->path;
     size_t folder_size = (size_t)(text_base_name(binary) - binary);
     bool is_beside = !strncmp(path, binary, folder_size) && !strchr(path + folder_size, '/');
@@ -92,7 +94,8 @@ struct error *provenance_of(const struct finalization *work, const struct module
                             struct provenance *provenance) {
     const struct module_files *files = &module->binary->files;
     bool is_go = module->binary->tables.go.function_count;
-    *provenance = (struct provenance){!module->kept_names && (files->debug_info || is_go)};
+    bool is_kept = module->kept_names || module->kept_code;
+    *provenance = (struct provenance){!is_kept && (files->debug_info || is_go)};
     if (files->debug_info)
         TRY(judge(work, module, files->debug_info, provenance));
     if (is_go)

@@ -10,7 +10,7 @@ from harness import PROGRAMS, need
 Frame = collections.namedtuple("Frame", "function start line file name full_name")
 Module = collections.namedtuple("Module", "status symbols_from chains")
 STATUSES = ["missing", "mismatched", "unnamed", "symbols", "debug-info"]
-STRINGS, MODULES, FUNCTIONS, LOCATIONS = 1, 7, 8, 12
+STRINGS, MODULES, FUNCTIONS, LOCATIONS, STACKS = 1, 7, 8, 12, 13
 
 
 def tool(program, *arguments, **more):
@@ -60,7 +60,7 @@ def read_tables(path):
 
 
 def finalized_module(result, name):
-    """A module of a result, with the frames of each of its addresses from the outermost in."""
+    """A module of a result, with the frames of each address in a stack from the outermost in."""
     tables = read_tables(result / "final/profile")
 
     def text(at):
@@ -68,13 +68,15 @@ def finalized_module(result, name):
 
     [number] = [i for i, row in enumerate(tables[MODULES]) if text(row[0]) == name]
     by_row, chains = {0: []}, {}
+    in_stacks = {stack[1] for stack in tables[STACKS]}
     for row, location in enumerate(tables[LOCATIONS]):
         address, function, file, line, inlined_into = location[:5]
         short, full, module, _, _, _, start = tables[FUNCTIONS][function][:7]
         if module == number:
             frame = Frame(function, start, line, text(file), text(short), text(full))
             by_row[row] = by_row[inlined_into] + [frame]
-            chains[address] = max(chains.get(address, []), by_row[row], key=len)
+            if row in in_stacks:
+                chains[address] = max(chains.get(address, []), by_row[row], key=len)
     status, symbols_from = tables[MODULES][number][4:6]
     return Module(STATUSES[status], text(symbols_from), chains)
 

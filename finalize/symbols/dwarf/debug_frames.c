@@ -174,33 +174,64 @@ static struct error *find_function(struct debug_frames *frames, Dwarf_Die *entry
 
 struct error *debug_frames_place(struct debug_frames *frames, uint64_t address,
                                  struct named_frame *frame) {
-    TRY(debug_info_find_line(frames->info, address, &frames->path, &frame->line));
-    return take_path(frames, &frame->source_file);
+    Dwarf_Die *unit = NULL;
+    const struct line_row *row = NULL;
+    TRY(debug_info_find_line(frames->info, address, &unit, &row));
+    if (!row)
+        return NULL;
+    frame->line = row->line;
+    uint64_t known = map_get(&frames->paths, (uintptr_t)unit->addr, row->file);
+    if (known) {
+        frame->source_file = (uint32_t)(known - 1);
+        return NULL;
+    }
+    unit_put_file(&frames->path, unit, row->file);
+    TRY(take_path(frames, &frame->source_file));
+    return map_put(&frames->paths, (uintptr_t)unit->addr, row->file,
+                   (uint64_t)frame->source_file + 1);
+}
+
+static struct error *find_caller(struct debug_frames *frames, Dwarf_Die *caller, Dwarf_Die *call,
+                                 struct named_frame *frame) {
+    uint64_t known = map_get(&frames->calls, (uintptr_t)call->addr, 0);
+    if (known) {
+        *frame = frames->call_frames.items[known - 1];
+        return NULL;
+    }
+    TRY(find_function(frames, caller, &frame->function));
+    debug_info_put_file(frames->info, &frames->path, call, DW_AT_call_file);
+    TRY(take_path(frames, &frame->source_file));
+    frame->line = entry_number(call, DW_AT_call_line);
+    TRY(array_push(&frames->call_frames, *frame));
+    return map_put(&frames->calls, (uintptr_t)call->addr, 0, frames->call_frames.count);
 }
 
 struct error *debug_frames_add(struct debug_frames *frames, uint64_t address) {
     TRY(debug_info_find_chain(frames->info, address, &frames->chain));
-    Dwarf_Die *chain = frames->chain.items;
-    if (!frames->chain.count || !symbol_name_of(&chain[frames->chain.count - 1]))
+    if (!frames->chain.count)
         return NULL;
-    for (size_t i = frames->chain.count; i--;) {
-        struct named_frame frame = {0};
-        TRY(find_function(frames, &chain[i], &frame.function));
-        if (i) {
-            debug_info_put_file(frames->info, &frames->path, &chain[i - 1], DW_AT_call_file);
-            TRY(take_path(frames, &frame.source_file));
-            frame.line = entry_number(&chain[i - 1], DW_AT_call_line);
-        } else {
-            TRY(debug_frames_place(frames, address, &frame));
-        }
+    Dwarf_Die *chain = frames->chain.items;
+    Dwarf_Die *holder = &chain[frames->chain.count - 1];
+    if (holder->addr != frames->last_holder && !symbol_name_of(holder))
+        return NULL;
+    frames->last_holder = holder->addr;
+    struct named_frame frame = {0};
+    for (size_t i = frames->chain.count - 1; i; i--) {
+        TRY(find_caller(frames, &chain[i], &chain[i - 1], &frame));
         TRY(array_push(&frames->functions->names->frames, frame));
     }
-    return NULL;
+    frame = (struct named_frame){0};
+    TRY(find_function(frames, &chain[0], &frame.function));
+    TRY(debug_frames_place(frames, address, &frame));
+    return array_push(&frames->functions->names->frames, frame);
 }
 
 void debug_frames_cleanup(struct debug_frames *frames) {
     speller_cleanup(&frames->speller);
     map_cleanup(&frames->known);
+    map_cleanup(&frames->paths);
+    map_cleanup(&frames->calls);
+    array_cleanup(&frames->call_frames);
     array_cleanup(&frames->chain);
     source_name_cleanup(&frames->name);
     buffer_cleanup(&frames->path);

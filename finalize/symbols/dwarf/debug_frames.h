@@ -13,6 +13,10 @@ struct debug_frames {
     struct function_table *functions;
     struct speller speller;
     struct map known; /* (where a function's entry is in memory, 0) -> its position + 1 */
+    struct map paths; /* (where a unit's entry is in memory, a file's number) -> its string + 1 */
+    struct map calls; /* (where an inlined call's entry is, 0) -> position + 1 in call_frames */
+    ARRAY(struct named_frame) call_frames; /* of the callers */
+    const void *last_holder;               /* where the entry of a function with a name is */
     entry_list chain;
     struct source_name name;
     struct buffer path;

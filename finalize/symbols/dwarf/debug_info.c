@@ -1,6 +1,5 @@
 #include "finalize/symbols/dwarf/debug_info.h"
 
-#include "finalize/symbols/dwarf/line_table.h"
 #include "finalize/symbols/dwarf/split_unit.h"
 #include "format/support/map.h"
 
@@ -295,15 +294,13 @@ static struct error *index_lines(struct debug_info *info, struct unit *unit) {
     return debug_info_tolerate(info, error_context(error, "a line table"));
 }
 
-struct error *debug_info_find_line(struct debug_info *info, uint64_t address, struct buffer *path,
-                                   uint32_t *line) {
+struct error *debug_info_find_line(struct debug_info *info, uint64_t address, Dwarf_Die **root,
+                                   const struct line_row **row) {
     struct unit *unit = find_unit(info, address);
     if (unit && !unit->has_lines)
         TRY(index_lines(info, unit));
-    const struct line_row *row = unit ? line_table_find(&unit->lines, address) : NULL;
-    *line = row ? row->line : 0;
-    if (row)
-        unit_put_file(path, &unit->entry, row->file);
+    *root = unit ? &unit->entry : NULL;
+    *row = unit ? line_table_find(&unit->lines, address) : NULL;
     return NULL;
 }
 

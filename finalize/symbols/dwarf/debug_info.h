@@ -7,7 +7,7 @@
 #include "finalize/locate/locate.h"
 #include "finalize/symbols/dwarf/checksums.h"
 #include "finalize/symbols/dwarf/entries.h"
-#include "finalize/symbols/range_index.h"
+#include "finalize/symbols/dwarf/line_table.h"
 #include "format/support/interner.h"
 
 struct debug_info;
@@ -46,9 +46,9 @@ MUST_USE struct error *debug_info_find_chain(struct debug_info *info, uint64_t a
 /* Appends the path that an entry's DW_AT_decl_file or DW_AT_call_file gives, if any. */
 void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *entry,
                          unsigned attribute);
-/* Appends the source path, if there is one. `*line` is 0 if it is not known. */
+/* `*row` is NULL if no line is known. Its file is a number for unit_put_file() with `*root`. */
 MUST_USE struct error *debug_info_find_line(struct debug_info *info, uint64_t address,
-                                            struct buffer *path, uint32_t *line);
+                                            Dwarf_Die **root, const struct line_row **row);
 /* Appends the ranges of the copy that holds the address, if one does. */
 MUST_USE struct error *debug_info_find_ranges(struct debug_info *info, uint64_t address,
                                               code_range_list *ranges);
