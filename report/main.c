@@ -1,5 +1,6 @@
 /* prof-report: finalized results in, text out. */
 #include "format/support/console.h"
+#include "report/gate.h"
 #include "report/request.h"
 
 #include <errno.h>
@@ -9,7 +10,8 @@
 #define PROGRAM "prof-report"
 
 enum {
-    EXIT_MISUSE = 2
+    EXIT_MISUSE = 2,
+    EXIT_SLOWER = 3,
 };
 
 static struct error *choose_newest(text_list *results) {
@@ -19,16 +21,16 @@ static struct error *choose_newest(text_list *results) {
     return text_list_add(results, path);
 }
 
-static struct error *refuse_overwriting(const struct report_settings *settings) {
+static struct error *refuse_overwriting(const char *path, const text_list *results) {
     struct stat output;
-    if (!settings->output || stat(settings->output, &output) || !S_ISREG(output.st_mode))
+    if (!path || stat(path, &output) || !S_ISREG(output.st_mode))
         return NULL;
-    for (size_t i = 0; i < settings->results.count; i++) {
+    for (size_t i = 0; i < results->count; i++) {
         struct stat input;
-        if (!stat(settings->results.items[i], &input) && input.st_dev == output.st_dev &&
+        if (!stat(results->items[i], &input) && input.st_dev == output.st_dev &&
             input.st_ino == output.st_ino)
             return error_misuse("the report would overwrite the result %s; give -o another name",
-                                settings->results.items[i]);
+                                results->items[i]);
     }
     return NULL;
 }
@@ -43,24 +45,34 @@ static unsigned page_width(int descriptor) {
     return width ? width : (unsigned)columns;
 }
 
-static struct error *report(const struct report_settings *settings) {
-    struct query query = request_query(settings);
-    SCOPED(answer) struct answer answer = {0};
-    SCOPED(table) struct table table = {0};
-    SCOPED(sink) struct sink sink = {0};
-    TRY(query_run(&query, &settings->results, &answer));
-    TRY(request_table(settings, &answer, &table));
-    TRY(sink_open(&sink, settings->output));
-    warning_list_print(&answer.notices.warnings, NULL);
-
-    struct printout printout = {settings->view->name, &answer, &table, settings->style};
-    printout.style.width = page_width(sink.descriptor);
-    printout.style.colour = terminal_has_colour(sink.descriptor);
-    TRY(settings->format->print(&printout, &sink));
-    return sink_finish(&sink);
+static struct error *apply_gate(const struct answer *answer, double most_percent, bool *slower) {
+    SCOPED(buffer) struct buffer verdict = {0};
+    TRY(gate_judge(answer, most_percent, slower, &verdict));
+    (*slower ? console_alert : console_note)("%s", buffer_text(&verdict));
+    return NULL;
 }
 
-static struct error *run(int argc, char **argv) {
+static struct error *report(struct report_settings *settings, bool *slower) {
+    SCOPED(sink) struct sink sink = {0};
+    TRY(sink_open(&sink, settings->output));
+    if (settings->format->is_for_files && isatty(sink.descriptor))
+        return error_misuse("--format=%s is not for a terminal; give -o FILE",
+                            settings->format->name);
+    settings->style.width = page_width(sink.descriptor);
+    settings->style.colour = terminal_has_colour(sink.descriptor);
+    SCOPED(request) struct request request = {settings, &sink};
+    TRY(request_prepare(&request));
+    warning_list_print(&request.answer.notices.warnings, NULL);
+    struct error *error = request_print(&request);
+    if (!error)
+        error = sink_finish(&sink);
+    /* The verdict stands even if nobody reads the report to its end. */
+    return settings->gated
+               ? error_first(apply_gate(&request.answer, settings->most_percent, slower), error)
+               : error;
+}
+
+static struct error *run(int argc, char **argv, bool *slower) {
     SCOPED(report_settings) struct report_settings settings = {0};
     TRY(report_settings_parse(&settings, argc, argv));
     if (settings.answered)
@@ -68,8 +80,9 @@ static struct error *run(int argc, char **argv) {
     console_start(PROGRAM, settings.quiet);
     if (!settings.results.count)
         TRY(choose_newest(&settings.results));
-    TRY(refuse_overwriting(&settings));
-    return report(&settings);
+    TRY(refuse_overwriting(settings.output, &settings.results));
+    TRY(refuse_overwriting(settings.output, &settings.baselines));
+    return report(&settings, slower);
 }
 
 int main(int argc, char **argv) {
@@ -77,9 +90,10 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     console_start(PROGRAM, false);
-    SCOPED(error) struct error *error = run(argc, argv);
+    bool slower = false;
+    SCOPED(error) struct error *error = run(argc, argv, &slower);
     if (!error || error->number == EPIPE)
-        return EXIT_SUCCESS;
+        return slower ? EXIT_SLOWER : EXIT_SUCCESS;
     console_error(error);
     return error->misuse ? EXIT_MISUSE : EXIT_FAILURE;
 }

@@ -1,9 +1,12 @@
 #include "report/request.h"
 
-struct query request_query(const struct report_settings *settings) {
-    unsigned parts = settings->format->parts ? settings->format->parts : settings->view->parts;
-    return (struct query){parts, &settings->grouping, settings->event, settings->inlining};
-}
+#include <sys/param.h>
+
+enum {
+    USUAL_SLICES = 100,
+    BESIDE_LANE = 40, /* columns of the terminal that a timeline's other cells take */
+    SHORTEST_LANE = 20,
+};
 
 /* The user's keys go before the view's own, which then break ties. */
 static struct error *choose_order(const struct report_settings *settings, struct table *table) {
@@ -26,6 +29,7 @@ static struct error *choose_columns(const struct report_settings *settings, stru
         size_t column = 0;
         TRY(error_context(table_find_column(table, settings->columns.items[i], &column),
                           "--column"));
+        table->columns_chosen = true;
         bool shown = false;
         for (size_t j = 0; j < table->shown_columns.count; j++)
             shown |= table->shown_columns.items[j] == column;
@@ -35,12 +39,83 @@ static struct error *choose_columns(const struct report_settings *settings, stru
     return NULL;
 }
 
-struct error *request_table(const struct report_settings *settings, const struct answer *answer,
-                            struct table *table) {
-    if (settings->format->parts)
-        return NULL;
-    TRY(settings->view->build(answer, table));
+static struct error *build_table(struct request *request) {
+    const struct report_settings *settings = request->settings;
+    struct table *table = &request->table;
+    TRY(settings->view->build(&request->input, table));
+    TRY(answer_compares(&request->answer) ? change_describe(&request->answer, table) : NULL);
     TRY(choose_order(settings, table));
     TRY(choose_columns(settings, table));
     return table_arrange(table, settings->limit);
+}
+
+static struct error *print(struct request *request, bool unfinished) {
+    const struct report_settings *settings = request->settings;
+    struct printout printout = {settings->view->name, &request->answer,      &request->table,
+                                settings->style,      request->printed_rows, unfinished};
+    return settings->format->print(&printout, request->sink);
+}
+
+static struct error *flush_rows(void *context) {
+    struct request *request = context;
+    TRY(table_arrange(&request->table, 0));
+    TRY(print(request, true));
+    request->printed_rows = true;
+    table_clear_rows(&request->table);
+    return NULL;
+}
+
+/* The columns wait for the first result, which gives the unit. */
+static struct error *stream_result(void *context, struct tuple_cache *cache,
+                                   struct selection *selection) {
+    struct request *request = context;
+    struct table *table = &request->table;
+    if (!table->columns.count) {
+        TRY(build_table(request));
+        request->stream =
+            (struct sample_stream){&request->input, table, .flush = flush_rows, .context = request};
+        for (size_t i = 0; i < table->shown_columns.count; i++)
+            request->stream.wants_stacks |=
+                !strcmp(table->columns.items[table->shown_columns.items[i]].id, "stack");
+    }
+    return samples_stream(&request->stream, cache, selection);
+}
+
+struct error *request_prepare(struct request *request) {
+    struct report_settings *settings = request->settings;
+    bool is_text = settings->format->print == text_print;
+    request->input = (struct view_input){&request->answer,
+                                         settings->function,
+                                         settings->limit,
+                                         is_text && !settings->columns.count,
+                                         is_text && settings->style.limit_is_default,
+                                         &request->answer.notices.warnings};
+    unsigned width = request->input.for_people ? settings->style.width : 0;
+    struct query query = {
+        .parts = settings->format->parts ? settings->format->parts : settings->view->parts,
+        .results = &settings->results,
+        .baselines = &settings->baselines,
+        .grouping = &settings->grouping,
+        .criteria = &settings->criteria,
+        .event = settings->event,
+        .style = settings->frames,
+        .most_slices = width
+                           ? MIN(MAX(width, (unsigned)(BESIDE_LANE + SHORTEST_LANE)) - BESIDE_LANE,
+                                 2U * USUAL_SLICES)
+                           : USUAL_SLICES,
+        .slice_width = settings->interval,
+        .stream = stream_result,
+        .stream_context = request,
+    };
+    TRY(query_run(&query, &request->answer));
+    return settings->format->parts || (query.parts & QUERY_SAMPLES) ? NULL : build_table(request);
+}
+
+struct error *request_print(struct request *request) {
+    return print(request, false);
+}
+
+void request_cleanup(struct request *request) {
+    table_cleanup(&request->table);
+    answer_cleanup(&request->answer);
 }

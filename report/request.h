@@ -1,11 +1,23 @@
-/* Joins the settings to the engine and the views: the query that they call for, and the table that
- * they make of its answer. It opens nothing and prints nothing. */
+/* Joins the settings to the engine, the views and the formats: it runs the query that they call
+ * for, makes its table and prints that. It talks to no console and opens no output. */
 #pragma once
 
 #include "report/settings.h"
+#include "report/views/samples.h"
 
-/* The query points into the settings. */
-struct query request_query(const struct report_settings *settings);
-/* Builds the view, then sorts, narrows and limits it. A format of the whole profile needs none. */
-MUST_USE struct error *request_table(const struct report_settings *settings,
-                                     const struct answer *answer, struct table *table);
+/* Zeroed but for the first two members. */
+struct request {
+    struct report_settings *settings; /* with the style's width and colour set */
+    struct sink *sink;
+
+    struct answer answer;
+    struct view_input input;
+    struct table table; /* a format of the whole profile has none */
+    struct sample_stream stream;
+    bool printed_rows;
+};
+
+/* Afterwards the answer has all its warnings. A stream's rows are printed by then. */
+MUST_USE struct error *request_prepare(struct request *request);
+MUST_USE struct error *request_print(struct request *request);
+void request_cleanup(struct request *request);

@@ -9,7 +9,14 @@ enum option {
     OPTION_OUTPUT,
     OPTION_GROUP_BY,
     OPTION_EVENT,
+    OPTION_FUNCTION,
+    OPTION_INTERVAL,
+    OPTION_FILTER,
+    OPTION_TIME_FILTER,
     OPTION_INLINE_MODE,
+    OPTION_STACK_MODE,
+    OPTION_BASELINE,
+    OPTION_FAIL_ABOVE,
     OPTION_SORT_DESCENDING,
     OPTION_SORT_ASCENDING,
     OPTION_COLUMN,
@@ -23,21 +30,38 @@ static const struct option_entry options[] = {
     {.help = "What to report"},
     {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as RESULT"},
     {OPTION_REPORT, 'R', "report", "NAME",
-     "hotspots (default); summary: how far to trust the result; modules: the files, and what was "
-     "found of each"},
+     "hotspots (default); summary: how far to trust the result; top-down, callstacks (bottom-up) "
+     "and gprof-cc: who calls whom; source and asm: which line; timeline: when; modules: what was "
+     "found of each file; samples: a row for each"},
     {OPTION_GROUP_BY, 0, "group-by", "LIST",
      "function (default), module, process, pid, thread, tid, cpu, source-file, source-line, "
-     "address, cgroup, container, host, result, label:KEY"},
+     "address, basic-block, cgroup, container, host, result, label:KEY"},
+    {OPTION_FUNCTION, 0, "function", "NAME", "the subject of source, asm and gprof-cc"},
+    {OPTION_INTERVAL, 0, "interval", "TIME", "the width of the timeline's slices"},
+    {.help = "Which samples and frames"},
     {OPTION_EVENT, 0, "event", "NAME", "the event to report; default CPU time"},
+    {OPTION_FILTER, 0, "filter", "KEY=VALUE",
+     "also != and, for a regular expression, ~ and !~; the keys above, or stack for any frame"},
+    {OPTION_TIME_FILTER, 0, "time-filter", "BEGIN:END",
+     "since the collection began; either may be left out"},
     {OPTION_INLINE_MODE, 0, "inline-mode", "on|off",
      "whether inlined functions are frames of their own; default on"},
+    {OPTION_STACK_MODE, 0, "call-stack-mode", "MODE",
+     "all (default); user-only charges system code to its caller; user-plus-one keeps its first "
+     "frame"},
+    {.help = "Comparing"},
+    {OPTION_BASELINE, 0, "baseline", "RESULT", "compare with this; repeat it for more runs"},
+    {OPTION_FAIL_ABOVE, 0, "fail-above", "PERCENT",
+     "exit 3 if CPU time grew by more, and beyond noise"},
     {.help = "Rows and columns (by id or title)"},
     {OPTION_SORT_DESCENDING, 'S', "sort-desc", "COLUMN", "sort, largest first; default self time"},
     {OPTION_SORT_ASCENDING, 's', "sort-asc", "COLUMN", "sort, smallest first"},
     {OPTION_COLUMN, 0, "column", "LIST", "print these columns, in this order"},
-    {OPTION_LIMIT, 0, "limit", "N", "print N rows, or all for 0; text has 20, a summary 10"},
+    {OPTION_LIMIT, 0, "limit", "N",
+     "print N rows, or all for 0; only text and summary have a default"},
     {.help = "Output"},
-    {OPTION_FORMAT, 0, "format", "NAME", "text (default), csv, json, or folded for flame graphs"},
+    {OPTION_FORMAT, 0, "format", "NAME",
+     "text (default), csv or json; for the whole profile, folded, pprof or html"},
     {OPTION_OUTPUT, 'o', "report-output", "FILE", "write to FILE instead of standard output"},
     {OPTION_HEADER, 0, "header", "STYLE", "ids (default in CSV), titles (in text) or none"},
     {OPTION_DELIMITER, 0, "csv-delimiter", "CHAR",
@@ -56,15 +80,21 @@ static const char examples[] =
     "Examples:\n"
     "  prof-report                                the hottest functions\n"
     "  prof-report -R summary r000hs              how far to trust them\n"
-    "  prof-report -S total_seconds               with all that they call\n"
-    "  prof-report --group-by thread,function     the same for each thread\n"
-    "  prof-report --group-by source-line         the hottest lines\n"
+    "  prof-report -R callstacks                  who calls them\n"
+    "  prof-report -R source --function parse     which of its lines are hot\n"
+    "  prof-report --group-by thread,function     the hottest of each thread\n"
+    "  prof-report --filter stack=parse --time-filter 2:5\n"
     "  prof-report --group-by host *.tar.gz       many machines at once\n"
+    "  prof-report --baseline old new             what changed\n"
     "  prof-report --format=csv -o hotspots.csv\n"
-    "  prof-report --format=folded | flamegraph.pl > flames.svg\n"
+    "  prof-report --format=html -o profile.html  a page with a flame graph\n"
     "\n"
-    "Exit status: 0 (warnings allowed), 1 failure, 2 misuse.\n";
+    "Exit status: 0 (warnings allowed), 1 failure, 2 misuse, 3 for --fail-above.\n";
 
+static const struct choice stack_mode_names[] = {{"all", STACKS_ALL},
+                                                 {"user-only", STACKS_USER_ONLY},
+                                                 {"user-plus-one", STACKS_USER_PLUS_ONE},
+                                                 {0}};
 static const struct choice switch_names[] = {{"on", true}, {"off", false}, {0}};
 static const struct choice header_names[] = {
     {"ids", HEADER_IDS}, {"titles", HEADER_TITLES}, {"none", HEADER_NONE}, {0}};
@@ -78,6 +108,13 @@ static struct error *parse_delimiter(const char *text, char *delimiter) {
                          "or give one ASCII character that is no quote or line break"));
     *delimiter = (char)value;
     return NULL;
+}
+
+static struct error *parse_percent(const char *text, double *percent) {
+    SCOPED(memory) char *number = NULL;
+    TRY(text_from_bytes(
+        &number, (struct bytes){(const uint8_t *)text, strlen(text) - text_ends_with(text, "%")}));
+    return decimal_parse(number, percent);
 }
 
 static struct error *take_item(struct report_settings *settings, enum option option,
@@ -128,8 +165,30 @@ static struct error *take_option(void *context, int id, const char *value) {
         break;
     case OPTION_INLINE_MODE:
         TRY(choice_parse(switch_names, value, &choice));
-        settings->inlining = choice;
+        settings->frames.inlining = choice;
         break;
+    case OPTION_STACK_MODE:
+        TRY(choice_parse(stack_mode_names, value, &choice));
+        settings->frames.mode = (enum stack_mode)choice;
+        break;
+    case OPTION_FUNCTION:
+        settings->function = value;
+        break;
+    case OPTION_INTERVAL:
+        TRY(duration_parse(value, &settings->interval));
+        return settings->interval
+                   ? NULL
+                   : error_misuse("a slice cannot be empty; give a time such as 100ms");
+    case OPTION_FILTER:
+        return criteria_add_filter(&settings->criteria, value);
+    case OPTION_TIME_FILTER:
+        return settings->criteria.timed ? error_misuse("given twice; give one span")
+                                        : criteria_set_time(&settings->criteria, value);
+    case OPTION_BASELINE:
+        return text_list_add(&settings->baselines, value);
+    case OPTION_FAIL_ABOVE:
+        settings->gated = true;
+        return parse_percent(value, &settings->most_percent);
     case OPTION_GROUP_BY:
     case OPTION_SORT_DESCENDING:
     case OPTION_SORT_ASCENDING:
@@ -153,19 +212,6 @@ static struct error *take_option(void *context, int id, const char *value) {
     return NULL;
 }
 
-static struct error *check_whole_profile(const struct report_settings *settings) {
-    const char *option = settings->grouping.fields.count ? "--group-by"
-                         : settings->sorts.count         ? "sorting"
-                         : settings->columns.count       ? "--column"
-                         : settings->limit               ? "--limit"
-                                                         : NULL;
-    if (!option)
-        return NULL;
-    return error_misuse("%s does not apply to --format=%s, which holds the whole profile; leave "
-                        "it out, or use text, csv or json",
-                        option, settings->format->name);
-}
-
 static struct error *take_operands(struct report_settings *settings,
                                    const struct command_line *line) {
     for (size_t i = 0; i < line->operands.count; i++)
@@ -173,6 +219,8 @@ static struct error *take_operands(struct report_settings *settings,
     size_t from_input = 0;
     for (size_t i = 0; i < settings->results.count; i++)
         from_input += !strcmp(settings->results.items[i], "-");
+    for (size_t i = 0; i < settings->baselines.count; i++)
+        from_input += !strcmp(settings->baselines.items[i], "-");
     if (from_input > 1)
         return error_misuse("standard input holds only one result; give - once");
     return NULL;
@@ -181,7 +229,7 @@ static struct error *take_operands(struct report_settings *settings,
 struct error *report_settings_parse(struct report_settings *settings, int argc, char **argv) {
     static const struct command_syntax syntax = {
         "prof-report", introduction, examples, options, COUNT_OF(options), false, take_option};
-    settings->inlining = true;
+    settings->frames.inlining = true;
     settings->style = (struct style){.delimiter = ',', .limit_is_default = true};
     TRY(view_find(NULL, &settings->view));
     TRY(format_find(NULL, &settings->format));
@@ -192,18 +240,13 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
     if (line.answered)
         return NULL;
     TRY(take_operands(settings, &line));
-    if (settings->format->parts)
-        return check_whole_profile(settings);
-    if (settings->style.limit_is_default)
-        settings->limit = settings->view->rows ? settings->view->rows : settings->format->rows;
-    if (settings->view->add_keys)
-        return settings->view->add_keys(&settings->grouping);
-    return settings->grouping.fields.count ? NULL
-                                           : grouping_add_key(&settings->grouping, "function");
+    return report_settings_reconcile(settings);
 }
 
 void report_settings_cleanup(struct report_settings *settings) {
     text_list_cleanup(&settings->results);
+    text_list_cleanup(&settings->baselines);
+    criteria_cleanup(&settings->criteria);
     grouping_cleanup(&settings->grouping);
     array_cleanup(&settings->sorts);
     array_cleanup(&settings->columns);

@@ -15,21 +15,30 @@ struct report_settings {
     bool answered; /* --help or --version was printed, and nothing else is set */
     bool quiet;
     text_list results; /* empty for the newest */
+    text_list baselines;
     const struct view *view;
     const struct format *format;
     const char *output; /* or NULL */
 
     struct grouping grouping;
     const char *event; /* or NULL */
-    bool inlining;
+    struct criteria criteria;
+    struct frame_style frames;
+    const char *function; /* or NULL */
+    uint64_t interval;    /* or 0 */
+    bool gated;
+    double most_percent; /* of --fail-above */
     ARRAY(struct sort_request) sorts;
     ARRAY(const char *) columns;
     size_t limit;       /* 0 for none */
-    struct style style; /* without the width and colour */
+    struct style style; /* parsing leaves out the width and colour */
 
     text_list words; /* the items of comma-separated lists */
 };
 
 MUST_USE struct error *report_settings_parse(struct report_settings *settings, int argc,
                                              char **argv);
+/* Parsing ends with this: it refuses options that do not go together, and fills in the defaults
+ * that depend on the report and the format. */
+MUST_USE struct error *report_settings_reconcile(struct report_settings *settings);
 void report_settings_cleanup(struct report_settings *settings);

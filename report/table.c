@@ -1,7 +1,5 @@
 #include "report/table.h"
 
-#include "format/support/buffer.h"
-
 #include <strings.h>
 
 struct error *table_find_column(const struct table *table, const char *name, size_t *column) {
@@ -18,6 +16,25 @@ struct error *table_find_column(const struct table *table, const char *name, siz
                         buffer_text(&valid));
 }
 
+struct error *table_keep_text(struct table *table, struct buffer *text, const char **kept) {
+    TRY(array_push(&table->texts, NULL));
+    TRY(buffer_take_text(text, &table->texts.items[table->texts.count - 1]));
+    *kept = table->texts.items[table->texts.count - 1];
+    return NULL;
+}
+
+struct error *table_add_remark(struct table *table, const char *title, struct buffer *text,
+                               bool alarming) {
+    TRY(array_push(&table->remarks, (struct remark){title, NULL, alarming}));
+    return buffer_take_text(text, &table->remarks.items[table->remarks.count - 1].text);
+}
+
+struct error *table_add_facts(struct table *table, const struct fact *facts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(array_push(&table->facts, facts[i]));
+    return NULL;
+}
+
 /* An absent cell comes last in either direction. */
 static int compare_by(const struct table *table, struct sort_key key, size_t left_row,
                       size_t right_row) {
@@ -26,9 +43,9 @@ static int compare_by(const struct table *table, struct sort_key key, size_t lef
     if (!left.present || !right.present)
         return COMPARE(right.present, left.present);
     enum cell_type type = table->columns.items[key.column].type;
-    int order = cell_is_text(type)     ? strcmp(left.text, right.text)
-                : type == CELL_PERCENT ? COMPARE(left.percent, right.percent)
-                                       : COMPARE(left.number, right.number);
+    int order = cell_is_text(type)   ? strcmp(left.text, right.text)
+                : cell_is_real(type) ? COMPARE(left.real, right.real)
+                                     : COMPARE(left.number, right.number);
     return key.descending ? COMPARE(0, order) : order;
 }
 
@@ -36,30 +53,65 @@ static int compare_rows(const void *left_item, const void *right_item, void *con
     const struct table *table = context;
     size_t left = *(const size_t *)left_item;
     size_t right = *(const size_t *)right_item;
+    const struct branch *branches = table->branches.items;
     int order = 0;
+    if (table->branches.count)
+        order = branches[left].parent != branches[right].parent
+                    ? COMPARE(branches[left].parent, branches[right].parent)
+                    : COMPARE(branches[left].rank, branches[right].rank);
     for (size_t i = 0; !order && i < table->order.count; i++)
         order = compare_by(table, table->order.items[i], left, right);
-    for (size_t i = 0; !order && i < table->columns.count; i++)
+    for (size_t i = 0; !order && !table->keeps_order && i < table->columns.count; i++)
         order = compare_by(table, (struct sort_key){i, false}, left, right);
-    return order;
+    return order ? order : COMPARE(left, right);
+}
+
+/* Turns rows that are sorted by parent into the order in which a tree is read. */
+static struct error *unfold_tree(struct table *table) {
+    size_t count = table->shown_rows.count;
+    SCOPED(memory) struct { size_t first_child, next_sibling; } *links = NULL; /* by row + 1 */
+    TRY_ALLOCATE(links, count + 1);
+    for (size_t i = count; i--;) {
+        size_t row = table->shown_rows.items[i];
+        links[row + 1].next_sibling = links[table->branches.items[row].parent].first_child;
+        links[table->branches.items[row].parent].first_child = row + 1;
+    }
+    size_t *out = table->shown_rows.items;
+    for (size_t node = links[0].first_child; node;) {
+        *out++ = node - 1;
+        size_t next = links[node].first_child;
+        for (; !next && node; node = table->branches.items[node - 1].parent)
+            next = links[node].next_sibling;
+        node = next;
+    }
+    return NULL;
 }
 
 struct error *table_arrange(struct table *table, size_t limit) {
-    table->columns_chosen = table->shown_columns.count > 0;
+    if (!table->columns_chosen)
+        table->shown_columns.count = 0;
     for (size_t i = 0; !table->columns_chosen && i < table->columns.count; i++)
         if (table->columns.items[i].need != COLUMN_ON_REQUEST)
             TRY(array_push(&table->shown_columns, i));
     size_t count = table_row_count(table);
     for (size_t i = 0; i < count; i++)
         TRY(array_push(&table->shown_rows, i));
-    if (count > 1)
+    if (count > 1 && (table->order.count || !table->keeps_order))
         qsort_r(table->shown_rows.items, count, sizeof(size_t), compare_rows, table);
+    TRY(table->branches.count ? unfold_tree(table) : NULL);
     if (limit && limit < count)
         table->shown_rows.count = limit;
     return NULL;
 }
 
+void table_clear_rows(struct table *table) {
+    table->cells.count = table->shown_rows.count = 0;
+    text_list_cleanup(&table->texts);
+}
+
 void table_cleanup(struct table *table) {
+    text_list_cleanup(&table->texts);
+    array_cleanup(&table->branches);
     for (size_t i = 0; i < table->remarks.count; i++)
         free(table->remarks.items[i].text);
     array_cleanup(&table->columns);

@@ -43,7 +43,7 @@ static struct error *verify(const struct section *section) {
 }
 
 /* The largest value that a column may hold. */
-static uint64_t column_most(const struct profile *profile, const struct column *column) {
+static uint64_t column_most(const struct profile *profile, const struct column_schema *column) {
     if (column->target != TABLE_END)
         return profile->stored_rows[column->target] - 1;
     if (column->limit)
@@ -58,7 +58,7 @@ static struct error *decode(const struct profile *profile, const struct section 
     const struct table_schema *schema = &table_schemas[section->table];
     struct cursor cursor = cursor_over(section->body);
     for (size_t i = 0; i < schema->column_count; i++) {
-        const struct column *column = &schema->columns[i];
+        const struct column_schema *column = &schema->columns[i];
         uint64_t base = i < section->columns ? cursor_u64(&cursor) : 0;
         size_t width = i < section->columns ? cursor_u8(&cursor) : 0;
         if (width > 8)

@@ -29,7 +29,7 @@ const struct choice module_status_names[] = {
 #define STRING(row, field) COLUMN(row, field, TABLE_STRINGS, 0)
 #define ROW_OF(row, field, table) COLUMN(row, field, table, 0)
 
-static const struct column overview_columns[] = {
+static const struct column_schema overview_columns[] = {
     BELOW(overview, state, STATE_INTERRUPTED + 1),
     NUMBER(overview, start),
     NUMBER(overview, end),
@@ -42,7 +42,7 @@ static const struct column overview_columns[] = {
     NUMBER(overview, damaged_chunks),
 };
 
-static const struct column event_columns[] = {
+static const struct column_schema event_columns[] = {
     STRING(event, name),
     BELOW(event, unit, UNIT_COUNT + 1),
     NUMBER(event, period),
@@ -52,31 +52,31 @@ static const struct column event_columns[] = {
     NUMBER(event, resolved_samples),
 };
 
-static const struct column warning_columns[] = {
+static const struct column_schema warning_columns[] = {
     STRING(warning, code),
     STRING(warning, message),
     NUMBER(warning, share),
     BELOW(warning, serious, 2),
 };
 
-static const struct column process_columns[] = {
+static const struct column_schema process_columns[] = {
     NUMBER(process, pid),  NUMBER(process, namespace_pid), NUMBER(process, parent_pid),
     STRING(process, name), STRING(process, cgroup),        NUMBER(process, start),
 };
 
-static const struct column thread_columns[] = {
+static const struct column_schema thread_columns[] = {
     ROW_OF(thread, process, TABLE_PROCESSES),
     NUMBER(thread, tid),
     STRING(thread, name),
 };
 
-static const struct column module_columns[] = {
+static const struct column_schema module_columns[] = {
     STRING(module, name),         STRING(module, path),   STRING(module, identity),
     NUMBER(module, kind),         NUMBER(module, status), STRING(module, symbols_from),
     STRING(module, code_problem),
 };
 
-static const struct column function_columns[] = {
+static const struct column_schema function_columns[] = {
     STRING(function, name),
     STRING(function, full_name),
     ROW_OF(function, module, TABLE_MODULES),
@@ -86,7 +86,7 @@ static const struct column function_columns[] = {
     NUMBER(function, start_address),
 };
 
-static const struct column function_total_columns[] = {
+static const struct column_schema function_total_columns[] = {
     ROW_OF(function_total, event, TABLE_EVENTS),
     BELOW(function_total, inlining, 2),
     ROW_OF(function_total, function, TABLE_FUNCTIONS),
@@ -96,20 +96,20 @@ static const struct column function_total_columns[] = {
     NUMBER(function_total, total_weight),
 };
 
-static const struct column ending_total_columns[] = {
+static const struct column_schema ending_total_columns[] = {
     ROW_OF(ending_total, event, TABLE_EVENTS),
     NUMBER(ending_total, ending),
     NUMBER(ending_total, samples),
 };
 
-static const struct column moment_columns[] = {
+static const struct column_schema moment_columns[] = {
     NUMBER(moment, time),
     NUMBER(moment, kind),
     NUMBER(moment, amount),
     STRING(moment, text),
 };
 
-static const struct column location_columns[] = {
+static const struct column_schema location_columns[] = {
     NUMBER(location, address),
     ROW_OF(location, function, TABLE_FUNCTIONS),
     STRING(location, source_file),
@@ -118,13 +118,13 @@ static const struct column location_columns[] = {
     NUMBER(location, block),
 };
 
-static const struct column stack_columns[] = {
+static const struct column_schema stack_columns[] = {
     ROW_OF(stack, caller, TABLE_STACKS),
     ROW_OF(stack, location, TABLE_LOCATIONS),
     NUMBER(stack, ending),
 };
 
-static const struct column stack_total_columns[] = {
+static const struct column_schema stack_total_columns[] = {
     ROW_OF(stack_total, event, TABLE_EVENTS),
     ROW_OF(stack_total, thread, TABLE_THREADS),
     ROW_OF(stack_total, stack, TABLE_STACKS),
@@ -132,32 +132,32 @@ static const struct column stack_total_columns[] = {
     NUMBER(stack_total, weight),
 };
 
-static const struct column sample_columns[] = {
+static const struct column_schema sample_columns[] = {
     NUMBER(sample, time),   ROW_OF(sample, thread, TABLE_THREADS),
     NUMBER(sample, cpu),    ROW_OF(sample, event, TABLE_EVENTS),
     NUMBER(sample, weight), ROW_OF(sample, stack, TABLE_STACKS),
 };
 
-static const struct column source_columns[] = {
+static const struct column_schema source_columns[] = {
     STRING(source, path),
     NUMBER(source, status),
     STRING(source, problem),
 };
 
-static const struct column listing_columns[] = {
+static const struct column_schema listing_columns[] = {
     ROW_OF(listing, function, TABLE_FUNCTIONS),
     ROW_OF(listing, source, TABLE_SOURCES),
     NUMBER(listing, first_line),
     NUMBER(listing, last_line),
 };
 
-static const struct column source_line_columns[] = {
+static const struct column_schema source_line_columns[] = {
     ROW_OF(source_line, source, TABLE_SOURCES),
     NUMBER(source_line, line),
     STRING(source_line, text),
 };
 
-static const struct column instruction_columns[] = {
+static const struct column_schema instruction_columns[] = {
     ROW_OF(instruction, location, TABLE_LOCATIONS),
     NUMBER(instruction, size),
     STRING(instruction, text),

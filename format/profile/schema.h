@@ -11,7 +11,7 @@ enum {
     SECTION_ROWS = 65536, /* the most in one section */
 };
 
-struct column {
+struct column_schema {
     const char *name;
     size_t offset; /* in the row */
     size_t size;   /* 4 or 8 */
@@ -26,7 +26,7 @@ struct table_schema {
     size_t array_offset; /* in struct profile; not for strings and samples */
     size_t row_size;
     bool null_row;
-    const struct column *columns;
+    const struct column_schema *columns;
     size_t column_count;
 };
 

@@ -27,7 +27,7 @@ struct error *profile_add_text(struct profile *profile, const char *text, uint32
     return NULL;
 }
 
-static uint64_t cell(const uint8_t *row, const struct column *column) {
+static uint64_t cell(const uint8_t *row, const struct column_schema *column) {
     const void *field = row + column->offset;
     return column->size == sizeof(uint32_t) ? *(const uint32_t *)field : *(const uint64_t *)field;
 }
@@ -35,7 +35,7 @@ static uint64_t cell(const uint8_t *row, const struct column *column) {
 /* Each value is stored less the smallest, in as few bytes as the largest then needs. */
 static void put_column(struct buffer *out, const struct table_schema *schema, size_t index,
                        const uint8_t *rows, size_t count) {
-    const struct column *column = &schema->columns[index];
+    const struct column_schema *column = &schema->columns[index];
     uint64_t least = UINT64_MAX;
     uint64_t most = 0;
     for (size_t i = 0; i < count; i++) {

@@ -98,12 +98,15 @@ void json_decimal(struct json_writer *json, const char *key, double value, int d
     buffer_printf(json->out, "%.*f", decimals, value);
 }
 
-void json_boolean(struct json_writer *json, const char *key, bool value) {
+void json_literal(struct json_writer *json, const char *key, const char *text) {
     begin_value(json, key);
-    buffer_put_text(json->out, value ? "true" : "false");
+    buffer_put_text(json->out, text);
+}
+
+void json_boolean(struct json_writer *json, const char *key, bool value) {
+    json_literal(json, key, value ? "true" : "false");
 }
 
 void json_null(struct json_writer *json, const char *key) {
-    begin_value(json, key);
-    buffer_put_text(json->out, "null");
+    json_literal(json, key, "null");
 }

@@ -22,5 +22,7 @@ void json_string(struct json_writer *json, const char *key, const char *text);
 void json_unsigned(struct json_writer *json, const char *key, uint64_t value);
 /* With `decimals` digits after the point; null unless it is finite. */
 void json_decimal(struct json_writer *json, const char *key, double value, int decimals);
+/* A number or a boolean that the caller has spelt. */
+void json_literal(struct json_writer *json, const char *key, const char *text);
 void json_boolean(struct json_writer *json, const char *key, bool value);
 void json_null(struct json_writer *json, const char *key);

@@ -1,5 +1,6 @@
 /* RFC 4180 in UTF-8, with LF line ends. */
 #include "report/output/formats.h"
+#include "report/output/numbers.h"
 
 struct csv {
     const struct style *style;
@@ -61,7 +62,7 @@ struct error *csv_print(const struct printout *printout, struct sink *sink) {
     SCOPED(csv)
     struct csv csv = {&printout->style, &sink->pending,
                       .single_column = table->shown_columns.count == 1};
-    if (printout->style.header != HEADER_NONE)
+    if (printout->style.header != HEADER_NONE && !printout->resumed)
         TRY(put_header(&csv, table));
     for (size_t i = 0; i < table->shown_rows.count; i++) {
         TRY(put_row(&csv, table, table->shown_rows.items[i]));

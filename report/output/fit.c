@@ -107,6 +107,7 @@ void fit_put(struct buffer *out, const char *text, enum cell_type type, size_t w
         outline.size = 0;
         kept = put_outer_levels(&outline, text, levels) ? buffer_text(&outline) : text;
     }
-    put_ends(out, kept, type == CELL_PATH ? 0 : (width - 1) / 5 * 2, width);
+    size_t head_width = type == CELL_LINE ? width - 1 : (width - 1) / 5 * 2;
+    put_ends(out, kept, type == CELL_PATH ? 0 : head_width, width);
     out->failed |= outline.failed;
 }

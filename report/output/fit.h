@@ -9,5 +9,5 @@ size_t fit_width(struct bytes text);
 /* The first line of `text` in `width` columns, 2 or more: up to a space if there is one. */
 struct bytes fit_line(const char *text, size_t width);
 /* Appends `text` in at most `width` columns, 1 or more. A name loses its middle, a C++ name first
- * its template arguments, and a path its beginning; an ellipsis marks each gap. */
+ * its template arguments, a line its end and a path its beginning; an ellipsis marks each gap. */
 void fit_put(struct buffer *out, const char *text, enum cell_type type, size_t width);

@@ -26,6 +26,8 @@ struct printout {
     const struct answer *answer;
     const struct table *table; /* arranged; empty for a format of the whole profile */
     struct style style;
+    bool resumed;    /* rows of a stream were printed before these */
+    bool unfinished; /* and more calls follow */
 };
 
 struct format {
@@ -33,6 +35,9 @@ struct format {
     unsigned parts; /* of the answer that it prints instead of a table, or 0 */
     size_t rows;    /* its default limit, or 0 */
     struct error *(*print)(const struct printout *printout, struct sink *sink);
+    /* For a format of the whole profile: what its rows are grouped by, if not by function. */
+    struct error *(*add_keys)(struct grouping *grouping);
+    bool is_for_files; /* and would garble a terminal */
 };
 
 /* NULL gives the default. */
@@ -42,11 +47,4 @@ MUST_USE struct error *text_print(const struct printout *printout, struct sink *
 MUST_USE struct error *csv_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *json_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *folded_print(const struct printout *printout, struct sink *sink);
-
-/* A cell that is present and is no text, as programs read it. */
-struct phrase exact_number(enum cell_type type, struct cell cell);
-
-enum {
-    SECONDS_DECIMALS = 6,
-    PERCENT_DECIMALS = 4
-};
+MUST_USE struct error *folded_add_keys(struct grouping *grouping);

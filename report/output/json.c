@@ -1,6 +1,7 @@
 /* One object, with a line for each row, fact and warning. */
 #include "format/support/json_writer.h"
 #include "report/output/formats.h"
+#include "report/output/numbers.h"
 
 enum {
     JSON_SCHEMA = 1
@@ -14,24 +15,20 @@ static void put_cell(struct json_writer *json, const char *key, enum cell_type t
         json_string(json, key, cell.text);
     else if (type == CELL_ADDRESS)
         json_string(json, key, exact_number(type, cell).text);
-    else if (type == CELL_SECONDS)
-        json_decimal(json, key, (double)cell.number / 1e9, SECONDS_DECIMALS);
-    else if (type == CELL_PERCENT)
-        json_decimal(json, key, cell.percent, PERCENT_DECIMALS);
     else
-        json_unsigned(json, key, cell.number);
+        json_literal(json, key, exact_number(type, cell).text);
 }
 
-static void put_facts(struct json_writer *json, const char *key, const struct fact *facts,
-                      size_t count) {
-    json_open_object(json, key);
-    for (const struct fact *fact = facts; fact < facts + count; fact += 1 + fact->members) {
-        if (fact->is_group)
-            put_facts(json, fact->id, fact + 1, fact->members);
-        else
-            put_cell(json, fact->id, fact->type, fact->value);
+static void put_facts(struct json_writer *json, const struct fact *facts, size_t count) {
+    for (size_t i = 0; i < count; i += 1 + facts[i].members) {
+        if (!facts[i].is_group) {
+            put_cell(json, facts[i].id, facts[i].type, facts[i].value);
+            continue;
+        }
+        json_open_object(json, facts[i].id);
+        put_facts(json, facts + i + 1, facts[i].members);
+        json_close_object(json);
     }
-    json_close_object(json);
 }
 
 static void put_row(struct json_writer *json, const struct table *table, size_t row) {
@@ -58,16 +55,22 @@ static void put_warnings(struct json_writer *json, const warning_list *warnings)
 struct error *json_print(const struct printout *printout, struct sink *sink) {
     const struct table *table = printout->table;
     struct json_writer json = {.out = &sink->pending, .broken_depth = 2};
-    json_open_object(&json, NULL);
-    json_unsigned(&json, "schema", JSON_SCHEMA);
-    json_string(&json, "report", printout->report);
-    if (table->facts.count)
-        put_facts(&json, "summary", table->facts.items, table->facts.count);
-    json_open_array(&json, "rows");
+    if (printout->resumed) {
+        json.depth = 2;
+        json.after_value = true;
+    } else {
+        json_open_object(&json, NULL);
+        json_unsigned(&json, "schema", JSON_SCHEMA);
+        json_string(&json, "report", printout->report);
+        put_facts(&json, table->facts.items, table->facts.count);
+        json_open_array(&json, "rows");
+    }
     for (size_t i = 0; i < table->shown_rows.count; i++) {
         put_row(&json, table, table->shown_rows.items[i]);
         TRY(sink_drain(sink));
     }
+    if (printout->unfinished)
+        return NULL;
     json_close_array(&json);
     put_warnings(&json, &printout->answer->notices.warnings);
     json_close_object(&json);

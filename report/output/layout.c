@@ -1,6 +1,7 @@
 #include "report/output/layout.h"
 
 #include "report/output/fit.h"
+#include "report/output/numbers.h"
 
 #include <sys/param.h>
 
@@ -10,61 +11,78 @@ enum {
     /* What a function's name is to have before a column is kept beside it. Other texts get half. */
     TIGHT_NAME = 22,
     ROOMY_NAME = 48,
+    TAB_WIDTH = 4,
 };
 
-void layout_put_cell(struct buffer *out, enum cell_type type, struct cell cell) {
-    if (!cell.present)
-        buffer_put_text(out, "-");
-    else if (cell_is_text(type))
-        text_put_printable(out, cell.text);
-    else if (type == CELL_SECONDS)
-        buffer_printf(out, "%.3fs", (double)cell.number / 1e9);
-    else if (type == CELL_PERCENT)
-        buffer_printf(out, "%.1f%%", cell.percent);
-    else
-        buffer_put_text(out, exact_number(type, cell).text);
+static void put_line(struct buffer *out, const char *text) {
+    SCOPED(memory) char *copy = strdup(text);
+    size_t start = out->size;
+    out->failed |= !copy;
+    for (char *rest = copy; rest;) {
+        text_put_printable(out, strsep(&rest, "\t"));
+        if (rest)
+            buffer_printf(out, "%*s", (int)(TAB_WIDTH - (out->size - start) % TAB_WIDTH), "");
+    }
 }
 
-static struct error *widen_for(struct placed_column *placed, enum cell_type type, struct cell cell,
-                               struct buffer *scratch) {
-    scratch->size = 0;
-    layout_put_cell(scratch, type, cell);
-    placed->width = MAX(placed->width, fit_width(buffer_bytes(scratch)));
-    return buffer_check(scratch);
+void layout_put_cell(struct buffer *out, const struct table *table, size_t row, size_t column) {
+    enum cell_type type = table->columns.items[column].type;
+    bool sparse = table->columns.items[column].sparse;
+    size_t folded = table->branches.count ? table->branches.items[row].folded : 0;
+    struct cell cell = table_cell(table, row, column);
+    if (folded && column == table->tree_column)
+        buffer_printf(out, "… %zu more", folded);
+    else if (!cell.present)
+        buffer_put_text(out, sparse || folded ? "" : "-");
+    else if (type == CELL_LINE)
+        put_line(out, cell.text);
+    else if (cell_is_text(type))
+        text_put_printable(out, cell.text);
+    else if (!sparse || (cell_is_real(type) ? cell.real != 0 : cell.number != 0))
+        buffer_put_text(out, rounded_number(type, cell).text);
+}
+
+/* Empties the text. */
+static struct error *widen_for(struct placed_column *placed, struct buffer *text, size_t indent) {
+    placed->width = MAX(placed->width, indent + fit_width(buffer_bytes(text)));
+    text->size = 0;
+    return buffer_check(text);
 }
 
 /* A column that can be spared is left out if it has no value at all. */
-static struct error *place(const struct table *table, const struct style *style, size_t position,
-                           layout *columns) {
+static struct error *place(const struct table *table, const struct style *style,
+                           const struct tree_lines *tree, size_t position, layout *columns) {
     const struct column *column = &table->columns.items[position];
     bool wanted =
         table->columns_chosen || (table->order.count && table->order.items[0].column == position);
-    struct placed_column placed = {
-        position, column, style->header == HEADER_IDS ? column->id : column->title,
-        wanted ? COLUMN_ESSENTIAL : column->need, .has_bar = column->has_bar};
+    struct placed_column placed = {position,
+                                   column,
+                                   style->header == HEADER_IDS ? column->id : column->title,
+                                   wanted ? COLUMN_ESSENTIAL : column->need,
+                                   .has_bar = column->has_bar,
+                                   .has_tree =
+                                       table->branches.count && position == table->tree_column};
     SCOPED(buffer) struct buffer scratch = {0};
-    if (style->header != HEADER_NONE)
-        TRY(widen_for(&placed, CELL_NAME, text_cell(placed.heading), &scratch));
+    text_put_printable(&scratch, style->header == HEADER_NONE ? "" : placed.heading);
+    TRY(widen_for(&placed, &scratch, 0));
     bool has_value = false;
     for (size_t i = 0; i < table->shown_rows.count; i++) {
         struct cell cell = table_cell(table, table->shown_rows.items[i], position);
-        TRY(widen_for(&placed, column->type, cell, &scratch));
+        layout_put_cell(&scratch, table, table->shown_rows.items[i], position);
+        TRY(widen_for(&placed, &scratch, placed.has_tree ? tree_lines_width(tree, i) : 0));
         has_value |= cell.present;
         if (cell.present && column->has_bar)
-            placed.largest = MAX(placed.largest, cell.percent);
+            placed.largest = MAX(placed.largest, cell.real);
     }
-    if (!style->width)
-        placed.width = MIN(placed.width, (size_t)WIDEST_PADDING);
+    if (!style->width && column->type != CELL_LINE)
+        placed.width = MIN(placed.width, (size_t)WIDEST_PADDING * (placed.has_tree ? 2U : 1U));
     return has_value || placed.need == COLUMN_ESSENTIAL ? array_push(columns, placed) : NULL;
-}
-
-static bool is_measure(const struct table *table, size_t position) {
-    enum cell_type type = table->columns.items[position].type;
-    return type == CELL_COUNT || type == CELL_SECONDS || type == CELL_PERCENT;
 }
 
 /* How many columns of the terminal a text gets for each one that a function's name gets. */
 static double claim(const struct placed_column *placed) {
+    if (placed->has_tree || placed->column->type == CELL_LINE)
+        return 2;
     return placed->column->type == CELL_CODE_NAME ? 1 : 0.5;
 }
 
@@ -115,13 +133,15 @@ static void narrow_texts(layout *columns, size_t width) {
     }
 }
 
-struct error *layout_make(const struct table *table, const struct style *style, layout *columns) {
+struct error *layout_make(const struct table *table, const struct style *style,
+                          const struct tree_lines *tree, layout *columns) {
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < table->shown_columns.count; i++) {
             size_t position = table->shown_columns.items[i];
-            bool comes_first = table->columns_chosen || is_measure(table, position);
+            bool comes_first =
+                table->columns_chosen || cell_is_amount(table->columns.items[position].type);
             if (comes_first == !pass)
-                TRY(place(table, style, position, columns));
+                TRY(place(table, style, tree, position, columns));
         }
     }
     if (style->width) {

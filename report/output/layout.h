@@ -4,6 +4,7 @@
 #pragma once
 
 #include "report/output/formats.h"
+#include "report/output/tree_lines.h"
 
 enum {
     COLUMN_GAP = 2,
@@ -17,12 +18,13 @@ struct placed_column {
     enum column_need need;
     size_t width; /* without the bar */
     bool has_bar;
+    bool has_tree;
     double largest; /* percentage, which fills the bar */
 };
 
 typedef ARRAY(struct placed_column) layout;
 
 MUST_USE struct error *layout_make(const struct table *table, const struct style *style,
-                                   layout *columns);
+                                   const struct tree_lines *tree, layout *columns);
 /* Appends a cell for people to read: printable, and not yet shortened. */
-void layout_put_cell(struct buffer *out, enum cell_type type, struct cell cell);
+void layout_put_cell(struct buffer *out, const struct table *table, size_t row, size_t column);

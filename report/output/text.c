@@ -7,6 +7,8 @@
 
 #define BOLD "1"
 #define FAINT "2"
+#define RED "31"
+#define GREEN "32"
 #define YELLOW "33"
 #define CYAN "36"
 
@@ -21,12 +23,14 @@ struct page {
     struct buffer *out;
     struct buffer whole;  /* the text in hand */
     struct buffer fitted; /* and what fits of it */
-    size_t owed;          /* spaces that are written only if something follows on the line */
+    struct tree_lines tree;
+    size_t owed; /* spaces that are written only if something follows on the line */
 };
 
 static void page_cleanup(struct page *page) {
     buffer_cleanup(&page->whole);
     buffer_cleanup(&page->fitted);
+    tree_lines_cleanup(&page->tree);
 }
 
 /* `colour` may be NULL. */
@@ -47,18 +51,23 @@ static void end_line(struct page *page) {
     buffer_put_text(page->out, "\n");
 }
 
-/* Leaves a cell in page->fitted, in at most `width` columns if there is a width to fit. */
-static void fit_cell(struct page *page, enum cell_type type, struct cell cell, size_t width) {
-    page->whole.size = page->fitted.size = 0;
-    layout_put_cell(&page->whole, type, cell);
+/* Moves page->whole to page->fitted, in at most `width` columns if there is a width to fit. */
+static void fit_whole(struct page *page, enum cell_type type, size_t width) {
+    page->fitted.size = 0;
     fit_put(&page->fitted, buffer_text(&page->whole), type, page->style->width ? width : SIZE_MAX);
+    page->whole.size = 0;
+}
+
+static void fit_text(struct page *page, const char *text, enum cell_type type, size_t width) {
+    text_put_printable(&page->whole, text);
+    fit_whole(page, type, width);
 }
 
 /* Breaks the text at spaces into lines that begin at `indent`. */
 static void put_wrapped(struct page *page, const char *colour, const char *text, size_t indent) {
     size_t room = page->style->width ? MAX(page->style->width, indent + NARROWEST_REMARK) - indent
                                      : SIZE_MAX / REMARK_LINES;
-    fit_cell(page, CELL_NAME, text_cell(text), room * REMARK_LINES);
+    fit_text(page, text, CELL_NAME, room * REMARK_LINES);
     for (const char *rest = buffer_text(&page->fitted); *rest; rest += strspn(rest, " ")) {
         struct bytes line = fit_line(rest, room);
         put_coloured(page, colour, line);
@@ -97,50 +106,90 @@ static void put_bar(struct page *page, double fraction) {
     page->owed += BAR_WIDTH - (eighths + EIGHTHS - 1) / EIGHTHS;
 }
 
-/* Puts what fit_cell() left, to the left of the column if that holds texts and else to the right.
- */
-static void put_aligned(struct page *page, const struct placed_column *placed, const char *colour) {
-    size_t padding = placed->width - MIN(placed->width, fit_width(buffer_bytes(&page->fitted)));
-    bool to_the_left = cell_is_text(placed->column->type);
+/* Puts page->fitted into `width` columns: to the left if they hold texts, and else to the right. */
+static void put_aligned(struct page *page, const struct placed_column *placed, size_t width,
+                        const char *colour) {
+    size_t padding = width - MIN(width, fit_width(buffer_bytes(&page->fitted)));
+    bool to_the_left = cell_is_text(placed->column->type) || placed->has_tree;
     page->owed += to_the_left ? 0 : padding;
     put_coloured(page, colour, buffer_bytes(&page->fitted));
     page->owed += to_the_left ? padding : 0;
 }
 
-static void put_header(struct page *page, const layout *columns) {
+/* The headings, or the footings if there are any. */
+static void put_margin(struct page *page, const layout *columns, bool is_header) {
+    bool any = false;
     for (size_t i = 0; i < columns->count; i++) {
         const struct placed_column *placed = &columns->items[i];
-        fit_cell(page, CELL_NAME, text_cell(placed->heading), placed->width);
-        put_aligned(page, placed, BOLD);
+        const char *text = is_header ? placed->heading : placed->column->footing;
+        any |= text != NULL;
+        fit_text(page, text ? text : "", placed->column->type == CELL_LINE ? CELL_LINE : CELL_NAME,
+                 placed->width);
+        put_aligned(page, placed, placed->width, BOLD);
         page->owed += COLUMN_GAP + (placed->has_bar ? 1U + BAR_WIDTH : 0U);
     }
-    end_line(page);
+    if (any)
+        end_line(page);
+    page->owed = 0;
+}
+
+static const char *colour_of(const struct placed_column *placed, struct cell cell) {
+    if (placed->column->type >= CELL_COUNT_CHANGE && cell.present && cell.real != 0)
+        return cell.real > 0 ? RED : GREEN;
+    return placed->need >= COLUMN_HELPFUL ? FAINT : NULL;
+}
+
+static bool is_gap(const struct table *table, size_t row) {
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (table_cell(table, row, i).present)
+            return false;
+    return !table->branches.count;
 }
 
 static void put_row(struct page *page, const layout *columns, const struct table *table,
-                    size_t row) {
+                    size_t line) {
+    size_t row = table->shown_rows.items[line];
     for (size_t i = 0; i < columns->count; i++) {
         const struct placed_column *placed = &columns->items[i];
         struct cell cell = table_cell(table, row, placed->position);
-        fit_cell(page, placed->column->type, cell, placed->width);
-        put_aligned(page, placed, placed->need >= COLUMN_HELPFUL ? FAINT : NULL);
+        size_t width = placed->width;
+        if (placed->has_tree) {
+            page->fitted.size = 0;
+            width -= MIN(width,
+                         tree_lines_put(&page->tree, line,
+                                        page->style->width ? width / 2 : SIZE_MAX, &page->fitted));
+            put_coloured(page, FAINT, buffer_bytes(&page->fitted));
+        }
+        layout_put_cell(&page->whole, table, row, placed->position);
+        fit_whole(page, placed->column->type,
+                  cell_is_text(placed->column->type) ? width : SIZE_MAX);
+        put_aligned(page, placed, width, colour_of(placed, cell));
         if (placed->has_bar)
-            put_bar(page, cell.present && placed->largest > 0 ? cell.percent / placed->largest : 0);
+            put_bar(page, cell.present && placed->largest > 0 ? cell.real / placed->largest : 0);
         page->owed += COLUMN_GAP;
     }
-    end_line(page);
 }
 
 static struct error *put_table(struct page *page, const struct table *table, struct sink *sink) {
     SCOPED(array) layout columns = {0};
-    TRY(layout_make(table, page->style, &columns));
+    TRY(tree_lines_make(&page->tree, table, page->style->width));
+    TRY(layout_make(table, page->style, &page->tree, &columns));
     if (page->style->header != HEADER_NONE)
-        put_header(page, &columns);
+        put_margin(page, &columns, true);
     for (size_t i = 0; i < table->shown_rows.count; i++) {
-        put_row(page, &columns, table, table->shown_rows.items[i]);
+        if (is_gap(table, table->shown_rows.items[i]))
+            put_coloured(page, FAINT, bytes_of_text("       ⋮"));
+        else
+            put_row(page, &columns, table, i);
+        end_line(page);
         TRY(sink_drain(sink));
     }
-    size_t hidden = table_row_count(table) - table->shown_rows.count;
+    put_margin(page, &columns, false);
+    return NULL;
+}
+
+static struct error *put_hint(struct page *page, const struct table *table) {
+    size_t hidden = table_row_count(table) - table->shown_rows.count + table->omitted;
     if (!hidden || !page->style->limit_is_default)
         return NULL;
     SCOPED(memory) char *note = NULL;
@@ -157,5 +206,6 @@ struct error *text_print(const struct printout *printout, struct sink *sink) {
         end_line(&page);
     if (table->shown_rows.count)
         TRY(put_table(&page, table, sink));
+    TRY(printout->unfinished ? NULL : put_hint(&page, table));
     return error_first(buffer_check(&page.whole), buffer_check(&page.fitted));
 }

@@ -32,6 +32,7 @@ struct overview {
     uint64_t signal;      /* that goes with it, or 0 */
 
     uint64_t elapsed;
+    uint64_t latest_end; /* no sum */
     uint64_t paused;
     bool has_cpu_time; /* some event measures it */
     uint64_t cpu_time; /* sampled */

@@ -1,6 +1,11 @@
 #include "report/query/query.h"
 
+#include "report/query/callers.h"
 #include "report/query/tally.h"
+
+enum {
+    SLICES_OF_STACKS = 500
+};
 
 static const char *list_events(const struct profile *profile, struct buffer *out) {
     for (size_t i = 0; i < profile->events.count; i++)
@@ -32,33 +37,133 @@ static struct error *match_event(struct source *source, const struct answer *ans
                      list_events(&source->profile, &events));
 }
 
-struct error *query_add_source(const struct query *query, struct source *source,
-                               struct answer *answer) {
-    TRY(answer->event ? match_event(source, answer) : choose_event(query, source, answer));
-    source->inlining = query->inlining;
-    answer->groups.grouping = query->grouping;
-    TRY(overview_add_source(&answer->overview, source));
-    TRY(notices_add_source(&answer->notices, source));
-    if (query->parts & QUERY_GROUPS)
-        TRY(tally_source(&answer->groups, source));
-    return query->parts & QUERY_PATHS ? paths_add_source(&answer->paths, source) : NULL;
+static struct error *number_labels(struct answer *answer, struct source *source) {
+    SCOPED(buffer) struct buffer set = {0};
+    for (size_t i = 0; i < source->manifest->labels.count; i++) {
+        const struct manifest_label *label = &source->manifest->labels.items[i];
+        buffer_put(&set, label->key, strlen(label->key) + 1);
+        buffer_put(&set, label->value, strlen(label->value) + 1);
+    }
+    TRY(buffer_check(&set));
+    return interner_add(&answer->label_sets, buffer_bytes(&set), &source->label_set);
 }
 
-struct error *query_run(const struct query *query, const text_list *results,
-                        struct answer *answer) {
-    for (size_t i = 0; i < results->count; i++) {
-        SCOPED(source) struct source source = {0};
-        TRY(source_open(&source, results->items[i]));
-        TRY(query_add_source(query, &source, answer));
+static struct error *fill_parts(const struct query *query, struct selection *selection,
+                                struct answer *answer) {
+    SCOPED(tuple_cache) struct tuple_cache cache = {&answer->tuples, selection->source};
+    unsigned parts = query->parts;
+    if ((parts & QUERY_LISTINGS) && !selection->source->is_baseline)
+        TRY(listings_add(&answer->listings, &answer->tuples, selection->source));
+    if (parts & QUERY_GROUPS)
+        TRY(tally_add(&answer->rows, &cache, selection));
+    if (parts & (QUERY_TOP_DOWN | QUERY_BOTTOM_UP | QUERY_NEIGHBOURS))
+        TRY(call_tree_add(parts & QUERY_TOP_DOWN ? &answer->rows : &answer->call_tree, &cache,
+                          selection));
+    if (parts & QUERY_TIMELINE)
+        TRY(timeline_add(&answer->timeline, &answer->rows, &cache, selection));
+    if (parts & QUERY_STACKS)
+        TRY(stacks_add(&answer->stacks, &answer->tuples,
+                       parts & QUERY_SLICES ? &answer->timeline : NULL, selection));
+    if (parts & QUERY_SAMPLES) {
+        TRY(selection_load(selection));
+        TRY(query->stream(query->stream_context, &cache, selection));
     }
-    return results->count > 1 ? notices_attribute(&answer->notices) : NULL;
+    return NULL;
+}
+
+/* Derives what needs whole trees: once, or in a comparison for each run. */
+static struct error *settle_rows(const struct query *query, struct answer *answer) {
+    SCOPED(rows) struct rows call_tree = answer->call_tree;
+    answer->call_tree = (struct rows){0};
+    rows_sum_totals(query->parts & QUERY_TOP_DOWN ? &answer->rows : &call_tree);
+    if (query->parts & QUERY_BOTTOM_UP)
+        return callers_invert(&answer->rows, &call_tree);
+    return query->parts & QUERY_NEIGHBOURS ? callers_list_neighbours(&answer->rows, &call_tree)
+                                           : NULL;
+}
+
+static struct error *add_result(const struct query *query, const char *path, enum side side,
+                                struct answer *answer) {
+    SCOPED(source) struct source source = {.is_baseline = side == SIDE_BASELINE};
+    TRY(source_open(&source, path));
+    TRY(answer->event ? match_event(&source, answer) : choose_event(query, &source, answer));
+    TRY(number_labels(answer, &source));
+    TRY(overview_add_source(source.is_baseline ? &answer->baseline : &answer->overview, &source));
+    TRY(notices_add_source(&answer->notices, &source));
+
+    SCOPED(selection)
+    struct selection selection = {&source, query->criteria, query->style,
+                                  query->grouping->scopes & SCOPE_CPU};
+    TRY(fill_parts(query, &selection, answer));
+    struct amount selected = {source_event(&source)->samples, source_event(&source)->weight};
+    if (answer->narrowed)
+        selected = selection.all;
+    if (side == SIDE_CURRENT)
+        amount_add(&answer->selected, selected);
+    if (!query->baselines->count)
+        return NULL;
+    TRY(settle_rows(query, answer));
+    return comparison_take_run(&answer->comparison, side, &answer->rows, selected);
+}
+
+static struct error *warn_of_selection(const struct query *query, struct answer *answer) {
+    const struct criteria *criteria = query->criteria;
+    warning_list *warnings = &answer->notices.warnings;
+    size_t before = warnings->count;
+    if (!answer->overview.all.samples)
+        return NULL;
+    TRY(criteria_warn(criteria, warnings));
+    if (answer->selected.samples || warnings->count > before)
+        return NULL;
+    if (!criteria->timed)
+        return warning_add(warnings, "empty-selection", 1,
+                           "no sample passes all the filters at once; leave one out");
+    return warning_add(warnings, "empty-selection", 1,
+                       "no sample %slies within --time-filter, and the collection lasted %s; -R "
+                       "timeline shows when there are some",
+                       criteria->filters.count ? "that passes the filters " : "",
+                       duration_phrase(answer->overview.latest_end).text);
+}
+
+struct error *query_run(const struct query *query, struct answer *answer) {
+    answer->tuples.grouping = query->grouping;
+    answer->narrowed = criteria_narrow(query->criteria);
+    answer->timeline.width = query->slice_width;
+    if (!query->slice_width)
+        answer->timeline.most_slices =
+            query->parts & QUERY_SLICES ? SLICES_OF_STACKS : query->most_slices;
+    for (size_t i = 0; i < query->baselines->count; i++)
+        TRY(add_result(query, query->baselines->items[i], SIDE_BASELINE, answer));
+    tuples_yield_descriptions(&answer->tuples);
+    for (size_t i = 0; i < query->results->count; i++)
+        TRY(add_result(query, query->results->items[i], SIDE_CURRENT, answer));
+    if (answer_compares(answer))
+        comparison_restore(&answer->comparison, &answer->rows);
+    else
+        TRY(settle_rows(query, answer));
+
+    if (query->results->count + query->baselines->count > 1)
+        TRY(notices_attribute(&answer->notices));
+    if (query->results->count == 1 && query->baselines->count == 1)
+        TRY(warning_add(
+            &answer->notices.warnings, "single-run", 1,
+            "with one run a side only sampling noise is known, which is far smaller than "
+            "that between runs; give several results, and repeat --baseline"));
+    return warn_of_selection(query, answer);
 }
 
 void answer_cleanup(struct answer *answer) {
     free(answer->event);
     free(answer->first_result);
     overview_cleanup(&answer->overview);
+    overview_cleanup(&answer->baseline);
     notices_cleanup(&answer->notices);
-    groups_cleanup(&answer->groups);
-    paths_cleanup(&answer->paths);
+    interner_cleanup(&answer->label_sets);
+    tuples_cleanup(&answer->tuples);
+    rows_cleanup(&answer->rows);
+    comparison_cleanup(&answer->comparison);
+    timeline_cleanup(&answer->timeline);
+    stacks_cleanup(&answer->stacks);
+    listings_cleanup(&answer->listings);
+    rows_cleanup(&answer->call_tree);
 }

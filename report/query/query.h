@@ -1,41 +1,69 @@
 /* The one engine behind every report. A query reads its results one at a time and adds each to an
- * answer, by weight, so memory follows the distinct rows and not the number of results. It neither
- * orders nor words anything: views do that. */
+ * answer, by weight, so memory follows the distinct rows and not the number of results or samples.
+ * It orders nothing and words only warnings: views do the rest. */
 #pragma once
 
-#include "report/query/groups.h"
+#include "report/query/comparison.h"
+#include "report/query/listings.h"
 #include "report/query/notices.h"
 #include "report/query/overview.h"
-#include "report/query/paths.h"
+#include "report/query/stacks.h"
 
-/* The parts of an answer that are made only on demand. */
+/* What an answer holds beyond its overview and notices. */
 enum query_part {
-    QUERY_GROUPS = 1 << 0,
-    QUERY_PATHS = 1 << 1,
+    /* At most one of these fills its rows. */
+    QUERY_GROUPS = 1 << 0,     /* tally.h */
+    QUERY_TOP_DOWN = 1 << 1,   /* call_tree.h */
+    QUERY_BOTTOM_UP = 1 << 2,  /* callers.h */
+    QUERY_NEIGHBOURS = 1 << 3, /* callers.h */
+    QUERY_TIMELINE = 1 << 4,   /* timeline.h */
+
+    QUERY_STACKS = 1 << 5,
+    QUERY_SLICES = 1 << 6, /* the stacks get a timeline */
+    QUERY_LISTINGS = 1 << 7,
+    QUERY_SAMPLES = 1 << 8, /* nothing is kept, and each selection goes to `stream` */
 };
 
 struct query {
     unsigned parts;
-    const struct grouping *grouping; /* for QUERY_GROUPS; it outlives the answer */
-    const char *event;               /* NULL for CPU time, or else the first result's first */
-    bool inlining;
+    const text_list *results;
+    const text_list *baselines;
+    const struct grouping *grouping; /* it outlives the answer */
+    struct criteria *criteria;
+    const char *event; /* NULL for CPU time, or else the first result's first */
+    struct frame_style style;
+    size_t most_slices; /* see struct timeline */
+    uint64_t slice_width;
+    struct error *(*stream)(void *context, struct tuple_cache *cache, struct selection *selection);
+    void *stream_context;
 };
 
-/* Zeroed at first. */
+/* Zeroed at first. Amounts are those of the results without the baselines, unless said otherwise.
+ */
 struct answer {
     char *event;
     enum event_unit unit;
     char *first_result; /* its name, for messages */
     struct overview overview;
+    struct overview baseline;
     struct notices notices;
-    struct groups groups;
-    struct paths paths;
+    bool narrowed;              /* by a filter */
+    struct amount selected;     /* what shares are of */
+    struct interner label_sets; /* each is keys and values in turn, all ended by a zero byte */
+
+    struct tuples tuples;
+    struct rows rows;
+    struct comparison comparison; /* of the rows, if there are baselines */
+    struct timeline timeline;
+    struct stacks stacks;
+    struct listings listings;
+
+    struct rows call_tree; /* private to query.c */
 };
 
-/* Adds one result. */
-MUST_USE struct error *query_add_source(const struct query *query, struct source *source,
-                                        struct answer *answer);
-/* Opens and adds each result in turn. */
-MUST_USE struct error *query_run(const struct query *query, const text_list *results,
-                                 struct answer *answer);
+MUST_USE struct error *query_run(const struct query *query, struct answer *answer);
 void answer_cleanup(struct answer *answer);
+
+static inline bool answer_compares(const struct answer *answer) {
+    return answer->comparison.runs[SIDE_BASELINE];
+}

@@ -56,14 +56,6 @@ bool source_find_event(const struct source *source, const char *name, uint32_t *
     return false;
 }
 
-uint32_t source_innermost_frame(const struct source *source, uint32_t stack) {
-    const struct profile_location *locations = source->profile.locations.items;
-    uint32_t location = source->profile.stacks.items[stack].location;
-    while (!source->inlining && locations[location].inlined_into)
-        location = locations[location].inlined_into;
-    return location;
-}
-
 void source_cleanup(struct source *source) {
     profile_cleanup(&source->profile);
     mapped_file_cleanup(&source->file);

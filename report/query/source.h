@@ -19,21 +19,20 @@ struct source {
     const char *path;
     const struct manifest *manifest;
     struct profile profile;
-    uint32_t event; /* the one that the query is about */
-    bool inlining;  /* inlined functions are frames of their own */
+    uint32_t event;     /* the one that the query is about */
+    uint32_t label_set; /* the number of its labels among those of the answer */
+    bool is_baseline;
 
     struct result *result;
     struct mapped_file file;
 };
 
-/* Leaves the event and inlining to the caller. */
+/* Leaves the event and what follows it to the caller. */
 MUST_USE struct error *source_open(struct source *source, const char *path);
 /* Turns an error of the profile's reader into one with the result's name and the cure. */
 MUST_USE struct error *source_explain_damage(const struct source *source, struct error *error);
 MUST_USE struct error *source_load_stacks(struct source *source);
 bool source_find_event(const struct source *source, const char *name, uint32_t *event);
-/* The location of the innermost frame of a stack's node; inlined_into leads to its others. */
-uint32_t source_innermost_frame(const struct source *source, uint32_t stack);
 void source_cleanup(struct source *source);
 
 static inline const struct profile_event *source_event(const struct source *source) {

@@ -1,8 +1,11 @@
-/* Adds one result's samples to the rows of a grouping, by the cheapest way that is exact: the
- * totals by function, else the totals by stack, and the samples only to tell CPUs apart. A sample
- * counts once in a row's total, however many of its frames belong to that row. */
+/* Adds a selection to a list of rows by context and frame, by the cheapest way that is exact: the
+ * stored totals by function, or else a walk over the stacks. A sample counts once in a row's total,
+ * however many of its frames belong to that row. */
 #pragma once
 
-#include "report/query/groups.h"
+#include "report/query/rows.h"
+#include "report/query/selection.h"
+#include "report/query/tuples.h"
 
-MUST_USE struct error *tally_source(struct groups *groups, struct source *source);
+MUST_USE struct error *tally_add(struct rows *rows, struct tuple_cache *cache,
+                                 struct selection *selection);

@@ -25,10 +25,6 @@ static struct cell trait_cell(const struct trait *trait) {
     return text_cell(trait->varies || !*trait->first ? NULL : trait->first);
 }
 
-static struct cell optional_cell(uint64_t number, bool present) {
-    return present ? number_cell(number) : (struct cell){0};
-}
-
 static struct error *add_grouped_facts(const struct overview *overview, struct table *table) {
     size_t group = table->facts.count;
     TRY(array_push(&table->facts, (struct fact){"incomplete_stacks", .is_group = true}));
@@ -53,6 +49,7 @@ static struct error *add_facts(const struct answer *answer, struct table *table)
     const struct overview *overview = &answer->overview;
     uint64_t samples = overview->all.samples;
     const struct fact facts[] = {
+        {"summary", .is_group = true},
         {"results", CELL_COUNT, number_cell(overview->results)},
         {"target", CELL_NAME, trait_cell(&overview->target)},
         {"host", CELL_NAME, trait_cell(&overview->host)},
@@ -75,10 +72,15 @@ static struct error *add_facts(const struct answer *answer, struct table *table)
         {"damaged_samples", CELL_COUNT, number_cell(overview->damaged_samples)},
         {"complete_stack_percent", CELL_PERCENT, percent_cell(overview->complete_samples, samples)},
         {"resolved_percent", CELL_PERCENT, percent_cell(overview->resolved_samples, samples)},
+        {"selected_samples", CELL_COUNT, number_cell(answer->selected.samples)},
+        {"selected_percent", CELL_PERCENT,
+         percent_cell(answer->selected.weight, overview->all.weight)},
     };
-    for (size_t i = 0; i < COUNT_OF(facts); i++)
-        TRY(array_push(&table->facts, facts[i]));
-    return add_grouped_facts(overview, table);
+    size_t group = table->facts.count;
+    TRY(table_add_facts(table, facts, COUNT_OF(facts)));
+    TRY(add_grouped_facts(overview, table));
+    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+    return NULL;
 }
 
 /* Each of these words one remark, or nothing to leave it out, and says whether it is alarming. */
@@ -90,7 +92,7 @@ static void put_trait(struct buffer *out, const struct trait *trait) {
 
 /* Rounded down, so that 100% means all. */
 static double put_share(struct buffer *out, uint64_t part, uint64_t whole) {
-    double percent = percent_cell(part, whole).percent;
+    double percent = percent_cell(part, whole).real;
     if (part && percent < 0.1)
         buffer_put_text(out, "<0.1%");
     else
@@ -238,6 +240,16 @@ static bool write_names(const struct answer *answer, struct buffer *out) {
     return percent < SOUND_PERCENT;
 }
 
+static bool write_selected(const struct answer *answer, struct buffer *out) {
+    if (!answer->narrowed || !answer->overview.all.samples)
+        return false;
+    buffer_printf(out, "%" PRIu64 " sample%s (", answer->selected.samples,
+                  plural(answer->selected.samples));
+    put_share(out, answer->selected.weight, answer->overview.all.weight);
+    buffer_put_text(out, ") pass the filters; the shares below are of these");
+    return !answer->selected.samples;
+}
+
 static const struct {
     const char *title; /* NULL makes a gap */
     remark_writer *write;
@@ -249,6 +261,7 @@ static const struct {
     {"Elapsed", write_elapsed},     {"CPU time", write_cpu_time},
     {"Unsampled", write_unsampled}, {"Samples", write_samples},
     {"Stacks", write_stacks},       {"Names", write_names},
+    {"Selected", write_selected},
 };
 
 static struct error *add_remarks(const struct answer *answer, struct table *table) {
@@ -258,14 +271,13 @@ static struct error *add_remarks(const struct answer *answer, struct table *tabl
         TRY(buffer_check(&text));
         if (remarks[i].title && !text.size)
             continue;
-        TRY(array_push(&table->remarks, (struct remark){remarks[i].title, NULL, alarming}));
-        TRY(buffer_take_text(&text, &table->remarks.items[table->remarks.count - 1].text));
+        TRY(table_add_remark(table, remarks[i].title, &text, alarming));
     }
     return NULL;
 }
 
-struct error *summary_build(const struct answer *answer, struct table *table) {
-    TRY(add_facts(answer, table));
-    TRY(add_remarks(answer, table));
-    return hotspots_build(answer, table);
+struct error *summary_build(const struct view_input *input, struct table *table) {
+    TRY(add_facts(input->answer, table));
+    TRY(add_remarks(input->answer, table));
+    return hotspots_build(input, table);
 }

@@ -1,9 +1,26 @@
 #include "report/views/views.h"
 
+static struct error *timeline_build(const struct view_input *input, struct table *table) {
+    return input->for_people ? lanes_build(input, table) : slices_build(input, table);
+}
+
+enum {
+    USUAL = TAKES_GROUPING | TAKES_SORTING | TAKES_BASELINE,
+    OF_CODE = TAKES_SORTING | TAKES_FUNCTION,
+};
+
 static const struct view views[] = {
-    {"hotspots", QUERY_GROUPS, 0, hotspots_build},
-    {"summary", QUERY_GROUPS, 10, summary_build},
-    {"modules", QUERY_GROUPS, 0, modules_build, grouping_add_module_file},
+    {"hotspots", QUERY_GROUPS, USUAL, hotspots_build, hotspots_add_keys},
+    {"summary", QUERY_GROUPS, USUAL, summary_build, hotspots_add_keys, .rows = 10},
+    {"top-down", QUERY_TOP_DOWN, USUAL, top_down_build, trees_add_keys, true},
+    {"callstacks", QUERY_BOTTOM_UP, USUAL, callstacks_build, trees_add_keys, true},
+    {"gprof-cc", QUERY_NEIGHBOURS, USUAL | TAKES_FUNCTION, gprof_build, trees_add_keys, true},
+    {"source", QUERY_GROUPS | QUERY_LISTINGS, OF_CODE, source_build, source_add_keys, true},
+    {"asm", QUERY_GROUPS | QUERY_LISTINGS, OF_CODE, assembly_build, assembly_add_keys, true},
+    {"timeline", QUERY_TIMELINE, TAKES_GROUPING | TAKES_SORTING | TAKES_INTERVAL, timeline_build,
+     lanes_add_keys},
+    {"modules", QUERY_GROUPS, USUAL, modules_build, modules_add_keys},
+    {"samples", QUERY_SAMPLES, TAKES_GROUPING, samples_build, samples_add_keys},
 };
 
 struct error *view_find(const char *name, const struct view **view) {
@@ -14,4 +31,14 @@ struct error *view_find(const char *name, const struct view **view) {
     TRY(name ? choice_parse(names, name, &index) : NULL);
     *view = &views[index];
     return NULL;
+}
+
+void view_list_takers(enum view_option option, struct buffer *out) {
+    const char *separator = "";
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (!(views[i].options & option))
+            continue;
+        buffer_printf(out, "%s%s", separator, views[i].name);
+        separator = ", ";
+    }
 }

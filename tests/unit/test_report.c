@@ -124,15 +124,11 @@ static struct error *run(const char *command, unsigned width) {
     TRY(array_push(&argv, NULL));
     SCOPED(report_settings) struct report_settings settings = {0};
     TRY(report_settings_parse(&settings, (int)argv.count - 1, argv.items));
-    struct query query = request_query(&settings);
-    SCOPED(answer) struct answer answer = {0};
-    SCOPED(table) struct table table = {0};
-    TRY(query_run(&query, &settings.results, &answer));
-    TRY(request_table(&settings, &answer, &table));
-    struct printout printout = {settings.view->name, &answer, &table, settings.style};
-    printout.style.width = width;
+    settings.style.width = width;
     printed.pending.size = 0;
-    return settings.format->print(&printout, &printed);
+    SCOPED(request) struct request request = {&settings, &printed};
+    TRY(request_prepare(&request));
+    return request_print(&request);
 }
 
 static const char *output(const char *command, unsigned width) {

@@ -1,0 +1,47 @@
+/* Holds the runs of --baseline against the others, row by row, and tells change from noise. It
+ * keeps sums and sums of squares, so its size does not follow the number of runs. */
+#pragma once
+
+#include "report/query/rows.h"
+
+enum side {
+    SIDE_BASELINE,
+    SIDE_CURRENT,
+    SIDE_COUNT,
+};
+
+/* One figure over the runs of both sides. */
+struct series {
+    struct amount sums[SIDE_COUNT];
+    double squares[SIDE_COUNT]; /* of each run's weight */
+};
+
+struct compared_row {
+    struct series self;
+    struct series total;
+};
+
+/* A zeroed one has no runs. */
+struct comparison {
+    size_t runs[SIDE_COUNT];
+    struct series whole;             /* all that was selected */
+    ARRAY(struct compared_row) rows; /* by position, like those that it was given */
+};
+
+/* In the event's unit, as means per run. */
+struct change {
+    double baseline;
+    double current;
+    double delta;
+    double noise; /* a delta that chance exceeds one time in twenty */
+    bool significant;
+};
+
+/* Takes the amounts out of the rows, as those of one run. */
+MUST_USE struct error *comparison_take_run(struct comparison *comparison, enum side side,
+                                           struct rows *rows, struct amount whole);
+/* Gives the rows back the sums of the current side. */
+void comparison_restore(const struct comparison *comparison, struct rows *rows);
+/* Both sides have runs. */
+struct change comparison_judge(const struct comparison *comparison, const struct series *series);
+void comparison_cleanup(struct comparison *comparison);

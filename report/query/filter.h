@@ -1,0 +1,50 @@
+/* --filter and --time-filter: their syntax, and whether one condition holds at one site.
+ * selection.h puts the conditions together and applies them to samples. */
+#pragma once
+
+#include "report/query/keys.h"
+#include "report/query/nearest.h"
+
+#include <regex.h>
+
+struct filter {
+    const char *text; /* as the user gave it */
+    char *key_name;
+    const char *wanted;  /* the part of `text` after the operator */
+    struct grouping key; /* empty for `stack` */
+    unsigned scopes;     /* of the fields that are compared */
+    bool negated;
+    regex_t *pattern; /* or NULL to compare */
+
+    /* What it has met, for the warning if nothing matches. */
+    bool matched;
+    struct nearest nearest;
+    struct buffer value; /* in hand */
+};
+
+/* Which samples count. */
+struct criteria {
+    ARRAY(struct filter) filters;
+    bool timed;
+    uint64_t begin; /* if timed, only [begin, end) counts */
+    uint64_t end;
+};
+
+/* `text` must outlive the criteria. */
+MUST_USE struct error *criteria_add_filter(struct criteria *criteria, const char *text);
+MUST_USE struct error *criteria_set_time(struct criteria *criteria, const char *text);
+/* Warns of each filter that met nothing like its value. */
+MUST_USE struct error *criteria_warn(const struct criteria *criteria, warning_list *warnings);
+void criteria_cleanup(struct criteria *criteria);
+
+static inline bool criteria_narrow(const struct criteria *criteria) {
+    return criteria->timed || criteria->filters.count;
+}
+
+static inline bool filter_is_of_stack(const struct filter *filter) {
+    return !filter->key.fields.count;
+}
+
+bool filters_share_key(const struct filter *left, const struct filter *right);
+/* Whether the value there matches, whatever `negated` is. `stack` asks of the site's function. */
+MUST_USE struct error *filter_match(struct filter *filter, const struct site *site, bool *matches);

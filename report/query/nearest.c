@@ -1,0 +1,45 @@
+#include "report/query/nearest.h"
+
+#include "format/support/values.h"
+
+#include <sys/param.h>
+
+enum {
+    ONE_TYPO = 1000
+};
+
+/* A name that holds the wanted one, such as a qualified one, ranks between one typo and two. */
+static size_t distance_between(const char *wanted, const char *name) {
+    size_t typos = spelling_distance(wanted, name) * ONE_TYPO;
+    return strcasestr(name, wanted) ? MIN(typos, ONE_TYPO + MIN(strlen(name), (size_t)ONE_TYPO - 1))
+                                    : typos;
+}
+
+struct error *nearest_offer(struct nearest *nearest, const char *wanted, const char *name) {
+    size_t distance = distance_between(wanted, name);
+    size_t at = 0;
+    for (; at < MOST_NEAREST && nearest->best[at].name && nearest->best[at].distance <= distance;
+         at++)
+        if (!strcmp(nearest->best[at].name, name))
+            return NULL;
+    if (at == MOST_NEAREST || !*name)
+        return NULL;
+    char *copy = NULL;
+    TRY(text_copy(&copy, name));
+    free(nearest->best[MOST_NEAREST - 1].name);
+    memmove(&nearest->best[at + 1], &nearest->best[at],
+            (MOST_NEAREST - 1 - at) * sizeof *nearest->best);
+    nearest->best[at].name = copy;
+    nearest->best[at].distance = distance;
+    return NULL;
+}
+
+void nearest_put(const struct nearest *nearest, struct buffer *out) {
+    for (size_t i = 0; i < MOST_NEAREST && nearest->best[i].name; i++)
+        buffer_printf(out, "%s%s", i ? ", " : "", nearest->best[i].name);
+}
+
+void nearest_cleanup(struct nearest *nearest) {
+    for (size_t i = 0; i < MOST_NEAREST; i++)
+        free(nearest->best[i].name);
+}

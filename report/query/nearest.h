@@ -1,0 +1,21 @@
+/* Keeps, of all the names that it is offered, the few that a mistyped one most likely meant. */
+#pragma once
+
+#include "format/support/text.h"
+
+enum {
+    MOST_NEAREST = 3
+};
+
+/* A zeroed one is empty. */
+struct nearest {
+    struct {
+        char *name; /* NULL after the last */
+        size_t distance;
+    } best[MOST_NEAREST]; /* the nearest first */
+};
+
+MUST_USE struct error *nearest_offer(struct nearest *nearest, const char *wanted, const char *name);
+/* Appends "a, b, c". */
+void nearest_put(const struct nearest *nearest, struct buffer *out);
+void nearest_cleanup(struct nearest *nearest);

@@ -1,0 +1,52 @@
+/* The samples of one result that a query is about: those of its event that pass the filters, with
+ * their frames as they are to be shown. The samples themselves are read only where time or CPU
+ * matters; otherwise the stored totals by stack stand for them. Nothing is grouped here. */
+#pragma once
+
+#include "report/query/filter.h"
+#include "report/query/frames.h"
+
+/* Samples that share a thread, a stack and, if that was asked for, a CPU. */
+struct entry {
+    uint32_t thread;
+    uint32_t cpu;
+    uint32_t stack;
+    struct amount amount;
+};
+
+/* Zeroed but for the first four members. */
+struct selection {
+    struct source *source;
+    struct criteria *criteria;
+    struct frame_style style;
+    bool by_cpu;
+
+    /* Set by selection_load(). */
+    struct frames frames;
+    ARRAY(struct entry) entries;
+    struct amount all;
+
+    /* Private to selection.c. */
+    bool loaded;
+    bool *thread_passes;
+    bool *stack_passes;
+    struct map cpu_verdicts; /* CPU -> 1 + whether it passes */
+};
+
+/* The second call does nothing. */
+MUST_USE struct error *selection_load(struct selection *selection);
+
+typedef struct error *sample_visitor(void *context, const struct profile_sample *sample);
+/* After loading, visits each sample in order of recording, until the visitor's first error. */
+MUST_USE struct error *selection_scan(struct selection *selection, sample_visitor *visit,
+                                      void *context);
+void selection_cleanup(struct selection *selection);
+
+/* The location of a stack's innermost frame. */
+static inline uint32_t selection_leaf(const struct selection *selection, uint32_t stack) {
+    return selection->frames.nodes.items[selection->frames.of_stack[stack]].location;
+}
+
+static inline bool selection_is_complete(const struct selection *selection, uint32_t stack) {
+    return selection->source->profile.stacks.items[stack].ending == ENDING_COMPLETE;
+}

@@ -1,0 +1,68 @@
+/* Which options go with which report and format, and the defaults that follow from those two. */
+#include "report/settings.h"
+
+static struct error *check_whole_profile(const struct report_settings *settings) {
+    bool is_about_stacks = settings->view->options & TAKES_BASELINE;
+    const char *option = settings->grouping.fields.count ? "--group-by"
+                         : settings->sorts.count         ? "sorting"
+                         : settings->columns.count       ? "--column"
+                         : settings->limit               ? "--limit"
+                         : settings->function            ? "--function"
+                         : settings->interval            ? "--interval"
+                         : !is_about_stacks && !(settings->format->parts & QUERY_LISTINGS)
+                             ? "this -R"
+                             : NULL;
+    if (!option)
+        return NULL;
+    return error_misuse("%s does not apply to --format=%s, which holds the whole profile; leave "
+                        "it out, or use text, csv or json",
+                        option, settings->format->name);
+}
+
+static struct error *check_view(const struct report_settings *settings) {
+    const struct {
+        enum view_option option;
+        bool given;
+        const char *name;
+        const char *instead;
+    } options[] = {
+        {TAKES_GROUPING, settings->grouping.fields.count, "--group-by",
+         "--filter narrows any report"},
+        {TAKES_SORTING, settings->sorts.count, "sorting",
+         "its rows are streamed, so sort its CSV afterwards"},
+        {TAKES_BASELINE, settings->baselines.count, "--baseline", "report each side on its own"},
+        {TAKES_FUNCTION, settings->function, "--function",
+         "--filter stack=NAME narrows any report to a function"},
+        {TAKES_INTERVAL, settings->interval, "--interval",
+         "--time-filter narrows any report in time"},
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (!options[i].given || (settings->view->options & options[i].option))
+            continue;
+        SCOPED(buffer) struct buffer takers = {0};
+        view_list_takers(options[i].option, &takers);
+        return error_misuse("%s does not apply to -R %s, only to %s; %s", options[i].name,
+                            settings->view->name, buffer_text(&takers), options[i].instead);
+    }
+    return NULL;
+}
+
+static struct error *add_keys(struct report_settings *settings) {
+    if (!settings->format->parts)
+        return settings->view->add_keys(&settings->grouping);
+    return (settings->format->add_keys ? settings->format->add_keys
+                                       : hotspots_add_keys)(&settings->grouping);
+}
+
+struct error *report_settings_reconcile(struct report_settings *settings) {
+    const struct view *view = settings->view;
+    if (settings->gated && !settings->baselines.count)
+        return error_misuse("--fail-above needs something to compare with; give --baseline RESULT");
+    TRY(settings->format->parts ? check_whole_profile(settings) : check_view(settings));
+    if (settings->style.limit_is_default && !view->abridges)
+        settings->limit = view->rows ? view->rows : settings->format->rows;
+    TRY(add_keys(settings));
+    if (settings->baselines.count)
+        grouping_match_by_name(&settings->grouping);
+    return NULL;
+}
