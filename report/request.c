@@ -51,8 +51,9 @@ static struct error *build_table(struct request *request) {
 
 static struct error *print(struct request *request, bool unfinished) {
     const struct report_settings *settings = request->settings;
-    struct printout printout = {settings->view->name, &request->answer,      &request->table,
-                                settings->style,      request->printed_rows, unfinished};
+    struct printout printout = {
+        settings->view->name,  &request->answer, &request->table, settings->style,
+        request->printed_rows, unfinished,       settings};
     return settings->format->print(&printout, request->sink);
 }
 

@@ -5,6 +5,8 @@
 #include "report/output/formats.h"
 #include "report/views/views.h"
 
+extern const struct choice stack_mode_names[];
+
 struct sort_request {
     const char *column;
     bool descending;

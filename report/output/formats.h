@@ -21,13 +21,16 @@ struct style {
     bool limit_is_default; /* so text says how many rows it hid */
 };
 
+struct report_settings;
+
 struct printout {
     const char *report;
     const struct answer *answer;
     const struct table *table; /* arranged; empty for a format of the whole profile */
     struct style style;
-    bool resumed;    /* rows of a stream were printed before these */
-    bool unfinished; /* and more calls follow */
+    bool resumed;                           /* rows of a stream were printed before these */
+    bool unfinished;                        /* and more calls follow */
+    const struct report_settings *settings; /* for a format that quotes the command */
 };
 
 struct format {
@@ -46,5 +49,6 @@ MUST_USE struct error *format_find(const char *name, const struct format **forma
 MUST_USE struct error *text_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *csv_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *json_print(const struct printout *printout, struct sink *sink);
+MUST_USE struct error *page_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *folded_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *folded_add_keys(struct grouping *grouping);

@@ -4,8 +4,7 @@
 
 /** @typedef {Heat & {file: number, line: number, text: string}} CodeRow */
 
-const NOT_ANNOTATED = "Only the hottest functions have their code stored; " +
-    "run prof-finalize --annotate all to get this one's.";
+const NOT_ANNOTATED = "its code is not stored; run prof-finalize --annotate all";
 
 class Code {
     /** @param {Store} store */
@@ -36,7 +35,7 @@ class Code {
             activate: row => this.light(row, this.source),
             decorate: (element, row) => {
                 this.decorate(element, row);
-                element.classList.toggle("starts-block", row.address === row.block);
+                element.classList.toggle("starts-block", row.startsBlock);
             },
         });
         store.on(["selection"], () => this.update());
@@ -107,7 +106,7 @@ class Code {
     /** @returns {void} */
     update() {
         const {store} = this;
-        const {functions, files, listings} = store.profile;
+        const {functions, texts, listings} = store.profile;
         const chosen = store.function;
         const measures = store.tally.measure(chosen, store.calls.ofFunction[chosen]);
         byId("code-name").textContent = byId("code-name").title = functions.full[chosen];
@@ -115,6 +114,7 @@ class Code {
 
         const listing = listings.find(entry => entry.function === chosen) || {
             function: chosen,
+            build: 0,
             lines: [],
             sourceProblem: NOT_ANNOTATED,
             instructions: [],
@@ -124,12 +124,12 @@ class Code {
         const instructions = weighInstructions(store, listing);
         this.hottest = [...lines, ...instructions].reduce((most, row) =>
             Math.max(most, row.total), 0);
-        const paths = [...new Set(lines.map(row => files[row.file]))].join(", ");
+        const paths = [...new Set(lines.map(row => texts[row.file]))].join(", ");
         byId("source-origin").textContent = byId("source-origin").title = paths;
         byId("source-flag").textContent = listing.sourceProblem;
         byId("source-flag").hidden = !lines.length || !listing.sourceProblem;
         byId("assembly-origin").textContent = functions.module[chosen];
-        this.source.show(lines, listing.sourceProblem);
-        this.assembly.show(instructions, listing.codeProblem);
+        this.source.show(lines, `No source: ${listing.sourceProblem}`);
+        this.assembly.show(instructions, `No instructions: ${listing.codeProblem}`);
     }
 }

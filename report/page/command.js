@@ -7,8 +7,8 @@
  */
 function selectedTimes({profile: {slices, command}, selection}) {
     return [
-        Math.max(selection.from * slices.width, command.begin),
-        Math.min(selection.to * slices.width, command.end === null ? Infinity : command.end),
+        Math.max(selection.from * slices.width, command.begin || 0),
+        Math.min(selection.to * slices.width, command.end || Infinity),
     ];
 }
 
@@ -18,14 +18,14 @@ function selectedTimes({profile: {slices, command}, selection}) {
  */
 function commandText(store) {
     const {profile: {command}, lanes, selection} = store;
-    const words = [command.start];
-    if (store.narrowsTime())
-        words.push(`--time-filter ${selectedTimes(store).map(secondsText).join(":")}`);
-    else if (command.timeFilter)
-        words.push(command.timeFilter);
-    if (selection.lanes.size) {
-        const patterns = [...selection.lanes].map(lane => lanes.all[lane].pattern).join("|");
-        words.push(`--filter '${lanes.key}~^(${patterns.replace(/'/g, "'\\''")})$'`);
+    const kept = command.filters.filter(({admits}) =>
+        !selection.lanes.size || admits !== lanes.key);
+    const picked = [...selection.lanes].map(lane => lanes.all[lane]);
+    const words = [command.start, ...[...kept, ...picked].map(({filter}) => filter)];
+    const times = store.narrowsTime() ? selectedTimes(store) : [command.begin, command.end];
+    if (times[0] !== undefined) {
+        const [begin, end] = times.map(time => (time === undefined ? "" : secondsText(time)));
+        words.push(`--time-filter ${begin}:${end}`);
     }
     return words.join(" ");
 }

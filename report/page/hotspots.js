@@ -28,11 +28,13 @@ class Hotspots {
      * @returns {Column<Measures>}
      */
     static verdictColumn(store) {
+        const {comparison} = store.profile;
+        const significant = new Set(comparison && comparison.significant);
         /** @type {(row: Measures) => string} */
         const verdict = row => {
             if (store.narrows())
                 return "–";
-            return store.profile.functions.significant[row.function] ? "yes" : "no";
+            return significant.has(row.function) ? "yes" : "no";
         };
         return {
             title: "Significant",

@@ -8,7 +8,7 @@
  * @typedef {object} Lane
  * @property {string} name
  * @property {string} detail what tells it from others of that name
- * @property {string} pattern a regular expression for its value of the key
+ * @property {string} filter the option that selects it
  * @property {number} weight
  * @property {number[]} cells
  */
@@ -32,26 +32,26 @@ class Lanes {
         const weights = new Float64Array(threads.length);
         cells.thread.forEach((thread, cell) => (weights[thread] += cells.weight[cell]));
         /** @type {Map<string, Lane>} */
-        const byPattern = new Map();
+        const byFilter = new Map();
         // A thread that was renamed goes by the name under which it ran longest.
         for (const thread of [...threads.keys()].sort((a, b) => weights[b] - weights[a])) {
-            const {text, pattern} = threads[thread][key];
-            const lane = byPattern.get(pattern) || {
+            const {text, filter} = threads[thread][key];
+            const lane = byFilter.get(filter) || {
                 name: threads[thread][namedBy].text || "(unnamed)",
                 detail: namedBy === key ? "" : text,
-                pattern,
+                filter,
                 weight: 0,
                 cells: [],
             };
             lane.weight += weights[thread];
-            byPattern.set(pattern, lane);
+            byFilter.set(filter, lane);
         }
         this.key = key;
         this.noun = noun;
         /** The busiest first. */
-        this.all = [...byPattern.values()].sort((a, b) => b.weight - a.weight);
-        const places = new Map(this.all.map((lane, place) => [lane.pattern, place]));
-        this.ofThread = Int32Array.from(threads, thread => places.get(thread[key].pattern) || 0);
+        this.all = [...byFilter.values()].sort((a, b) => b.weight - a.weight);
+        const places = new Map(this.all.map((lane, place) => [lane.filter, place]));
+        this.ofThread = Int32Array.from(threads, thread => places.get(thread[key].filter) || 0);
         cells.thread.forEach((thread, cell) => this.all[this.ofThread[thread]].cells.push(cell));
     }
 

@@ -4,23 +4,23 @@
 
 /**
  * @typedef {object} Profile
- * @property {string} title
+ * @property {string} target empty if the results differ in it
  * @property {({title: string, text: string, alarming: boolean} | null)[]} remarks null is a gap
  * @property {{code: string, message: string}[]} warnings
- * @property {{start: string, timeFilter: string, begin: number, end: number | null}} command
- *     without a format, and apart from it the --time-filter that it had
+ * @property {Command} command that made the page, without its format and output
  * @property {boolean} timed else the weights are counts
  * @property {number} results
- * @property {{runs: number, baselineRuns: number} | null} comparison
+ * @property {{runs: number, baselineRuns: number, significant: number[]}} [comparison] with the
+ *     functions whose self time changed beyond noise
  * @property {Functions} functions
- * @property {string[]} files
- * @property {{function: number[], file: number[], line: number[], address: string[]}} frames
+ * @property {string[]} texts files and builds go by their position here
+ * @property {Frames} frames
  * @property {{caller: number[], frame: number[]}} nodes 0 is the root, and callers come first
- * @property {Record<LaneKey, {text: string, pattern: string}>[]} threads
+ * @property {Record<LaneKey, {text: string, filter: string}>[]} threads
  * @property {Cells} cells
  * @property {{first: number, end: number, width: number}} slices slice N begins at N × width
- * @property {{time: number, text: string}[]} marks
- * @property {{begin: number, end: number}[]} pauses
+ * @property {{kind: "mark" | "pause" | "loss", begin: number, end: number, text: string}[]}
+ *     happenings
  * @property {Listing[]} listings
  *
  * @typedef {object} Functions
@@ -28,7 +28,19 @@
  * @property {string[]} full
  * @property {string[]} module
  * @property {string[]} kind one of KINDS
- * @property {boolean[]} significant
+ *
+ * @typedef {object} Frames
+ * @property {number[]} function
+ * @property {number[]} build
+ * @property {number[]} file
+ * @property {number[]} line
+ * @property {string[]} address of its instruction, wherever that is listed
+ *
+ * @typedef {object} Command
+ * @property {string} start
+ * @property {{filter: string, admits?: string}[]} filters those that admit one key's values add up
+ * @property {number} [begin] of its --time-filter
+ * @property {number} [end]
  *
  * @typedef {object} Cells the samples that share a leaf, a thread and a slice
  * @property {number[]} node
@@ -40,6 +52,7 @@
  *
  * @typedef {object} Listing
  * @property {number} function
+ * @property {number} build its lines and addresses hold for no other
  * @property {{file: number, line: number, text: string}[]} lines
  * @property {string} sourceProblem why there is no text, or why it is not to be trusted
  * @property {Instruction[]} instructions
@@ -47,8 +60,7 @@
  *
  * @typedef {object} Instruction
  * @property {string} address
- * @property {number} size
- * @property {string} block
+ * @property {boolean} startsBlock
  * @property {number} file
  * @property {number} line
  * @property {string} text
@@ -61,5 +73,10 @@ async function loadProfile() {
     // Debian 12's TypeScript does not know this class.
     const Inflater = Reflect.get(window, "DecompressionStream");
     const stream = /** @type {ReadableStream} */ (new Response(bytes).body);
-    return new Response(stream.pipeThrough(new Inflater("deflate"))).json();
+    /** @type {Profile} */
+    const profile = await new Response(stream.pipeThrough(new Inflater("deflate"))).json();
+    profile.nodes.caller = profile.nodes.caller.map((distance, node) => node - distance);
+    profile.functions.full = profile.functions.full.map((full, index) =>
+        full || profile.functions.name[index]);
+    return profile;
 }

@@ -37,25 +37,20 @@ function weighLines(store, listing) {
     const {frames} = store.profile;
     const rows = new Map(listing.lines.map(({file, line}, row) => [`${file}:${line}`, row]));
     return spread(store, listing.lines, frames.function.map((owner, frame) =>
-        (owner === listing.function ? rows.get(`${frames.file[frame]}:${frames.line[frame]}`)
-            : undefined)));
+        (owner === listing.function && frames.build[frame] === listing.build
+            ? rows.get(`${frames.file[frame]}:${frames.line[frame]}`) : undefined)));
 }
 
 /**
- * A caller's address is the last byte of its call, so every byte leads to its instruction.
+ * An instruction has its samples, whichever function was inlined there.
  * @param {Store} store
  * @param {Listing} listing
  * @returns {(Instruction & Heat)[]}
  */
 function weighInstructions(store, listing) {
     const {frames, functions: {module}} = store.profile;
-    /** @type {Map<string, number>} */
-    const rows = new Map();
-    listing.instructions.forEach(({address, size}, row) => {
-        for (let byte = 0; byte < size; byte++)
-            rows.set(`0x${(BigInt(address) + BigInt(byte)).toString(16)}`, row);
-    });
+    const rows = new Map(listing.instructions.map(({address}, row) => [address, row]));
     return spread(store, listing.instructions, frames.function.map((owner, frame) =>
-        (module[owner] === module[listing.function] ? rows.get(frames.address[frame])
-            : undefined)));
+        (module[owner] === module[listing.function] && frames.build[frame] === listing.build
+            ? rows.get(frames.address[frame]) : undefined)));
 }

@@ -8,11 +8,12 @@ const OPEN_WARNINGS = 2;
  * @param {Profile} profile
  * @returns {void}
  */
-function showSummary({title, remarks, warnings}) {
+function showSummary({target, results, remarks, warnings}) {
+    const title = target || plural(results, "result");
     document.title = `${title} · profile`;
     byId("title").textContent = byId("title").title = title;
     const groups = [make("dl", {})];
-    for (const remark of remarks) {
+    for (const remark of remarks.filter(line => !line || line.text !== title)) {
         if (remark) {
             groups[groups.length - 1].append(make("dt", {}, remark.title),
                 make("dd", {class: remark.alarming ? "alarming" : ""}, remark.text));

@@ -49,19 +49,14 @@ class Timeline {
 
     /** @returns {void} */
     placeEvents() {
-        const {marks, pauses} = this.store.profile;
-        /** @type {(look: string, label: string, title: string) => HTMLElement} */
-        const event = (look, label, title) =>
-            make("div", {class: look, role: "img", title, "aria-label": title},
-                make("span", {}, label));
-        for (const {begin, end} of pauses) {
-            const title = `Paused from ${(begin / 1e9).toFixed(3)} to ${(end / 1e9).toFixed(3)} s`;
-            byId("events").append(this.place(event("pause", "paused", title), begin, end));
-        }
-        for (const {time, text} of marks) {
-            const label = text || "mark";
-            const title = `${label} at ${(time / 1e9).toFixed(3)} s`;
-            byId("events").append(this.place(event("mark", label, title), time));
+        const labels = {mark: "mark", pause: "paused", loss: "samples lost"};
+        for (const {kind, begin, end, text} of this.store.profile.happenings) {
+            const label = kind === "mark" && text || labels[kind];
+            const times = [...new Set([begin, end])].map(time => (time / 1e9).toFixed(3));
+            const title = `${label}: ${times.join(" to ")} s`;
+            const attributes = {class: kind, role: "img", title, "aria-label": title};
+            const element = make("div", attributes, make("span", {}, label));
+            byId("events").append(this.place(element, begin, end));
         }
     }
 

@@ -29,7 +29,7 @@ static struct error *choose_fields(struct stacks *stacks) {
 }
 
 static struct error *add_entry(struct filling *filling, const struct entry *entry, uint32_t tag) {
-    struct row cell = {{.tag = tag}, entry->amount};
+    struct row cell = {{.frame = filling->cache.source->is_baseline, .tag = tag}, entry->amount};
     TRY(tuple_cache_context(&filling->cache, entry->thread, 0, &cell.key.context));
     TRY(grafting_find(&filling->grafting, 0, entry->stack, &cell.key.parent));
     return rows_add(&filling->stacks->cells, cell);
@@ -77,7 +77,7 @@ struct error *stacks_add(struct stacks *stacks, struct tuples *own, struct timel
     struct filling filling = {stacks, timeline, {&stacks->tuples, selection->source}};
     filling.grafting = (struct grafting){&stacks->tree, &filling.cache, selection};
     bool is_baseline = selection->source->is_baseline;
-    if (timeline && !is_baseline) {
+    if (timeline) {
         TRY(timeline_admit(timeline, &stacks->cells, &stacks->tuples, selection));
         TRY(selection_scan(selection, add_sample, &filling));
     } else {

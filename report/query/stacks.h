@@ -11,8 +11,8 @@ struct stacks {
     struct tuples tuples;
     ARRAY(uint32_t) functions; /* by a frame's tuple: that of its function among the query's own */
     struct rows tree;          /* without contexts or amounts */
-    /* Self amounts. The parent is a row of `tree`, and there is no frame. The tag is the slice;
-     * without a timeline it is 0, and for a baseline it is NO_SLICE. */
+    /* Self amounts. The parent is a row of `tree`, and the frame is 1 for a baseline, else 0. The
+     * tag is the slice; without a timeline it is 0, or for a baseline NO_SLICE. */
     struct rows cells;
 };
 

@@ -87,7 +87,7 @@ struct error *timeline_admit(struct timeline *timeline, struct rows *rows, struc
     }
     uint32_t context = 0;
     TRY(tuples_find(tuples, SCOPE_RESULT, &(struct site){selection->source}, &context));
-    TRY(add_happenings(timeline, selection, context));
+    TRY(selection->source->is_baseline ? NULL : add_happenings(timeline, selection, context));
     if (timeline->most_slices)
         return timeline_widen(timeline, rows, timeline->most_slices);
     if (timeline->end / timeline->width >= NO_SLICE)

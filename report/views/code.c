@@ -86,26 +86,35 @@ static struct error *put_rows(const struct code_view *view, struct filler *fille
     return NULL;
 }
 
+const char *code_explain_gap(const struct listings *listings, const struct listing *listing,
+                             bool of_instructions) {
+    if (of_instructions && listing->instructions.count)
+        return "";
+    const char *problem =
+        listings_text(listings, of_instructions ? listing->code_problem : listing->source_problem);
+    if (*problem || (!of_instructions && listing->lines.count))
+        return problem;
+    return of_instructions
+               ? "its code was not found; see -R modules"
+               : "it has no line numbers; build with -g, or see -R modules for its debug file";
+}
+
 static struct error *warn_of_gaps(const struct code_view *view, const struct view_input *input,
                                   const char *name, const struct listing *listing) {
     const struct listings *listings = &input->answer->listings;
     if (!listing)
         return warning_add(input->warnings, "not-annotated", 1,
                            "the code of %s is not stored; run prof-finalize --annotate all", name);
-    const char *problem = listings_text(listings, view->of_instructions ? listing->code_problem
-                                                                        : listing->source_problem);
-    if (view->of_instructions && !listing->instructions.count)
-        return warning_add(input->warnings, "no-code", 1, "%s has no instructions: %s", name,
-                           *problem ? problem : "its code was not found; see -R modules");
-    if (view->of_instructions || (!*problem && listing->lines.count))
+    const char *problem = code_explain_gap(listings, listing, view->of_instructions);
+    if (!*problem)
         return NULL;
+    if (view->of_instructions)
+        return warning_add(input->warnings, "no-code", 1, "%s has no instructions: %s", name,
+                           problem);
     if (listing->source_differs)
         return warning_add(input->warnings, "other-source", 1, "the text of %s may be wrong: %s",
                            name, problem);
-    return warning_add(
-        input->warnings, "no-source", 1, "%s lacks source text: %s", name,
-        *problem ? problem
-                 : "it has no line numbers; build with -g, or see -R modules for its debug file");
+    return warning_add(input->warnings, "no-source", 1, "%s lacks source text: %s", name, problem);
 }
 
 static struct error *describe(const struct answer *answer, const struct subject *subject,

@@ -32,6 +32,9 @@ struct code_view {
                      const struct code_row *before);
 };
 
+/* Why a listing lacks its instructions, or has missing or doubtful text, with the cure; or "". */
+const char *code_explain_gap(const struct listings *listings, const struct listing *listing,
+                             bool of_instructions);
 /* The function of one build, with `key`. */
 MUST_USE struct error *code_add_keys(struct grouping *grouping, const char *key);
 MUST_USE struct error *code_build(const struct code_view *view, const struct view_input *input,
