@@ -36,7 +36,8 @@ TEST_PACKAGES += libtbb-dev golang-go
 TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
 TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += chromium chromium-driver python3-selenium
-TEST_PACKAGES += nodejs default-jdk-headless strace
+TEST_PACKAGES += locales nodejs default-jdk-headless strace
+TEST_PACKAGES += openmpi-bin time
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 LINT_PACKAGES += eslint node-typescript
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
@@ -53,7 +54,7 @@ UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
 .PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
-	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go
+	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go duckdb
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -168,17 +169,27 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
 	@echo "  LD  $@"
 	@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
 
-# A second Go, newer than Debian's. Only `make deps` fetches, and without it its tests are skipped.
+# Installs conda-forge's package $(2), whose program is $(1), into $(BUILD)/$(1). Only `make deps`
+# fetches, and without the program its tests are skipped.
+from_conda_forge = [ -z '$(AFTER_DEPS)' ] || [ -x $(BUILD)/$(1)/bin/$(1) ] || \
+	! command -v micromamba >/dev/null || \
+	micromamba create -qy -p $(abspath $(BUILD))/$(1) --override-channels -c conda-forge $(2)
+
+# A second Go, newer than Debian's.
 current-go: | $(AFTER_DEPS)
-	@[ -z '$(AFTER_DEPS)' ] || [ -x $(BUILD)/go/bin/go ] || ! command -v micromamba >/dev/null || \
-		micromamba create -qy -p $(abspath $(BUILD))/go --override-channels -c conda-forge go-nocgo
+	@$(call from_conda_forge,go,go-nocgo)
+
+# After Go, since the two would share micromamba's cache.
+duckdb: | current-go
+	@$(call from_conda_forge,duckdb,duckdb-cli)
 
 test: test-unit test-system
 
 test-unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
-test-system: $(PROGRAMS) guest current-go | $(call goal,test-unit) $(if $(call goal,test),test-unit)
+test-system: $(PROGRAMS) guest current-go duckdb | \
+		$(call goal,test-unit) $(if $(call goal,test),test-unit)
 	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
 		$(PYTEST_FLAGS)
 

@@ -138,8 +138,9 @@ struct error *layout_make(const struct table *table, const struct style *style,
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < table->shown_columns.count; i++) {
             size_t position = table->shown_columns.items[i];
-            bool comes_first =
-                table->columns_chosen || cell_is_amount(table->columns.items[position].type);
+            enum cell_type type = table->columns.items[position].type;
+            bool comes_first = table->columns_chosen || cell_is_amount(type) || type == CELL_FLAG ||
+                               type == CELL_INSTANT;
             if (comes_first == !pass)
                 TRY(place(table, style, tree, position, columns));
         }

@@ -155,9 +155,9 @@ static void put_row(struct page *page, const layout *columns, const struct table
         size_t width = placed->width;
         if (placed->has_tree) {
             page->fitted.size = 0;
-            width -= MIN(width,
-                         tree_lines_put(&page->tree, line,
-                                        page->style->width ? width / 2 : SIZE_MAX, &page->fitted));
+            size_t room = page->style->width ? width / 2 : SIZE_MAX;
+            size_t indent = tree_lines_put(&page->tree, line, room, &page->fitted);
+            width -= MIN(width, indent);
             put_coloured(page, FAINT, buffer_bytes(&page->fitted));
         }
         layout_put_cell(&page->whole, table, row, placed->position);

@@ -90,7 +90,7 @@ static void put_amounts(struct filler *filler, const struct row *row, enum empha
                number_cell(row->self.weight));
     filler_put(filler,
                (struct column){"self_percent", "Self %", CELL_PERCENT,
-                               by_total ? COLUMN_DETAIL : COLUMN_ESSENTIAL, !by_total},
+                               by_total ? need_of_programs(filler) : COLUMN_ESSENTIAL, !by_total},
                percent_cell(row->self.weight, whole));
     size_t total = filler->table->columns.count;
     filler_put(filler, amount_column(filler, AMOUNT_TOTAL, MAX(least, COLUMN_EXTRA)),
@@ -99,10 +99,10 @@ static void put_amounts(struct filler *filler, const struct row *row, enum empha
                (struct column){"total_percent", "Total %", CELL_PERCENT,
                                by_total ? COLUMN_ESSENTIAL : MAX(least, COLUMN_VALUABLE), by_total},
                percent_cell(row->total.weight, whole));
-    filler_put(
-        filler,
-        (struct column){"samples", "Samples", CELL_COUNT, by_total ? COLUMN_DETAIL : COLUMN_EXTRA},
-        number_cell(row->self.samples));
+    filler_put(filler,
+               (struct column){"samples", "Samples", CELL_COUNT,
+                               emphasis == BY_SELF ? COLUMN_EXTRA : need_of_programs(filler)},
+               number_cell(row->self.samples));
     sort_by(filler, by_total ? total : self, true);
     sort_by(filler, by_total ? self : total, true);
 }

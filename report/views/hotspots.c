@@ -5,6 +5,23 @@ struct error *hotspots_add_keys(struct grouping *grouping) {
     return grouping->fields.count ? NULL : grouping_add_key(grouping, "function");
 }
 
+static struct error *warn_of_missing_blocks(const struct view_input *input) {
+    const struct answer *answer = input->answer;
+    uint64_t missing = 0;
+    for (size_t i = 0; i < answer->rows.list.count; i++)
+        if (!tuples_field(&answer->tuples, answer->rows.list.items[i].key.frame, FIELD_BLOCK)
+                 .present)
+            missing += answer->rows.list.items[i].self.weight;
+    double percent = percent_cell(missing, answer->selected.weight).real;
+    if (percent < 1)
+        return NULL;
+    return warning_add(
+        input->warnings, "not-annotated", percent / 100,
+        "%.0f%% of the samples have no basic block, for their code is not stored; run "
+        "prof-finalize --annotate all where the binaries are at hand",
+        percent);
+}
+
 struct error *hotspots_build(const struct view_input *input, struct table *table) {
     const struct answer *answer = input->answer;
     const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
@@ -18,5 +35,6 @@ struct error *hotspots_build(const struct view_input *input, struct table *table
                           answer_compares(answer) ? COLUMN_ON_REQUEST : COLUMN_ESSENTIAL);
         TRY(filler_end(&filler));
     }
-    return NULL;
+    return grouping_find(answer->tuples.grouping, FIELD_BLOCK, NULL) ? warn_of_missing_blocks(input)
+                                                                     : NULL;
 }

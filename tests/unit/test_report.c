@@ -1,150 +1,6 @@
-/* Builds results with known answers, and reports them as the command line would. */
-#include "format/profile/schema.h"
+/* Hotspots, the summary, merging and the formats, on results with known answers. */
 #include "report/output/fit.h"
-#include "report/request.h"
-#include "tests/unit/testing.h"
-
-#include <stdio.h>
-
-#define MILLISECOND NANOSECONDS_PER_MILLISECOND
-#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-#define HOSTILE "=a;b,\"c\"\n\033[1m\xff"
-
-static char folder[] = "/tmp/prof-test-report-XXXXXX";
-static struct profile profile;
-static struct manifest manifest;
-static struct sink printed;
-
-static uint32_t string(const char *text) {
-    uint32_t offset = 0;
-    assert_succeeds(profile_add_text(&profile, text, &offset));
-    return offset;
-}
-
-#define ADD(table, row, ...)                                                                       \
-    ({                                                                                             \
-        assert_succeeds(array_push(&profile.table, (struct profile_##row){__VA_ARGS__}));          \
-        (uint32_t)(profile.table.count - 1);                                                       \
-    })
-
-/* Modules 1 and 2 are app and libc; threads 1 and 2 are of process 1, and thread 3 of process 2. */
-static void begin(const char *event, uint64_t period, const char *build) {
-    enum event_unit unit = strcmp(event, CPU_TIME_EVENT) ? UNIT_COUNT : UNIT_NANOSECONDS;
-    assert_succeeds(profile_begin(&profile));
-    assert_succeeds(manifest_add_event(&manifest, event, unit, period));
-    manifest.state = STATE_COMPLETE;
-    profile.overview.items[0] = (struct profile_overview){STATE_COMPLETE, .end = 20 * MILLISECOND};
-    ADD(events, event, string(event), unit, period);
-    ADD(modules, module, string("app"), .identity = string(build));
-    ADD(modules, module, string("libc"));
-    ADD(processes, process, 10, .name = string("app"), .cgroup = string("/docker-" ID ".scope"));
-    ADD(processes, process, 20, .name = string("tool"), .cgroup = string("/user"));
-    ADD(threads, thread, 1, 10, string("worker"));
-    ADD(threads, thread, 1, 11, string("worker"));
-    ADD(threads, thread, 2, 20, string("tool"));
-}
-
-static uint32_t function(const char *name, uint32_t module, const char *file, uint64_t start) {
-    return ADD(functions, function, string(name), 0, module, string(file), .start_address = start);
-}
-
-/* The address is the line. */
-static uint32_t location(uint32_t owner, uint32_t line, uint32_t inlined_into) {
-    uint64_t address = inlined_into ? profile.locations.items[inlined_into].address : line;
-    return ADD(locations, location, address, owner, profile.functions.items[owner].source_file,
-               line, inlined_into);
-}
-
-static uint32_t call(uint32_t caller, uint32_t at) {
-    return ADD(stacks, stack, caller, at);
-}
-
-static void sample(uint32_t thread, uint32_t cpu, uint32_t stack, uint64_t count) {
-    uint64_t period = profile.events.items[0].period;
-    ADD(stack_totals, stack_total, 0, thread, stack, count, count * period);
-    struct profile_sample row = {0, thread, cpu, 0, period, stack};
-    for (uint64_t i = 0; i < count; i++)
-        assert_succeeds(profile_add_samples(&profile, &row, 1));
-}
-
-static void write_member(const char *result, const char *member, const struct buffer *bytes) {
-    SCOPED(memory) char *path = NULL;
-    assert_succeeds(text_format(&path, "%s/%s", result, member));
-    assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
-    assert_succeeds(
-        staged_write_file(path, buffer_bytes(bytes), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
-}
-
-/* Changes the first byte of a table's first section, unless that is TABLE_END. */
-static void spoil_table(struct buffer *file, enum profile_table table) {
-    uint8_t *section = file->data + PROFILE_MAGIC_SIZE;
-    while (bytes_load(section, 4) != table)
-        section += SECTION_HEADER_SIZE + bytes_load(section + 12, 8);
-    if (table != TABLE_END)
-        section[SECTION_HEADER_SIZE] ^= 1;
-}
-
-static void save(const char *result, enum profile_table spoilt) {
-    SCOPED(buffer) struct buffer bytes = {0};
-    assert_succeeds(profile_aggregate(&profile));
-    assert_succeeds(profile_encode(&profile, &bytes));
-    spoil_table(&bytes, spoilt);
-    write_member(result, MEMBER_PROFILE, &bytes);
-    assert_succeeds(manifest_encode(&manifest, &bytes));
-    write_member(result, MEMBER_MANIFEST, &bytes);
-    profile_cleanup(&profile);
-    manifest_cleanup(&manifest);
-}
-
-/* main calls walk, which calls itself, has mix inlined and calls copy; one stack is cut short. */
-static void build_known(uint64_t period, const char *host) {
-    begin(CPU_TIME_EVENT, period, "one");
-    assert_succeeds(text_copy(&manifest.host.name, host));
-    assert_succeeds(manifest_set_label(&manifest, "rack", host));
-    uint32_t walk = function("walk", 1, "a.c", 0x20);
-    uint32_t recursing = location(walk, 21, 0);
-    uint32_t outer = call(call(0, location(function("main", 1, "a.c", 0x10), 11, 0)), recursing);
-    uint32_t inner = call(outer, recursing);
-    uint32_t mixing = location(function("mix", 1, "b.h", 0), 31, location(walk, 22, 0));
-    uint32_t copying = location(function("copy", 2, "", 0x40), 0, 0);
-    sample(1, 0, inner, 1);
-    sample(1, 0, call(inner, mixing), 4);
-    sample(2, 1, call(outer, mixing), 2);
-    sample(2, 0, call(inner, copying), 2);
-    sample(3, 1, ADD(stacks, stack, 0, copying, ENDING_TOO_DEEP), 1);
-}
-
-/* Leaves the output in `printed`. */
-static struct error *run(const char *command, unsigned width) {
-    SCOPED(memory) char *words = NULL;
-    SCOPED(array) ARRAY(char *) argv = {0};
-    TRY(text_format(&words, "prof-report %s", command));
-    for (char *rest = words; rest;)
-        TRY(array_push(&argv, strsep(&rest, " ")));
-    TRY(array_push(&argv, NULL));
-    SCOPED(report_settings) struct report_settings settings = {0};
-    TRY(report_settings_parse(&settings, (int)argv.count - 1, argv.items));
-    settings.style.width = width;
-    printed.pending.size = 0;
-    SCOPED(request) struct request request = {&settings, &printed};
-    TRY(request_prepare(&request));
-    return request_print(&request);
-}
-
-static const char *output(const char *command, unsigned width) {
-    assert_succeeds(run(command, width));
-    return buffer_text(&printed.pending);
-}
-
-#define assert_prints(command, expected) assert_string_equal(output(command, 0), expected)
-#define assert_rows(command, expected)                                                             \
-    assert_prints("--format=csv --header=none " command, expected)
-#define assert_prints_part(command, part)                                                          \
-    do {                                                                                           \
-        if (!strstr(output(command, 0), part))                                                     \
-            FAIL("wanted \"%s\" in:\n%s", part, buffer_text(&printed.pending));                    \
-    } while (0)
-#define AMOUNTS ",samples,total_percent"
+#include "tests/unit/results.h"
 
 TEST(recursion_counts_once_and_inlined_functions_are_frames) {
     assert_prints("known --format=csv",
@@ -160,9 +16,9 @@ TEST(recursion_counts_once_and_inlined_functions_are_frames) {
 
 TEST(precomputed_walked_and_scanned_answers_are_equal) {
     build_known(MILLISECOND, "h");
-    for (size_t i = 1; i < profile.threads.count; i++)
-        profile.threads.items[i].name = string("same");
-    save("same", TABLE_END);
+    for (size_t i = 1; i < draft.threads.count; i++)
+        draft.threads.items[i].name = add_text("same");
+    save_result("same", TABLE_END);
     assert_rows("same --group-by=thread,function --column=function" AMOUNTS,
                 "mix,6,60.0000\ncopy,3,30.0000\nwalk,1,90.0000\nmain,0,90.0000\n");
     assert_rows("same --group-by=thread,function --inline-mode=off --column=function" AMOUNTS,
@@ -194,7 +50,7 @@ TEST(every_key_counts_a_sample_once) {
 
 TEST(results_merge_by_weight) {
     build_known(3 * MILLISECOND, "slow");
-    save("slow", TABLE_END);
+    save_result("slow", TABLE_END);
     assert_rows("known slow --limit=1 --column=function,self_seconds,samples", "mix,0.024000,12\n");
     assert_rows("known slow --group-by=host,result,label:rack,label:none "
                 "--column=host,result,label:rack,label:none,self_percent",
@@ -204,20 +60,23 @@ TEST(results_merge_by_weight) {
 }
 
 TEST(unlike_events_do_not_merge) {
-    begin("page-faults", 5, "one");
-    sample(1, 0, call(0, location(function("touch", 1, "", 1), 1, 0)), 2);
-    save("faults", TABLE_END);
+    begin_result("page-faults", 5, "one");
+    add_samples(1, 0, add_call(0, add_location(add_function("touch", 1, "", 1), 1, 0)), 2);
+    save_result("faults", TABLE_END);
     assert_rows("faults --column=self_count,total_count", "10,10\n");
-    assert_fails_with(run("known faults", 0), "known has cpu-clock, but faults has page-faults");
-    assert_fails_with(run("known --event=cycles", 0), "use one of: cpu-clock");
+    assert_fails_with(run_report("known faults", 0),
+                      "known has cpu-clock, but faults has page-faults");
+    assert_fails_with(run_report("known --event=cycles", 0), "use one of: cpu-clock");
 }
 
 TEST(namesakes_stay_apart_and_builds_merge) {
     for (uint64_t build = 0; build < 2; build++) {
-        begin(CPU_TIME_EVENT, MILLISECOND, build ? "new" : "old");
+        begin_result(CPU_TIME_EVENT, MILLISECOND, build ? "new" : "old");
         for (uint64_t i = 1; i <= 2; i++)
-            sample(1, 0, call(0, location(function("helper", 1, "", 16 * i + build), 1, 0)), i);
-        save(build ? "new" : "old", TABLE_END);
+            add_samples(
+                1, 0,
+                add_call(0, add_location(add_function("helper", 1, "", 16 * i + build), 1, 0)), i);
+        save_result(build ? "new" : "old", TABLE_END);
     }
     assert_rows("old old --column=function,samples,start_address",
                 "helper,4,0x20\nhelper,2,0x10\n");
@@ -225,11 +84,11 @@ TEST(namesakes_stay_apart_and_builds_merge) {
 }
 
 TEST(functions_that_share_a_row_count_once) {
-    begin(CPU_TIME_EVENT, MILLISECOND, "one");
-    uint32_t twin = ADD(modules, module, string("app"), .identity = string("two"));
-    uint32_t outer = call(0, location(function("run", 1, "", 1), 1, 0));
-    sample(1, 0, call(outer, location(function("run", twin, "", 1), 1, 0)), 2);
-    save("twins", TABLE_END);
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    uint32_t twin = ADD(modules, module, add_text("app"), .identity = add_text("two"));
+    uint32_t outer = add_call(0, add_location(add_function("run", 1, "", 1), 1, 0));
+    add_samples(1, 0, add_call(outer, add_location(add_function("run", twin, "", 1), 1, 0)), 2);
+    save_result("twins", TABLE_END);
     assert_rows("twins --column=function" AMOUNTS, "run,2,100.0000\n");
 }
 
@@ -243,9 +102,9 @@ TEST(folded_lines_run_from_the_process_to_the_leaf) {
 }
 
 TEST(hostile_names_stay_text) {
-    begin(CPU_TIME_EVENT, MILLISECOND, "one");
-    sample(1, 0, call(0, location(function(HOSTILE, 1, "", 1), 1, 0)), 1);
-    save("hostile", TABLE_END);
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    add_samples(1, 0, add_call(0, add_location(add_function(HOSTILE, 1, "", 1), 1, 0)), 1);
+    save_result("hostile", TABLE_END);
     assert_rows("hostile --column=function", "\"'=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
     assert_rows("hostile --column=function --csv-raw", "\"=a;b,\"\"c\"\"\n\033[1m\\xff\"\n");
     assert_rows("hostile --column=self_percent,module --csv-delimiter=.", "\"100.0000\".app\n");
@@ -257,14 +116,14 @@ TEST(hostile_names_stay_text) {
 
 TEST(only_the_tables_that_are_needed_are_read) {
     build_known(MILLISECOND, "h");
-    save("bad'samples", TABLE_SAMPLES);
+    save_result("bad'samples", TABLE_SAMPLES);
     assert_rows("bad'samples --group-by=tid --limit=1 --column=tid", "10\n");
-    assert_fails_with(run("bad'samples --group-by=cpu", 0),
+    assert_fails_with(run_report("bad'samples --group-by=cpu", 0),
                       "finalize it again: prof-finalize 'bad'\\''samples'");
     build_known(MILLISECOND, "h");
-    save("bad-stacks", TABLE_STACK_TOTALS);
+    save_result("bad-stacks", TABLE_STACK_TOTALS);
     assert_rows("bad-stacks --limit=1 --column=function", "mix\n");
-    assert_fails_with(run("bad-stacks --group-by=tid", 0), "is damaged");
+    assert_fails_with(run_report("bad-stacks --group-by=tid", 0), "is damaged");
 }
 
 TEST(the_summary_says_what_is_missing) {
@@ -275,30 +134,31 @@ TEST(the_summary_says_what_is_missing) {
 }
 
 TEST(an_empty_result_has_a_cause_and_no_rows) {
-    begin(CPU_TIME_EVENT, MILLISECOND, "one");
-    ADD(warnings, warning, string("slept"), string("it slept"));
-    save("empty", TABLE_END);
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    ADD(warnings, warning, add_text("slept"), add_text("it slept"));
+    save_result("empty", TABLE_END);
     assert_prints("empty", "");
     assert_prints("empty --format=folded", "");
     assert_prints("empty --format=csv --column=function,samples", "function,samples\n");
-    assert_null(strchr(output("empty -R summary", 0), '%'));
+    assert_null(strchr(report_output("empty -R summary", 0), '%'));
     assert_prints_part("empty --format=json", "{\"code\": \"slept\", \"message\": \"it slept\"}");
     assert_prints_part("empty known empty --format=json", "\"empty and 1 more: it slept\"");
 }
 
 TEST(text_fits_every_width) {
-    begin(CPU_TIME_EVENT, MILLISECOND, "one");
-    assert_succeeds(text_list_add(&manifest.target.command, ID ID " 漢字 " ID ID));
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    assert_succeeds(text_list_add(&draft_manifest.target.command, ID ID " 漢字 " ID ID));
     for (uint32_t i = 1; i <= 25; i++) {
         const char *name =
             i % 2 ? "漢字漢字漢字漢字漢字漢字漢字漢字漢字漢字" : ID ID "<" ID ">::run";
-        sample(1, 0, call(0, location(function(name, 1, "/" ID "/a.c", i), 1, 0)), i);
+        add_samples(1, 0, add_call(0, add_location(add_function(name, 1, "/" ID "/a.c", i), 1, 0)),
+                    i);
     }
-    save("wide", TABLE_END);
+    save_result("wide", TABLE_END);
     assert_prints_part("wide", "\n5 more rows; --limit 0 shows all\n");
     assert_prints_part("wide", ID ID "<" ID ">::run");
     for (unsigned width = 30; width <= 200; width++) {
-        for (const char *line = output("wide -R summary", width); *line;) {
+        for (const char *line = report_output("wide -R summary", width); *line;) {
             size_t length = strcspn(line, "\n");
             assert_in_range(fit_width((struct bytes){(const uint8_t *)line, length}), 0, width);
             line += length + 1;
@@ -327,20 +187,6 @@ TEST(names_are_shortened_where_they_say_least) {
     }
 }
 
-static int set_up(__attribute__((unused)) void **state) {
-    if (!mkdtemp(folder) || chdir(folder))
-        return -1;
-    build_known(MILLISECOND, "fast");
-    save("known", TABLE_END);
-    return 0;
-}
-
-static int tear_down(__attribute__((unused)) void **state) {
-    sink_cleanup(&printed);
-    assert_succeeds(folder_remove(folder));
-    return 0;
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recursion_counts_once_and_inlined_functions_are_frames),
@@ -358,5 +204,5 @@ int main(void) {
         cmocka_unit_test(text_fits_every_width),
         cmocka_unit_test(names_are_shortened_where_they_say_least),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, results_set_up, results_tear_down);
 }

@@ -1,0 +1,56 @@
+/* A call graph with known times. In units of argv[1] seconds:
+ *
+ *     main -> prepare 1
+ *          -> even -> odd -> even -> odd, each with 1 of its own, of which the last odd spends
+ *                                         2 more in the inlined mix and 1 in leaf
+ *          -> leaf 2, or with -DSLOWER 3.5, which makes the whole 15% slower
+ */
+#include "burn.h"
+
+#include <stdlib.h>
+
+#ifdef SLOWER
+#define LEAF_UNITS 3.5
+#else
+#define LEAF_UNITS 2
+#endif
+
+static double unit;
+static void odd(int depth);
+
+APART static void leaf(double units) {
+    BURN(units * unit); /* in leaf */
+}
+
+__attribute__((always_inline)) static inline void mix(void) {
+    BURN(2 * unit); /* in mix */
+}
+
+APART static void even(int depth) {
+    BURN(unit);
+    odd(depth + 1);
+    KEEP_FRAME();
+}
+
+APART static void odd(int depth) {
+    BURN(unit); /* in odd */
+    if (depth < 3) {
+        even(depth + 1);
+    } else {
+        mix();   /* calls mix */
+        leaf(1); /* calls leaf */
+    }
+    KEEP_FRAME();
+}
+
+APART static void prepare(void) {
+    BURN(unit);
+}
+
+int main(int argc, char **argv) {
+    unit = argc > 1 ? strtod(argv[1], NULL) : 0.1;
+    prepare();
+    even(0);
+    leaf(LEAF_UNITS);
+    return 0;
+}

@@ -1,0 +1,51 @@
+/* Builds results with known answers, and reports them as the command line would. */
+#pragma once
+
+#include "report/request.h"
+#include "tests/unit/testing.h"
+
+#define MILLISECOND NANOSECONDS_PER_MILLISECOND
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define HOSTILE "=a;b,\"c\"\n\033[1m\xff"
+
+/* The result in the making. */
+extern struct profile draft;
+extern struct manifest draft_manifest;
+/* The last report. */
+extern struct sink printed;
+
+#define ADD(table, row, ...)                                                                       \
+    ({                                                                                             \
+        assert_succeeds(array_push(&draft.table, (struct profile_##row){__VA_ARGS__}));            \
+        (uint32_t)(draft.table.count - 1);                                                         \
+    })
+
+uint32_t add_text(const char *text);
+/* Modules 1 and 2 are app and libc; threads 1 and 2 are of process 1, and thread 3 of process 2. */
+void begin_result(const char *event, uint64_t period, const char *build);
+uint32_t add_function(const char *name, uint32_t module, const char *file, uint64_t start);
+/* The address is the line. */
+uint32_t add_location(uint32_t owner, uint32_t line, uint32_t inlined_into);
+uint32_t add_call(uint32_t caller, uint32_t at);
+/* Each comes a millisecond after the last. */
+void add_samples(uint32_t thread, uint32_t cpu, uint32_t stack, uint64_t count);
+/* main calls walk, which calls itself, has mix inlined and calls copy; one stack is cut short. */
+void build_known(uint64_t period, const char *host);
+void save_result(const char *result, enum profile_table spoilt);
+
+struct error *run_report(const char *command, unsigned width);
+const char *report_output(const char *command, unsigned width);
+
+#define assert_prints(command, expected) assert_string_equal(report_output(command, 0), expected)
+#define assert_rows(command, expected)                                                             \
+    assert_prints("--format=csv --header=none " command, expected)
+#define assert_prints_part(command, part)                                                          \
+    do {                                                                                           \
+        if (!strstr(report_output(command, 0), part))                                              \
+            FAIL("wanted \"%s\" in:\n%s", part, buffer_text(&printed.pending));                    \
+    } while (0)
+#define AMOUNTS ",samples,total_percent"
+
+/* For cmocka: a folder of its own, with the result "known" in it. */
+int results_set_up(void **state);
+int results_tear_down(void **state);
