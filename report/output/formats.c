@@ -5,6 +5,7 @@ static const struct format formats[] = {
     {"csv", 0, 0, csv_print},
     {"json", 0, 0, json_print},
     {"folded", QUERY_TOP_DOWN, 0, folded_print, folded_add_keys},
+    {"pprof", QUERY_STACKS, 0, pprof_print, .is_for_files = true},
     {"html", QUERY_GROUPS | QUERY_STACKS | QUERY_SLICES | QUERY_LISTINGS, 0, page_print, NULL,
      true},
 };

@@ -52,3 +52,4 @@ MUST_USE struct error *json_print(const struct printout *printout, struct sink *
 MUST_USE struct error *page_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *folded_print(const struct printout *printout, struct sink *sink);
 MUST_USE struct error *folded_add_keys(struct grouping *grouping);
+MUST_USE struct error *pprof_print(const struct printout *printout, struct sink *sink);

@@ -1,0 +1,50 @@
+/* The field numbers of pprof's profile.proto, by message. Those that are not written are left out.
+ */
+#pragma once
+
+enum {
+    PPROF_SAMPLE_TYPE = 1,
+    PPROF_SAMPLE = 2,
+    PPROF_MAPPING = 3,
+    PPROF_LOCATION = 4,
+    PPROF_FUNCTION = 5,
+    PPROF_STRING = 6,
+    PPROF_TIME = 9,
+    PPROF_DURATION = 10,
+    PPROF_PERIOD_TYPE = 11,
+    PPROF_PERIOD = 12,
+    PPROF_COMMENT = 13,
+
+    PPROF_TYPE_NAME = 1,
+    PPROF_TYPE_UNIT = 2,
+
+    PPROF_SAMPLE_LOCATIONS = 1,
+    PPROF_SAMPLE_VALUES = 2,
+    PPROF_SAMPLE_LABEL = 3,
+
+    PPROF_LABEL_KEY = 1,
+    PPROF_LABEL_TEXT = 2,
+    PPROF_LABEL_NUMBER = 3,
+
+    PPROF_ID = 1, /* of a mapping, a location or a function */
+
+    PPROF_MAPPING_LIMIT = 3,
+    PPROF_MAPPING_FILE = 5,
+    PPROF_MAPPING_BUILD_ID = 6,
+    PPROF_MAPPING_HAS_FUNCTIONS = 7,
+    PPROF_MAPPING_HAS_FILES = 8,
+    PPROF_MAPPING_HAS_LINES = 9,
+    PPROF_MAPPING_HAS_INLINING = 10,
+
+    PPROF_LOCATION_MAPPING = 2,
+    PPROF_LOCATION_ADDRESS = 3,
+    PPROF_LOCATION_LINE = 4,
+
+    PPROF_LINE_FUNCTION = 1,
+    PPROF_LINE_NUMBER = 2,
+
+    PPROF_FUNCTION_NAME = 2,
+    PPROF_FUNCTION_SYSTEM_NAME = 3,
+    PPROF_FUNCTION_FILE = 4,
+    PPROF_FUNCTION_START_LINE = 5,
+};
