@@ -1,0 +1,170 @@
+"""Many results at once: the ranks of mpirun, hundreds of machines, and their samples in DuckDB."""
+import collections
+import json
+import os
+import pathlib
+import resource
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from fleet import clone, container_id
+from harness import PROGRAMS, TIMEOUT, need, unavailable
+from naming import tool
+
+BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build"))
+RANKS = 3
+RESULTS, HOSTS, CONTAINERS, ZONES = 300, 10, 15, 3
+FEW = 30  # the first so many results have every host, container and zone in each combination
+Member = collections.namedtuple("Member", "path original host container zone")
+
+
+@pytest.fixture(scope="module")
+def prof(shared_prof, subjects):
+    """A folder with two real results, of unlike rates and lengths."""
+    for name, rate, seconds in (("dense", 3989, 0.5), ("sparse", 997, 0.2)):
+        shared_prof.profile("-F", rate, "--", subjects.build("wander.c"), seconds, result=name)
+    return shared_prof
+
+
+@pytest.fixture(scope="module")
+def fleet(prof):
+    """Copies of the two results. Every tenth is a tarball."""
+    members = []
+    for i in range(RESULTS):
+        member = Member(f"fleet/{i}", "sparse" if i % 2 else "dense", f"host-{i % HOSTS}",
+                        container_id(i % CONTAINERS), f"zone-{i % ZONES}")
+        clone(prof.folder / member.original, prof.folder / member.path, member.host,
+              member.container, {"zone": member.zone})
+        if i % 10 == 1:
+            with tarfile.open(prof.folder / f"{member.path}.tar.gz", "w:gz") as tarball:
+                tarball.add(prof.folder / member.path, "result")
+            member = member._replace(path=f"{member.path}.tar.gz")
+        members.append(member)
+    return members
+
+
+def paths(members):
+    return [member.path for member in members]
+
+
+def merged(prof, results, *arguments):
+    return prof.json(*results[1:], *arguments, result=results[0])
+
+
+def test_mpirun_gives_a_result_for_each_rank(prof, subjects):
+    """Rank N works for N + 1 shares of time, and prints what each function took."""
+    mpirun = [need("mpirun"), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+              "--mca", "oob_tcp_if_include", "lo", "-np"]
+    script = ('exec "$0" -r "job/{rank}" --label "rank=$OMPI_COMM_WORLD_RANK" -- '
+              '"$1" "$((3 * OMPI_COMM_WORLD_RANK + 3))e-1" >"spent-$OMPI_COMM_WORLD_RANK"')
+    finalize = 'exec "$0" "job/$OMPI_COMM_WORLD_RANK"'
+    for command in ([script, *prof.command("collect", subjects.build("split.c"))],
+                    [finalize, *prof.command("finalize")]):
+        subprocess.run([*mpirun, str(RANKS), "sh", "-c", *command], check=True, timeout=TIMEOUT,
+                       stdin=subprocess.DEVNULL, **prof.options())
+    results = [f"job/{name}" for name in sorted(os.listdir(prof.folder / "job"))]
+    assert results == [f"job/{rank}" for rank in range(RANKS)]
+
+    rows = merged(prof, results, "--group-by=label:rank,result,function")["rows"]
+    found = {(row["label:rank"], row["result"], row["function"]): row["total_seconds"]
+             for row in rows}
+    whole = {row["function"]: row["total_seconds"] for row in merged(prof, results)["rows"]}
+    for rank, result in enumerate(results):
+        spent = dict(map(str.split, (prof.folder / f"spent-{rank}").read_text().splitlines()))
+        assert float(spent["heavy"]) == pytest.approx(0.15 * (rank + 1), abs=0.04)
+        for name, seconds in spent.items():
+            assert found[str(rank), result, name] == pytest.approx(float(seconds), 0.15, 0.02)
+    assert whole["heavy"] == pytest.approx(
+        sum(seconds for key, seconds in found.items() if key[2] == "heavy"), abs=1e-5)
+
+
+@pytest.mark.parametrize("keys", ["host", "container", "label:zone", "host,container,label:zone"])
+def test_hundreds_of_results_add_up_by_group(prof, fleet, keys):
+    originals = {name: prof.summary(name) for name in ("dense", "sparse")}
+    expected = collections.defaultdict(list)
+    for member in fleet:
+        group = tuple(getattr(member, key.removeprefix("label:")) for key in keys.split(","))
+        expected[group].append(originals[member.original])
+    report = merged(prof, paths(fleet), "--group-by", keys)
+    assert not [warning for warning in report["warnings"] if "damage" in warning["code"]]
+    assert {tuple(row[key] for key in keys.split(",")): (row["samples"], row["self_seconds"])
+            for row in report["rows"]} == {
+        group: (sum(one["samples"] for one in same),
+                pytest.approx(sum(one["cpu_seconds"] for one in same), abs=1e-3))
+        for group, same in expected.items()}
+
+
+def few_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (12, 12))
+
+
+def peak_kilobytes(prof, results, arguments):
+    """A child of this process would start out with its peak, so GNU time stands in between."""
+    command = [need("time"), "-f", "%M", *prof.command("report", "-q", *results, *arguments)]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
+                          timeout=TIMEOUT, **prof.options(preexec_fn=few_descriptors))
+    assert done.returncode == 0, done.stderr
+    return int(done.stderr)
+
+
+@pytest.mark.parametrize("arguments", [
+    "--group-by=host,container,label:zone,function", "-R top-down", "--format=folded",
+    "--format=pprof", "-R samples --format=csv"])
+def test_ten_times_the_results_need_no_more_memory_or_descriptors(prof, fleet, arguments):
+    """The 270 further results hold some 300,000 samples, so 4 bytes for each would be noticed."""
+    few, many = (peak_kilobytes(prof, paths(members), arguments.split())
+                 for members in (fleet[:FEW], fleet))
+    if "libasan" in tool("readelf", "-d", prof.bin / "prof-report"):
+        pytest.skip("a sanitizer holds on to freed memory")
+    assert many < few + 1024
+
+
+def test_pprof_has_a_label_for_the_container(prof, fleet):
+    prof.report(*paths(fleet[:FEW]), "--format=pprof", "-o", "fleet.gz")
+    condition = f"container={fleet[0].container}"
+    text = tool("go", "tool", "pprof", "-top", "-sample_index=samples", "-nodefraction=0",
+                f"-tagfocus={condition}", "fleet.gz", **prof.options())
+    rows = merged(prof, paths(fleet[:FEW]), "--filter", condition)["rows"]
+    assert f"accounting for {sum(row['samples'] for row in rows)}, " in text
+
+
+@pytest.fixture(scope="module")
+def duckdb():
+    program = BUILD.resolve() / "duckdb" / "bin" / "duckdb"
+    if not program.exists():
+        reason = "needs conda-forge's DuckDB, which `make deps test` installs with micromamba"
+        (unavailable if shutil.which("micromamba") else pytest.skip)(reason)
+    return program
+
+
+def test_duckdb_sums_the_samples_to_the_same_totals(prof, fleet, duckdb):
+    results = paths(fleet[:FEW])
+    prof.report(*results, "-R", "samples", "--format=csv", "--csv-raw", "--group-by=label:zone",
+                "-o", "samples.csv")
+
+    def query(statement):
+        return json.loads(tool(duckdb, "-json", "fleet.db", statement, **prof.options()) or "[]")
+
+    query("CREATE TABLE samples AS FROM 'samples.csv'")
+    for keys in (["function"], ["host"], ["host", "function"], ["label:zone"]):
+        columns = ", ".join(f'"{key}"' for key in keys)
+        theirs = query(f"SELECT {columns}, count(*) AS samples, sum(self_seconds) AS seconds "
+                       "FROM samples GROUP BY ALL")
+        ours = collections.defaultdict(list)
+        for row in merged(prof, results, "--group-by", ",".join(keys))["rows"]:
+            if row["samples"]:
+                ours[tuple(row[key] for key in keys)].append(row)
+        assert len(theirs) > 1
+        assert {tuple(row[key] for key in keys): (row["samples"], row["seconds"])
+                for row in theirs} == {
+            group: (sum(row["samples"] for row in same),
+                    pytest.approx(sum(row["self_seconds"] for row in same), abs=1e-5))
+            for group, same in ours.items()}
+
+    inclusive = query("SELECT sum(self_seconds) AS seconds FROM samples "
+                      "WHERE list_contains(string_split(stack, ';'), 'left')")
+    left = next(row for row in merged(prof, results)["rows"] if row["function"] == "left")
+    assert inclusive[0]["seconds"] == pytest.approx(left["total_seconds"], abs=1e-5)
