@@ -54,11 +54,15 @@ function topDownBranches(store) {
 
 /**
  * A row's measures are those of the function at its top, as far as they came through its callers.
+ * Only chains with self time are rows.
  * @param {Store} store
  * @returns {Branch[]}
  */
 function bottomUpBranches(store) {
     const {calls, tally} = store;
+    /** @type {(call: number) => boolean} */
+    const sampled = call => Boolean(tally.weight.self[call] ||
+        tally.baseline && tally.baseline.self[call]);
     /**
      * @param {number} named
      * @param {number[]} members calls of the function at the top
@@ -67,7 +71,7 @@ function bottomUpBranches(store) {
      */
     const branch = (named, members, reached) => ({
         ...tally.measure(named, members),
-        forks: reached.some(call => calls.caller[call]),
+        forks: reached.some((call, index) => calls.caller[call] && sampled(members[index])),
         startsOpen: false,
         grow() {
             /** @type {Map<number, {members: number[], reached: number[]}>} */
@@ -81,11 +85,11 @@ function bottomUpBranches(store) {
                 group.reached.push(caller);
                 byCaller.set(calls.function[caller], group);
             });
-            return [...byCaller].map(([caller, group]) =>
-                branch(caller, group.members, group.reached));
+            return [...byCaller].filter(([, group]) => group.members.some(sampled))
+                .map(([caller, group]) => branch(caller, group.members, group.reached));
         },
     });
-    return store.functionRows().map(row => {
+    return store.functionRows().filter(row => row.self || row.baselineSelf).map(row => {
         const members = calls.ofFunction[row.function].filter(call => tally.reaches(call));
         return branch(row.function, members, members);
     });

@@ -109,7 +109,8 @@ class Code {
         const {functions, texts, listings} = store.profile;
         const chosen = store.function;
         const measures = store.tally.measure(chosen, store.calls.ofFunction[chosen]);
-        byId("code-name").textContent = byId("code-name").title = functions.full[chosen];
+        byId("code-name").textContent = brief(functions.full[chosen]);
+        byId("code-name").title = functions.full[chosen];
         byId("code-facts").replaceChildren(...factList(measureFacts(store, measures)));
 
         const listing = listings.find(entry => entry.function === chosen) || {

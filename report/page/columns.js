@@ -1,9 +1,6 @@
 /* The columns that the hotspots and both trees share. */
 /* exported measureColumns, measureFacts, nameColumns, changeText, whyEmpty */
 
-/** A longer name loses its template arguments in a table. */
-const LONGEST_WHOLE_NAME = 48;
-
 /**
  * @param {number} part
  * @param {number} whole
@@ -94,10 +91,9 @@ function nameColumns(store) {
     const {name, full, module, kind} = store.profile.functions;
     /** @type {(row: Measures) => HTMLElement} */
     const nameCell = ({function: index}) => {
-        const text = (name[index].length > LONGEST_WHOLE_NAME ? store.shortNames : name)[index];
         const found = store.matches && store.matches[index];
         return make(found ? "mark" : "span", {class: `kind ${kind[index]}`, title: full[index]},
-            text);
+            brief(name[index]));
     };
     return [
         {title: "Function", look: "name", rank: row => name[row.function], cell: nameCell},

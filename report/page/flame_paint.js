@@ -1,6 +1,6 @@
 /* Lays the flame graph out and paints it, callers above their callees. Only boxes that are wide
  * enough to see are laid out, and only those in sight are painted. flame.js takes the input. */
-/* exported layOutFlame, paintFlame, flameLegend, BOX_HEIGHT */
+/* exported layOutFlame, paintFlame, flameLegend, BOX_HEIGHT, KINDS */
 
 /** @typedef {{call: number, depth: number, left: number, width: number}} Box in CSS pixels */
 
@@ -105,6 +105,8 @@ function paintFlame(store, pen, boxes) {
         ...KINDS.flatMap(([kind]) => [kind, `${kind}-shade`])];
     const colours = Object.fromEntries(names.map(name => [name, styleValue(name)]));
     pen.font = `12px ${styleValue("sans")}`;
+    // Any spacing turns ligatures off, as page.css does for other text.
+    Object.assign(pen, {letterSpacing: "0.05px"});
     pen.textBaseline = "middle";
     for (const {call, depth, left, width} of boxes) {
         const top = depth * BOX_HEIGHT;

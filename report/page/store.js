@@ -18,6 +18,9 @@ class Store {
         this.profile = profile;
         this.calls = new Calls(profile);
         this.shortNames = profile.functions.name.map(shortName);
+        /** The root of incomplete stacks, which is no function; or -1. */
+        this.standIn = profile.functions.name.findIndex((name, index) =>
+            name === "[incomplete]" && !profile.functions.module[index]);
         this.lanes = new Lanes(profile, Lanes.usualKey(profile));
         /** @type {Choice} */
         this.selection = this.everything();
@@ -108,7 +111,7 @@ class Store {
     functionRows() {
         return this.calls.ofFunction
             .map((members, index) => this.tally.measure(index, members))
-            .filter(row => (row.total || row.baselineTotal) &&
+            .filter(row => (row.total || row.baselineTotal) && row.function !== this.standIn &&
                 (!this.matches || this.matches[row.function]));
     }
 }

@@ -3,6 +3,7 @@
 
 /** So many warnings are shown at first; more are folded away. */
 const OPEN_WARNINGS = 2;
+const LINES_IN_COLUMN = 4;
 
 /**
  * @param {Profile} profile
@@ -12,16 +13,23 @@ function showSummary({target, results, remarks, warnings}) {
     const title = target || plural(results, "result");
     document.title = `${title} · profile`;
     byId("title").textContent = byId("title").title = title;
-    const groups = [make("dl", {})];
-    for (const remark of remarks.filter(line => !line || line.text !== title)) {
-        if (remark) {
-            groups[groups.length - 1].append(make("dt", {}, remark.title),
-                make("dd", {class: remark.alarming ? "alarming" : ""}, remark.text));
-        } else {
-            groups.push(make("dl", {}));
+    /** @type {{title: string, text: string, alarming: boolean}[][]} */
+    const groups = [[]];
+    for (const remark of remarks) {
+        if (!remark)
+            groups.push([]);
+        else if (remark.text !== title)
+            groups[groups.length - 1].push(remark);
+    }
+    for (const group of groups) {
+        const lines = Math.ceil(group.length / Math.ceil(group.length / LINES_IN_COLUMN));
+        while (group.length) {
+            byId("remarks").append(make("dl", {}, ...group.splice(0, lines).flatMap(remark => [
+                make("dt", {}, remark.title),
+                make("dd", {class: remark.alarming ? "alarming" : ""}, remark.text),
+            ])));
         }
     }
-    byId("remarks").append(...groups.filter(group => group.firstChild));
 
     const box = byId("warnings");
     const [heading, list] = box.children;

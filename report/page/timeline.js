@@ -2,6 +2,9 @@
  * selected. time_range.js selects the time. */
 /* exported Timeline */
 
+const CHART_HEIGHT = 40;
+const STRIP_HEIGHT = 16;
+
 class Timeline {
     /** @param {Store} store */
     constructor(store) {
@@ -11,6 +14,7 @@ class Timeline {
         this.all = activity(profile, profile.cells.node.keys());
         /** The weight in one slice that fills a lane's strip. */
         this.peak = 0;
+        this.width = 0;
         this.range = new TimeRange(store);
         this.rows = new Rows(byId("lanes"), index => this.makeLane(index),
             index => this.toggle(index));
@@ -74,14 +78,16 @@ class Timeline {
             "aria-posinset": index + 1,
             "aria-setsize": lanes.all.length,
         };
+        const strip = make("canvas", {});
+        paintActivity(strip, profile.slices, activity(profile, cells),
+            {width: this.width, height: STRIP_HEIGHT, peak: this.peak});
         return make("div", attributes,
             make("div", {class: "label", title: `${name} ${detail}`},
                 make("span", {class: "lane-name"}, name),
                 make("span", {class: "quiet lane-detail"}, detail),
                 make("span", {class: "quiet lane-weight"},
                     amountText(profile, weight / tally.runs))),
-            make("div", {class: "track"},
-                paintStrip(activity(profile, cells), this.chart.clientWidth, this.peak)));
+            make("div", {class: "track"}, strip));
     }
 
     /**
@@ -99,11 +105,16 @@ class Timeline {
     update() {
         const {profile, lanes, selection} = this.store;
         const {first, end, width} = profile.slices;
+        /** @type {(layers: Activity) => number} */
+        const peakOf = layers => Math.max(...layers[layers.length - 1]);
+        this.width = this.chart.clientWidth;
         this.peak = this.peak || lanes.all.reduce((peak, lane) =>
-            Math.max(peak, ...activity(profile, lane.cells)), 0);
+            Math.max(peak, peakOf(activity(profile, lane.cells))), 0);
         const chosen = [...selection.lanes].flatMap(lane => lanes.all[lane].cells);
-        paintChart(this.chart, this.all, chosen.length ? activity(profile, chosen) : this.all);
-        const times = axisLabels(first * width, end * width, this.chart.clientWidth);
+        paintActivity(this.chart, profile.slices,
+            chosen.length ? activity(profile, chosen) : this.all,
+            {width: this.width, height: CHART_HEIGHT, peak: peakOf(this.all)});
+        const times = axisLabels(first * width, end * width, this.width);
         byId("axis").replaceChildren(...times.map(time =>
             this.place(make("span", {}, `${secondsText(time)} s`), time)));
         byId("lane-count").textContent = plural(lanes.all.length, lanes.noun);

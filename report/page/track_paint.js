@@ -1,69 +1,61 @@
-/* Paints activity over time: the chart of all threads with its axis, and the strip of one lane. */
-/* exported activity, paintChart, paintStrip, axisLabels */
+/* Paints activity over time, in the colours of the sampled code: the chart of all threads, and the
+ * strip of one lane. A bar stands for a few slices, which evens out the noise of sampling. */
+/* exported activity, paintActivity, axisLabels */
 
-const CHART_HEIGHT = 40;
-const STRIP_HEIGHT = 16;
+/** @typedef {Float64Array[]} Activity for each of KINDS and all before it, weight a slice by bar */
+
+const MOST_BARS = 170;
 /** The least room for a label of the axis, in CSS pixels. */
 const LABEL_ROOM = 80;
 
 /**
- * @param {Profile} profile
- * @param {Iterable<number>} chosen cells
- * @returns {Float64Array} their weight in each slice, from the first
+ * @param {Profile["slices"]} slices
+ * @returns {number}
  */
-function activity({cells, slices}, chosen) {
-    const weights = new Float64Array(slices.end - slices.first);
-    for (const cell of chosen)
-        weights[cells.slice[cell] - slices.first] += cells.weight[cell];
-    return weights;
+function slicesInBar({first, end}) {
+    return Math.ceil((end - first) / MOST_BARS);
 }
 
 /**
- * @param {CanvasRenderingContext2D} pen
- * @param {Float64Array} weights by slice
- * @param {number} width
- * @param {number} height
- * @param {number} peak the weight that fills the height
- * @returns {void}
+ * @param {Profile} profile
+ * @param {Iterable<number>} chosen cells
+ * @returns {Activity}
  */
-function paintBars(pen, weights, width, height, peak) {
-    const step = width / weights.length;
-    pen.beginPath();
-    weights.forEach((weight, slice) => {
-        const bar = weight && clamp(height * weight / peak, 1, height);
-        pen.rect(slice * step, height - bar, step, bar);
-    });
-    pen.fill();
+function activity({cells, slices, nodes, frames, functions}, chosen) {
+    const count = slices.end - slices.first;
+    const size = slicesInBar(slices);
+    const layers = KINDS.map(() => new Float64Array(Math.ceil(count / size)));
+    for (const cell of chosen) {
+        const kind = functions.kind[frames.function[nodes.frame[cells.node[cell]]]];
+        const bar = Math.floor((cells.slice[cell] - slices.first) / size);
+        const weight = cells.weight[cell] / Math.min(size, count - bar * size);
+        for (let layer = KINDS.length - 1; layer >= 0; layer--) {
+            layers[layer][bar] += weight;
+            if (KINDS[layer][0] === kind)
+                break;
+        }
+    }
+    return layers;
 }
 
 /**
  * @param {HTMLCanvasElement} canvas
- * @param {Float64Array} all
- * @param {Float64Array} chosen the part of that in the selected lanes
+ * @param {Profile["slices"]} slices
+ * @param {Activity} layers
+ * @param {{width: number, height: number, peak: number}} scale the peak fills the height
  * @returns {void}
  */
-function paintChart(canvas, all, chosen) {
-    const width = canvas.clientWidth;
-    const pen = fitCanvas(canvas, width, CHART_HEIGHT);
-    const peak = Math.max(...all);
-    pen.fillStyle = styleValue("box");
-    paintBars(pen, all, width, CHART_HEIGHT, peak);
-    pen.fillStyle = styleValue("chart");
-    paintBars(pen, chosen, width, CHART_HEIGHT, peak);
-}
-
-/**
- * @param {Float64Array} weights
- * @param {number} width
- * @param {number} peak
- * @returns {HTMLCanvasElement}
- */
-function paintStrip(weights, width, peak) {
-    const canvas = make("canvas", {});
-    const pen = fitCanvas(canvas, width, STRIP_HEIGHT);
-    pen.fillStyle = styleValue("strip");
-    paintBars(pen, weights, width, STRIP_HEIGHT, peak);
-    return canvas;
+function paintActivity(canvas, slices, layers, {width, height, peak}) {
+    const pen = fitCanvas(canvas, width, height);
+    const step = width * slicesInBar(slices) / (slices.end - slices.first);
+    for (let layer = KINDS.length - 1; layer >= 0; layer--) {
+        pen.fillStyle = styleValue(KINDS[layer][0]);
+        layers[layer].forEach((weight, bar) => {
+            const top = weight && clamp(Math.round(height * weight / peak), 1, height);
+            const [left, right] = [bar, bar + 1].map(edge => Math.round(edge * step));
+            pen.fillRect(left, height - top, right - left - Number(step > 4), top);
+        });
+    }
 }
 
 /**

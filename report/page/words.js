@@ -1,5 +1,7 @@
 /* How numbers and names read. They are the same in every locale, as in the other formats. */
-/* exported countText, amountText, percentText, signed, secondsText, shortName, plural */
+/* exported countText, amountText, percentText, signed, secondsText, shortName, brief, plural */
+
+const LONGEST_WHOLE_NAME = 48;
 
 /**
  * @param {number} count
@@ -72,4 +74,12 @@ function shortName(name) {
             short += piece;
     }
     return depth || short.startsWith("<") ? name : short;
+}
+
+/**
+ * @param {string} name
+ * @returns {string} short if it is long, and otherwise whole
+ */
+function brief(name) {
+    return name.length > LONGEST_WHOLE_NAME ? shortName(name) : name;
 }
