@@ -68,6 +68,7 @@ class Browser:
         requests = [event["params"]["request"]["url"] for event in events
                     if event["method"] == "Network.requestWillBeSent"
                     and event["params"]["documentURL"] == self.address]
+        assert self.address in requests, "the log does not show requests"
         return self.driver.get_log("browser") + [
             address for address in requests if address not in (self.address, "data:,")]
 
