@@ -47,6 +47,14 @@ static struct error *check_view(const struct report_settings *settings) {
     return NULL;
 }
 
+static struct error *check_style(const struct report_settings *settings) {
+    const struct style *style = &settings->style;
+    if (settings->format->print == csv_print || (!style->raw && style->delimiter == ','))
+        return NULL;
+    return error_misuse("%s does not apply to --format=%s; give --format=csv, or leave it out",
+                        style->raw ? "--csv-raw" : "--csv-delimiter", settings->format->name);
+}
+
 static struct error *add_keys(struct report_settings *settings) {
     if (!settings->format->parts)
         return settings->view->add_keys(&settings->grouping);
@@ -59,10 +67,11 @@ struct error *report_settings_reconcile(struct report_settings *settings) {
     if (settings->gated && !settings->baselines.count)
         return error_misuse("--fail-above needs something to compare with; give --baseline RESULT");
     TRY(settings->format->parts ? check_whole_profile(settings) : check_view(settings));
-    if (settings->style.limit_is_default && !view->abridges)
+    TRY(check_style(settings));
+    /* Code that is sorted has no cold stretches to leave out. */
+    bool abridges = view->abridges && !((view->parts & QUERY_LISTINGS) && settings->sorts.count);
+    if (settings->style.limit_is_default && !abridges)
         settings->limit = view->rows ? view->rows : settings->format->rows;
     TRY(add_keys(settings));
-    if (settings->baselines.count)
-        grouping_match_by_name(&settings->grouping);
-    return NULL;
+    return settings->baselines.count ? grouping_match_by_name(&settings->grouping) : NULL;
 }

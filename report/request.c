@@ -90,6 +90,7 @@ struct error *request_prepare(struct request *request) {
                                          settings->limit,
                                          is_text && !settings->columns.count,
                                          is_text && settings->style.limit_is_default,
+                                         settings->sorts.count,
                                          &request->answer.notices.warnings};
     unsigned width = request->input.for_people ? settings->style.width : 0;
     struct query query = {

@@ -153,14 +153,16 @@ static void put_row(struct page *page, const layout *columns, const struct table
         const struct placed_column *placed = &columns->items[i];
         struct cell cell = table_cell(table, row, placed->position);
         size_t width = placed->width;
+        layout_put_cell(&page->whole, table, row, placed->position);
         if (placed->has_tree) {
             page->fitted.size = 0;
-            size_t room = page->style->width ? width / 2 : SIZE_MAX;
+            /* The lines get what the name leaves, and at least half. */
+            size_t name_width = MIN(fit_width(buffer_bytes(&page->whole)), (width + 1) / 2);
+            size_t room = page->style->width ? width - name_width : SIZE_MAX;
             size_t indent = tree_lines_put(&page->tree, line, room, &page->fitted);
             width -= MIN(width, indent);
             put_coloured(page, FAINT, buffer_bytes(&page->fitted));
         }
-        layout_put_cell(&page->whole, table, row, placed->position);
         fit_whole(page, placed->column->type,
                   cell_is_text(placed->column->type) ? width : SIZE_MAX);
         put_aligned(page, placed, width, colour_of(placed, cell));

@@ -71,6 +71,11 @@ READER(read_module) {
     return string_value(site, module_at(site)->name);
 }
 
+READER(read_unnamed_in) {
+    return function_at(site)->flags & FUNCTION_UNNAMED ? read_module(site, NULL)
+                                                       : (struct value){0};
+}
+
 READER(read_path) {
     return string_value(site, module_at(site)->path);
 }
@@ -178,40 +183,41 @@ READER(read_label_set) {
 
 #define FIELD(id, ...) [FIELD_##id] = {__VA_ARGS__}
 const struct field fields[FIELD_COUNT] = {
-    FIELD(FUNCTION, {"function", "Function", CELL_CODE_NAME}, SCOPE_FUNCTION, read_function),
+    FIELD(FUNCTION, {"function", "Function", CELL_CODE_NAME}, read_function, SCOPE_FUNCTION),
     FIELD(FULL_NAME, {"function_full", "Function (Full)", CELL_CODE_NAME, COLUMN_ON_REQUEST},
-          SCOPE_FUNCTION, read_full_name),
-    FIELD(DECLARING_FILE, {"source_file", "Source File", CELL_PATH, COLUMN_DETAIL}, SCOPE_FUNCTION,
-          read_declaring_file),
-    FIELD(DECLARING_LINE, {"declaring_line", "", CELL_IDENTIFIER}, SCOPE_FUNCTION,
-          read_declaring_line, ROLE_DESCRIBES),
+          read_full_name, SCOPE_FUNCTION),
+    FIELD(DECLARING_FILE, {"source_file", "Source File", CELL_PATH, COLUMN_DETAIL},
+          read_declaring_file, SCOPE_FUNCTION),
+    FIELD(DECLARING_LINE, {"declaring_line", "", CELL_IDENTIFIER}, read_declaring_line,
+          SCOPE_FUNCTION, ROLE_DESCRIBES),
     FIELD(START_ADDRESS, {"start_address", "Start Address", CELL_ADDRESS, COLUMN_DETAIL},
-          SCOPE_FUNCTION, read_start_address, ROLE_DESCRIBES),
-    FIELD(POSITION, {"position", "", CELL_IDENTIFIER}, SCOPE_FUNCTION, read_position,
+          read_start_address, SCOPE_FUNCTION, ROLE_DESCRIBES),
+    FIELD(POSITION, {"position", "", CELL_IDENTIFIER}, read_position, SCOPE_FUNCTION,
           ROLE_SEPARATES),
-    FIELD(MODULE, {"module", "Module", CELL_NAME, COLUMN_HELPFUL}, SCOPE_MODULE, read_module),
-    FIELD(PATH, {"path", "Path", CELL_PATH, COLUMN_EXTRA}, SCOPE_MODULE, read_path),
-    FIELD(IDENTITY, {"identity", "Identity", CELL_NAME, COLUMN_HELPFUL}, SCOPE_MODULE,
-          read_identity),
-    FIELD(STATUS, {"status", "Status", CELL_NAME}, SCOPE_MODULE, read_status),
-    FIELD(SYMBOLS_FROM, {"symbols_from", "Symbols From", CELL_PATH, COLUMN_HELPFUL}, SCOPE_MODULE,
-          read_symbols_from),
-    FIELD(SOURCE_FILE, {"source_file", "Source File", CELL_PATH}, SCOPE_LOCATION, read_source_file),
-    FIELD(LINE, {"line", "Line", CELL_IDENTIFIER}, SCOPE_LOCATION, read_line),
-    FIELD(ADDRESS, {"address", "Address", CELL_ADDRESS}, SCOPE_LOCATION, read_address),
-    FIELD(BLOCK, {"basic_block", "Basic Block", CELL_ADDRESS}, SCOPE_LOCATION, read_block),
-    FIELD(HOLDER, {"function", "Function", CELL_CODE_NAME}, SCOPE_LOCATION, read_holder),
-    FIELD(INLINED, {"inlined", "", CELL_FLAG}, SCOPE_LOCATION, read_inlined),
-    FIELD(SYSTEM, {"system", "", CELL_FLAG}, SCOPE_FUNCTION, read_system, ROLE_DESCRIBES),
-    FIELD(PROCESS, {"process", "Process", CELL_NAME}, SCOPE_THREAD, read_process),
-    FIELD(PID, {"pid", "PID", CELL_IDENTIFIER}, SCOPE_THREAD, read_pid),
-    FIELD(THREAD, {"thread", "Thread", CELL_NAME}, SCOPE_THREAD, read_thread),
-    FIELD(TID, {"tid", "TID", CELL_IDENTIFIER}, SCOPE_THREAD, read_tid),
-    FIELD(CPU, {"cpu", "CPU", CELL_IDENTIFIER}, SCOPE_CPU, read_cpu),
-    FIELD(CGROUP, {"cgroup", "Cgroup", CELL_PATH}, SCOPE_THREAD, read_cgroup),
-    FIELD(CONTAINER, {"container", "Container", CELL_NAME}, SCOPE_THREAD, read_container),
-    FIELD(HOST, {"host", "Host", CELL_NAME}, SCOPE_RESULT, read_host),
-    FIELD(RESULT, {"result", "Result", CELL_PATH}, SCOPE_RESULT, read_result),
-    FIELD(LABEL, {.type = CELL_NAME}, SCOPE_RESULT, read_label),
-    FIELD(LABEL_SET, {"label_set", "", CELL_IDENTIFIER}, SCOPE_RESULT, read_label_set),
+    FIELD(UNNAMED_IN, {"unnamed_in", "", CELL_NAME}, read_unnamed_in, SCOPE_FUNCTION),
+    FIELD(MODULE, {"module", "Module", CELL_NAME, COLUMN_HELPFUL}, read_module, SCOPE_MODULE),
+    FIELD(PATH, {"path", "Path", CELL_PATH, COLUMN_EXTRA}, read_path, SCOPE_MODULE),
+    FIELD(IDENTITY, {"identity", "Identity", CELL_NAME, COLUMN_HELPFUL}, read_identity,
+          SCOPE_MODULE),
+    FIELD(STATUS, {"status", "Status", CELL_NAME}, read_status, SCOPE_MODULE),
+    FIELD(SYMBOLS_FROM, {"symbols_from", "Symbols From", CELL_PATH, COLUMN_HELPFUL},
+          read_symbols_from, SCOPE_MODULE),
+    FIELD(SOURCE_FILE, {"source_file", "Source File", CELL_PATH}, read_source_file, SCOPE_LOCATION),
+    FIELD(LINE, {"line", "Line", CELL_IDENTIFIER}, read_line, SCOPE_LOCATION),
+    FIELD(ADDRESS, {"address", "Address", CELL_ADDRESS}, read_address, SCOPE_LOCATION),
+    FIELD(BLOCK, {"basic_block", "Basic Block", CELL_ADDRESS}, read_block, SCOPE_LOCATION),
+    FIELD(HOLDER, {"function", "Function", CELL_CODE_NAME}, read_holder, SCOPE_LOCATION),
+    FIELD(INLINED, {"inlined", "", CELL_FLAG}, read_inlined, SCOPE_LOCATION),
+    FIELD(SYSTEM, {"system", "", CELL_FLAG}, read_system, SCOPE_FUNCTION, ROLE_DESCRIBES),
+    FIELD(PROCESS, {"process", "Process", CELL_NAME}, read_process, SCOPE_THREAD),
+    FIELD(PID, {"pid", "PID", CELL_IDENTIFIER}, read_pid, SCOPE_THREAD),
+    FIELD(THREAD, {"thread", "Thread", CELL_NAME}, read_thread, SCOPE_THREAD),
+    FIELD(TID, {"tid", "TID", CELL_IDENTIFIER}, read_tid, SCOPE_THREAD),
+    FIELD(CPU, {"cpu", "CPU", CELL_IDENTIFIER}, read_cpu, SCOPE_CPU),
+    FIELD(CGROUP, {"cgroup", "Cgroup", CELL_PATH}, read_cgroup, SCOPE_THREAD),
+    FIELD(CONTAINER, {"container", "Container", CELL_NAME}, read_container, SCOPE_THREAD),
+    FIELD(HOST, {"host", "Host", CELL_NAME}, read_host, SCOPE_RESULT),
+    FIELD(RESULT, {"result", "Result", CELL_PATH}, read_result, SCOPE_RESULT),
+    FIELD(LABEL, {.type = CELL_NAME}, read_label, SCOPE_RESULT),
+    FIELD(LABEL_SET, {"label_set", "", CELL_IDENTIFIER}, read_label_set, SCOPE_RESULT),
 };

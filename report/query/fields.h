@@ -50,6 +50,7 @@ enum field_id {
     FIELD_DECLARING_LINE,
     FIELD_START_ADDRESS,
     FIELD_POSITION,
+    FIELD_UNNAMED_IN, /* the module of a function whose name is made up */
     FIELD_MODULE,
     FIELD_PATH,
     FIELD_IDENTITY,
@@ -78,9 +79,9 @@ enum field_id {
 
 struct field {
     struct column column;
-    enum field_scope scope;
     /* `argument` is the KEY of label:KEY. */
     struct value (*read)(const struct site *site, const char *argument);
+    enum field_scope scope;
     enum field_role role;
 };
 

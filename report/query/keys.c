@@ -85,16 +85,23 @@ struct error *grouping_add_key(struct grouping *grouping, const char *key) {
                         buffer_text(&valid));
 }
 
-void grouping_match_by_name(struct grouping *grouping) {
+/* An address or a made-up name means nothing without its module. */
+struct error *grouping_match_by_name(struct grouping *grouping) {
+    bool by_address =
+        grouping_find(grouping, FIELD_ADDRESS, NULL) || grouping_find(grouping, FIELD_BLOCK, NULL);
     for (size_t i = 0; i < grouping->fields.count; i++) {
         struct grouped_field *grouped = &grouping->fields.items[i];
-        bool is_name = grouped->id == FIELD_FUNCTION || grouped->id == FIELD_FULL_NAME;
+        bool is_name = grouped->id == FIELD_FUNCTION || grouped->id == FIELD_FULL_NAME ||
+                       (grouped->id == FIELD_MODULE && by_address);
         if (grouped->id == FIELD_SOURCE_FILE)
             grouped->role = ROLE_BASE_NAME;
         else if ((fields[grouped->id].scope & SCOPES_OF_FUNCTION) && !is_name &&
                  grouped->place != PLACE_KEY)
             grouped->role = ROLE_DESCRIBES;
     }
+    return grouping_find(grouping, FIELD_FULL_NAME, NULL)
+               ? grouping_add_fields(grouping, PLACE_NOWHERE, FIELD_LIST(FIELD_UNNAMED_IN))
+               : NULL;
 }
 
 bool grouping_find(const struct grouping *grouping, enum field_id id, size_t *position) {

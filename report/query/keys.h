@@ -32,7 +32,7 @@ MUST_USE struct error *grouping_add_fields(struct grouping *grouping, enum field
                                            const enum field_id *ids);
 #define FIELD_LIST(...) ((const enum field_id[]){__VA_ARGS__, FIELD_NONE})
 /* For a comparison: what differs between builds of one program no longer parts rows. */
-void grouping_match_by_name(struct grouping *grouping);
+MUST_USE struct error *grouping_match_by_name(struct grouping *grouping);
 /* Whether it has the field, and if `position` is not NULL, where first. */
 bool grouping_find(const struct grouping *grouping, enum field_id id, size_t *position);
 void grouping_cleanup(struct grouping *grouping);

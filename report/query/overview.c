@@ -65,6 +65,8 @@ static void add_times(struct overview *overview, const struct source *source) {
     const struct profile_overview *row = source->profile.overview.items;
     overview->interrupted_results += row->state != STATE_COMPLETE;
     overview->elapsed += row->end - MIN(row->start, row->end);
+    overview->earliest_start =
+        overview->latest_end ? MIN(overview->earliest_start, row->start) : row->start;
     overview->latest_end = MAX(overview->latest_end, row->end);
     overview->paused += row->paused;
     overview->user += row->user;

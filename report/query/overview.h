@@ -32,7 +32,8 @@ struct overview {
     uint64_t signal;      /* that goes with it, or 0 */
 
     uint64_t elapsed;
-    uint64_t latest_end; /* no sum */
+    uint64_t earliest_start; /* no sum; not 0 where a flight recorder dropped the beginning */
+    uint64_t latest_end;     /* no sum */
     uint64_t paused;
     bool has_cpu_time; /* some event measures it */
     uint64_t cpu_time; /* sampled */

@@ -115,9 +115,22 @@ static struct error *warn_of_selection(const struct query *query, struct answer 
     TRY(criteria_warn(criteria, warnings));
     if (answer->selected.samples || warnings->count > before)
         return NULL;
+    if (answer->comparison.whole.sums[SIDE_BASELINE].samples)
+        return warning_add(warnings, "empty-selection", 1,
+                           "only the baseline has samples that pass the filters; check that the "
+                           "code or thread has not been renamed");
+    if (!criteria->timed && criteria->filters.count == 1)
+        return warning_add(warnings, "empty-selection", 1,
+                           "no sample passes --filter %s; leave it out, or collect for longer",
+                           criteria->filters.items->text);
     if (!criteria->timed)
         return warning_add(warnings, "empty-selection", 1,
                            "no sample passes all the filters at once; leave one out");
+    if (criteria->end <= answer->overview.earliest_start)
+        return warning_add(warnings, "empty-selection", 1,
+                           "no sample lies within --time-filter, for samples were kept only from "
+                           "%s on; give a later span",
+                           duration_phrase(answer->overview.earliest_start).text);
     return warning_add(warnings, "empty-selection", 1,
                        "no sample %slies within --time-filter, and the collection lasted %s; -R "
                        "timeline shows when there are some",

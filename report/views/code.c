@@ -27,7 +27,7 @@ static struct error *put_row(const struct code_view *view, struct filler *filler
                                                 FIELD_IDENTITY};
     const struct answer *answer = filler->input->answer;
     view->put_place(filler, row, before);
-    put_measure(filler, amount_column(filler, AMOUNT_SELF, COLUMN_VALUABLE),
+    put_measure(filler, amount_column(filler, AMOUNT_SELF, COLUMN_HELPFUL),
                 number_cell(row->self.weight));
     put_measure(filler, (struct column){"self_percent", "Self %", CELL_PERCENT, .has_bar = true},
                 percent_cell(row->self.weight, answer->selected.weight));
@@ -36,7 +36,7 @@ static struct error *put_row(const struct code_view *view, struct filler *filler
                 number_cell(row->total.weight));
     put_measure(filler,
                 (struct column){"total_percent", "Total %", CELL_PERCENT,
-                                need_of_people(filler, COLUMN_VALUABLE)},
+                                need_of_people(filler, COLUMN_ESSENTIAL)},
                 percent_cell(row->total.weight, answer->selected.weight));
     put_measure(filler, (struct column){"samples", "Samples", CELL_COUNT, COLUMN_ON_REQUEST},
                 number_cell(row->self.samples));
@@ -66,7 +66,8 @@ static bool is_near_heat(const code_rows *rows, size_t position, uint64_t least)
 
 static struct error *put_rows(const struct code_view *view, struct filler *filler,
                               uint32_t function, const code_rows *rows) {
-    bool abridged = filler->input->abridged && rows->count > SHORT_LISTING;
+    bool in_order = !filler->input->sorted;
+    bool abridged = filler->input->abridged && in_order && rows->count > SHORT_LISTING;
     uint64_t sum = 0;
     uint64_t most = 0;
     for (size_t i = 0; i < rows->count; i++) {
@@ -81,7 +82,7 @@ static struct error *put_rows(const struct code_view *view, struct filler *fille
             : before ? put_gap(filler)
                      : NULL);
         filler->table->omitted += !shown;
-        before = shown ? &rows->items[i] : NULL;
+        before = shown && in_order ? &rows->items[i] : NULL;
     }
     return NULL;
 }
@@ -152,7 +153,7 @@ struct error *code_build(const struct code_view *view, const struct view_input *
         SCOPED(array) code_rows rows = {0};
         TRY(view->list(answer, function, listing, &rows));
         array_sort(&rows, compare_places);
-        TRY(i && input->abridged ? put_gap(&filler) : NULL);
+        TRY(i && input->abridged && !input->sorted ? put_gap(&filler) : NULL);
         TRY(put_rows(view, &filler, function, &rows));
         TRY(describe(answer, &subjects.items[i], listing, table));
         TRY(warn_of_gaps(view, input, tuples_text(&answer->tuples, function, FIELD_FUNCTION),

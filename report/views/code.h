@@ -25,7 +25,7 @@ struct code_view {
     struct error *(*list)(const struct answer *answer, uint32_t function,
                           const struct listing *listing, code_rows *rows);
     /* These put the columns before the measures, and after them. `before` is the row above, or
-     * NULL. */
+     * NULL if there is none or the rows are yet to be sorted. */
     void (*put_place)(struct filler *filler, const struct code_row *row,
                       const struct code_row *before);
     void (*put_code)(struct filler *filler, const struct code_row *row,

@@ -111,7 +111,7 @@ static struct cell mean_cell(double mean) {
     return number_cell((uint64_t)fmin(round(fabs(mean)), 0x1p63));
 }
 
-/* The totals of a bottom-up tree are not known run by run. */
+/* A bottom-up tree is compared by self time alone. */
 static void put_change(struct filler *filler, const struct compared_row *row,
                        enum emphasis emphasis) {
     const struct comparison *comparison = &filler->input->answer->comparison;
@@ -122,10 +122,11 @@ static void put_change(struct filler *filler, const struct compared_row *row,
     enum column_need of_total = by_total ? COLUMN_ESSENTIAL : COLUMN_ON_REQUEST;
     filler_put(filler, amount_column(filler, AMOUNT_BASELINE, MAX(of_self, COLUMN_VALUABLE)),
                mean_cell(self.baseline));
+    size_t size = filler->table->columns.count;
     filler_put(filler, amount_column(filler, AMOUNT_SELF, MAX(of_self, COLUMN_VALUABLE)),
                mean_cell(self.current));
     filler_put(filler,
-               amount_column(filler, AMOUNT_DELTA, by_total ? COLUMN_VALUABLE : COLUMN_ESSENTIAL),
+               amount_column(filler, AMOUNT_DELTA, by_total ? COLUMN_HELPFUL : COLUMN_ESSENTIAL),
                real_cell(self.delta));
     filler_put(filler, (struct column){"delta_percent", "Delta %", CELL_PERCENT_CHANGE, of_self},
                ratio_cell(100 * self.delta, self.baseline));
@@ -135,18 +136,19 @@ static void put_change(struct filler *filler, const struct compared_row *row,
         filler_put(filler,
                    amount_column(filler, AMOUNT_BASELINE_TOTAL, MAX(of_total, COLUMN_EXTRA)),
                    mean_cell(total.baseline));
-        filler_put(filler, amount_column(filler, AMOUNT_TOTAL, MAX(of_total, COLUMN_VALUABLE)),
+        size = by_total ? filler->table->columns.count : size;
+        filler_put(filler, amount_column(filler, AMOUNT_TOTAL, MAX(of_total, COLUMN_HELPFUL)),
                    mean_cell(total.current));
         filler_put(filler, amount_column(filler, AMOUNT_DELTA_TOTAL, of_total),
                    real_cell(total.delta));
         filler_put(filler,
-                   (struct column){"total_significant", "Total Significant", CELL_FLAG,
-                                   MAX(of_total, COLUMN_HELPFUL)},
+                   (struct column){"total_significant", "Total Significant", CELL_FLAG, of_total},
                    number_cell(total.significant));
     }
     filler_put(filler, amount_column(filler, AMOUNT_CHANGE, COLUMN_ON_REQUEST),
                mean_cell(by_total ? total.delta : self.delta));
     filler_sort(filler, true);
+    sort_by(filler, size, true);
 }
 
 void filler_put_measures(struct filler *filler, size_t number, enum emphasis emphasis) {

@@ -14,11 +14,13 @@ static struct error *list_functions(const struct answer *answer, subject_list *f
         uint32_t function = tuples_function(&answer->tuples, row->key.frame);
         if (row->key.parent)
             continue;
-        if (!map_get(&numbers, function, 0)) {
+        size_t position = map_get(&numbers, function, 0) - 1;
+        if (position >= functions->count) {
+            position = functions->count;
             TRY(array_push(functions, (struct subject){function}));
             TRY(map_put(&numbers, function, 0, functions->count));
         }
-        amount_add(&functions->items[map_get(&numbers, function, 0) - 1].self, row->self);
+        amount_add(&functions->items[position].self, row->self);
     }
     array_sort(functions, compare_heat);
     return NULL;

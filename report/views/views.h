@@ -10,6 +10,7 @@ struct view_input {
     size_t limit;           /* 0 for none */
     bool for_people;        /* text whose columns the user did not choose */
     bool abridged;          /* text with no --limit, where what is small may be left out */
+    bool sorted;            /* by the user */
     warning_list *warnings; /* that the view may add to */
 };
 

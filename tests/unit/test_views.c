@@ -43,6 +43,8 @@ TEST(text_draws_trees_and_folds_small_branches) {
     assert_prints("known -R top-down --column=function",
                   "Function\nmain\n└ walk\n  └ walk\n    ├ walk\n    │ └ mix\n    ├ copy\n    └ "
                   "mix\n[incomplete]\n└ copy\n");
+    assert_non_null(strstr(report_output("known -R top-down --column=function", 80),
+                           "\n    ├ walk\n    │ └ mix\n"));
     begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
     uint32_t stack = 0;
     for (uint32_t i = 1; i <= 100; i++)
@@ -116,7 +118,17 @@ TEST(an_empty_selection_has_a_cause) {
     assert_prints_part("known --format=json --filter=function=mux", "the nearest are: mix");
     assert_prints_part("known --format=json --filter=tid=10 --filter=process=tool",
                        "all the filters at once");
+    assert_prints_part("known --format=json --filter=host!=fast", "passes --filter host!=fast;");
+    build_known(MILLISECOND, "slow");
+    save_result("moved", TABLE_END);
+    assert_prints_part("moved --baseline=known --format=json --filter=host=fast",
+                       "only the baseline has samples");
     assert_prints_part("known --format=json --time-filter=5:", "lasted 20 ms");
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    add_samples(1, 0, add_call(0, add_location(add_function("late", 1, "", 0), 1, 0)), 1);
+    draft.overview.items->start = 15 * MILLISECOND;
+    save_result("flight", TABLE_END);
+    assert_prints_part("flight --format=json --time-filter=1ms:9ms", "kept only from 15 ms on");
     assert_fails_with(run_report("known --filter=colour=red", 0), "use one of: function");
     assert_fails_with(run_report("known --filter=tid=1,2", 0), "one number");
     assert_fails_with(run_report("known --filter=function~(", 0), "not a regular expression");
@@ -147,6 +159,32 @@ TEST(listings_give_each_line_and_instruction_its_time) {
                 "0x14,push,20,0,0.0000\n0x15,call,21,2,90.0000\n0x16,xor,22,12,60.0000\n");
     assert_rows("listed -R source", "b.h,31,0.006000,60.0000,\n");
     assert_prints_part("listed -R source --format=json", "not-annotated");
+}
+
+TEST(sorted_code_has_no_gaps_and_a_line_in_every_row) {
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    uint32_t function = add_function("long", 1, "a.c", 1);
+    ADD(listings, listing, function);
+    for (uint32_t address = 1; address <= 100; address++) {
+        uint32_t at = add_location(function, address, 0);
+        draft.locations.items[at].line = 777;
+        ADD(instructions, instruction, at, 1,
+            add_text("vfmadd231pd ymm0, ymm1, ymmword ptr [rax]"));
+        if (address % 40 == 0)
+            add_samples(1, 0, add_call(0, at), address);
+    }
+    save_result("code", TABLE_END);
+    assert_non_null(strstr(report_output("code -R asm", 80), "Total %"));
+    assert_prints_part("code -R asm", "⋮");
+    assert_null(strstr(report_output("code -R asm -S self_percent", 0), "⋮"));
+    assert_prints_part("code -R asm -S self_percent",
+                       "0x50  vfmadd231pd ymm0, ymm1, ymmword ptr [rax]   777\n");
+    assert_prints_part("code -R asm -S self_percent", "\n80 more rows;");
+}
+
+TEST(options_of_csv_are_refused_elsewhere) {
+    assert_fails_with(run_report("known --csv-delimiter=tab", 0), "give --format=csv");
+    assert_fails_with(run_report("known --format=json --csv-raw", 0), "--csv-raw does not apply");
 }
 
 TEST(the_timeline_has_slices_marks_and_pauses) {
@@ -218,6 +256,22 @@ TEST(a_comparison_tells_change_from_noise) {
                 "varying,0.200000\nsteady,0.200000\n");
     assert_prints("new2 --format=folded" OLD,
                   "app;steady 1000.00 1100.00\napp;steady;varying 1000.00 1200.00\n");
+    assert_non_null(strstr(report_output("new2 -R gprof-cc" OLD, 60), "Total Significant"));
+}
+
+TEST(a_comparison_keeps_the_unnamed_code_of_modules_apart) {
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    for (uint32_t module = 1; module <= 2; module++) {
+        uint32_t function = add_function("[unknown]", module, "", 0);
+        draft.functions.items[function].flags = FUNCTION_UNNAMED;
+        add_samples(1, 0, add_call(0, add_location(function, 16, 0)), module);
+    }
+    save_result("bare", TABLE_END);
+    assert_rows("bare --baseline=bare --column=function,module,self_seconds",
+                "[unknown],libc,0.002000\n[unknown],app,0.001000\n");
+    assert_rows("bare --baseline=bare --group-by=address --column=address,module,self_seconds",
+                "0x10,libc,0.002000\n0x10,app,0.001000\n");
+    assert_prints("bare --baseline=bare --format=folded", "app;[unknown] 3.00 3.00\n");
 }
 
 int main(void) {
@@ -230,9 +284,12 @@ int main(void) {
         cmocka_unit_test(filters_choose_samples),
         cmocka_unit_test(an_empty_selection_has_a_cause),
         cmocka_unit_test(listings_give_each_line_and_instruction_its_time),
+        cmocka_unit_test(sorted_code_has_no_gaps_and_a_line_in_every_row),
+        cmocka_unit_test(options_of_csv_are_refused_elsewhere),
         cmocka_unit_test(the_timeline_has_slices_marks_and_pauses),
         cmocka_unit_test(samples_are_streamed_in_order),
         cmocka_unit_test(a_comparison_tells_change_from_noise),
+        cmocka_unit_test(a_comparison_keeps_the_unnamed_code_of_modules_apart),
     };
     return cmocka_run_group_tests(tests, results_set_up, results_tear_down);
 }
