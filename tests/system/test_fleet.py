@@ -13,6 +13,7 @@ import pytest
 from fleet import clone, container_id
 from harness import PROGRAMS, TIMEOUT, need, unavailable
 from naming import tool
+from test_pprof import EVERYTHING, SAMPLES, pprof
 
 BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build"))
 RANKS = 3
@@ -102,10 +103,12 @@ def few_descriptors():
 
 
 def peak_kilobytes(prof, results, arguments):
-    """A child of this process would start out with its peak, so GNU time stands in between."""
+    """A child of this process would start out with its peak, so GNU time stands in between.
+    Without a fixed threshold, glibc keeps a few freed megabytes in some runs and not in others."""
+    options = prof.options(env={"MALLOC_MMAP_THRESHOLD_": "131072"}, preexec_fn=few_descriptors)
     command = [need("time"), "-f", "%M", *prof.command("report", "-q", *results, *arguments)]
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
-                          timeout=TIMEOUT, **prof.options(preexec_fn=few_descriptors))
+                          timeout=TIMEOUT, **options)
     assert done.returncode == 0, done.stderr
     return int(done.stderr)
 
@@ -125,8 +128,7 @@ def test_ten_times_the_results_need_no_more_memory_or_descriptors(prof, fleet, a
 def test_pprof_has_a_label_for_the_container(prof, fleet):
     prof.report(*paths(fleet[:FEW]), "--format=pprof", "-o", "fleet.gz")
     condition = f"container={fleet[0].container}"
-    text = tool("go", "tool", "pprof", "-top", "-sample_index=samples", "-nodefraction=0",
-                f"-tagfocus={condition}", "fleet.gz", **prof.options())
+    text = pprof(prof, "-top", SAMPLES, *EVERYTHING, f"-tagfocus={condition}", "fleet.gz")
     rows = merged(prof, paths(fleet[:FEW]), "--filter", condition)["rows"]
     assert f"accounting for {sum(row['samples'] for row in rows)}, " in text
 

@@ -43,7 +43,7 @@ def export(prof, *arguments, to="p.gz"):
 def pprof(prof, *arguments):
     """What pprof prints, which must be UTF-8 and come without a complaint."""
     done = subprocess.run([need("go"), "tool", "pprof", *arguments], capture_output=True,
-                          **prof.options())
+                          **prof.options(env={"CGO_ENABLED": "0"}))  # newer Go compiles it first
     complaints = [line for line in done.stderr.splitlines() if b"as range, not regexp" not in line]
     assert (done.returncode, complaints) == (0, [])
     return done.stdout.decode()
