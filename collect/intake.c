@@ -72,26 +72,35 @@ static struct error *describe_process(struct live_process *process) {
     return proc_read_cgroup((uint32_t)process->record.parent_pid, &process->cgroup);
 }
 
+struct error *intake_describe_thread(struct recording *recording, uint32_t pid, uint32_t tid,
+                                     struct live_thread **thread) {
+    TRY(intake_find_thread(recording, pid, tid, thread));
+    return (*thread)->process->described ? NULL : describe_process((*thread)->process);
+}
+
+struct error *intake_add_sample(struct recording *recording, uint32_t pid, uint32_t tid,
+                                struct sample_origin origin, const struct raw_sample *sample) {
+    struct live_thread *thread = NULL;
+    TRY(intake_describe_thread(recording, pid, tid, &thread));
+    struct live_process *process = thread->process;
+    /* Nothing announces mremap, or a page that became executable while records were lost. */
+    uint64_t pc = 0;
+    bool unknown = recorder_user_pc(&recording->recorder, sample, &pc) && pc &&
+                   !(process->executing && sample->in_kernel) &&
+                   !address_space_find(&process->space, pc);
+    if (pid && (process->maps_stale || (unknown && clock_now() >= process->maps_time)))
+        TRY(read_maps(recording, process, tid));
+    TRY(recorder_add_sample(&recording->recorder, thread, origin, sample));
+    return recorder_is_full(&recording->recorder) ? recording_flush(recording) : NULL;
+}
+
 static struct error *take_sample(struct recording *recording, const struct kernel_record *record) {
     if (!recording->sampling)
         return NULL;
-    struct live_thread *thread = NULL;
-    TRY(intake_find_thread(recording, record->pid, record->tid, &thread));
-    struct live_process *process = thread->process;
-    if (!process->described)
-        TRY(describe_process(process));
-    /* Nothing announces mremap, or a page that became executable while records were lost. */
-    uint64_t pc = 0;
-    bool unknown = recorder_user_pc(&recording->recorder, &record->sample, &pc) &&
-                   !(process->executing && record->sample.in_kernel) &&
-                   !address_space_find(&process->space, pc);
-    if (record->pid && (process->maps_stale || (unknown && clock_now() >= process->maps_time)))
-        TRY(read_maps(recording, process, record->tid));
-
     struct sample_origin origin = {recording_time(recording, record->time), record->cpu, 0};
     recording->sampled_time += record->sample.weight;
-    TRY(recorder_add_sample(&recording->recorder, thread, origin, &record->sample));
-    return recorder_is_full(&recording->recorder) ? recording_flush(recording) : NULL;
+    TRY(intake_add_sample(recording, record->pid, record->tid, origin, &record->sample));
+    return threading_note_cpu_sample(recording->threading, record);
 }
 
 static struct error *take_fork(struct recording *recording, const struct kernel_record *record) {
@@ -127,6 +136,7 @@ struct error *intake_take(struct recording *recording, const struct kernel_recor
     /* All processes outside our PID namespace have pid 0, so their records cannot be told apart. */
     if (!record->pid && record->kind != KERNEL_SAMPLE)
         return NULL;
+    TRY(threading_follow(recording->threading, record));
     switch (record->kind) {
     case KERNEL_SAMPLE:
         return take_sample(recording, record);

@@ -12,3 +12,10 @@ void intake_lose_records(struct recording *recording, uint64_t count);
 /* Finds a thread, and looks it and its process up in /proc if they are new. */
 MUST_USE struct error *intake_find_thread(struct recording *recording, uint32_t pid, uint32_t tid,
                                           struct live_thread **thread);
+/* The same for a thread that a record of the trace is about to refer to. */
+MUST_USE struct error *intake_describe_thread(struct recording *recording, uint32_t pid,
+                                              uint32_t tid, struct live_thread **thread);
+/* Records a sample, whether or not sampling is paused. */
+MUST_USE struct error *intake_add_sample(struct recording *recording, uint32_t pid, uint32_t tid,
+                                         struct sample_origin origin,
+                                         const struct raw_sample *sample);

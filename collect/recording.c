@@ -28,6 +28,7 @@ struct error *recording_open(struct recording *recording, struct manifest *manif
     TRY(store_create(directory, manifest->sampling.keep_nanoseconds, &recording->store));
     TRY(jit_maps_create(recording->store, &recording->jit_maps));
     TRY(module_table_create(recorder, directory, manifest->sampling.bundle, &recording->modules));
+    TRY(threading_create(recording, &recording->threading));
     if (!manifest->sampling.kernel)
         return NULL;
     return kernel_image_create(recorder, recording->modules, recording->store, &recording->kernel);
@@ -65,6 +66,7 @@ struct error *recording_collect(struct recording *recording) {
 
 struct error *recording_read_meter(struct recording *recording) {
     struct cpu_time used;
+    TRY(threading_settle(recording->threading));
     TRY(meter_advance(&recording->meter, recording->target, &recording->tracker, &used));
     struct trace_usage *usage = &recording->usage;
     uint64_t now = recording_time(recording, clock_now());
@@ -126,7 +128,8 @@ struct error *recording_flush(struct recording *recording) {
 
 struct error *recording_settle(struct recording *recording) {
     /* The samples go first, because bundling can take long, or fill the disk. */
-    struct error *error = recording_flush(recording);
+    struct error *error = threading_pay_debts(recording->threading);
+    error = error_first(error, recording_flush(recording));
     error = error_first(error, module_table_settle(recording->modules));
     if (recording->kernel)
         error = error_first(error, kernel_image_collect(recording->kernel, true));
@@ -150,6 +153,7 @@ uint64_t recording_bytes(const struct recording *recording) {
 }
 
 void recording_cleanup(struct recording *recording) {
+    threading_destroy(recording->threading);
     tracker_cleanup(&recording->tracker);
     recorder_cleanup(&recording->recorder);
     kernel_image_destroy(recording->kernel);

@@ -5,6 +5,7 @@
 #include "collect/bundle/jit_maps.h"
 #include "collect/bundle/kernel.h"
 #include "collect/target/meter.h"
+#include "collect/threading/threading.h"
 
 struct recording {
     struct manifest *manifest;
@@ -15,6 +16,7 @@ struct recording {
     struct kernel_image *kernel; /* NULL unless the kernel is sampled */
     struct jit_maps *jit_maps;
     struct store *store;
+    struct threading *threading; /* NULL unless waits are recorded */
     struct meter meter;
 
     uint64_t zero;            /* on clock_now(): time 0 of the trace */
@@ -38,7 +40,8 @@ uint64_t recording_time(const struct recording *recording, uint64_t clock);
 
 /* Takes in what other threads have done; this is where a failed write shows. */
 MUST_USE struct error *recording_collect(struct recording *recording);
-/* Counts the target's CPU time up to now. Call it before `sampling` changes. */
+/* Counts the target's CPU time, and its threads' waits, up to now. Call it before `sampling`
+ * changes. */
 MUST_USE struct error *recording_read_meter(struct recording *recording);
 /* Sends the chunk in hand to the disk, and forgets what has gone. */
 MUST_USE struct error *recording_flush(struct recording *recording);

@@ -42,7 +42,8 @@ static const struct option_entry options[] = {
     {OPTION_WORKING_DIR, 0, "app-working-dir", "DIR", "run COMMAND in DIR"},
     {OPTION_TARGET_SYSTEM, 0, "target-system", "HOST", NULL},
     {.help = "Sampling"},
-    {OPTION_COLLECT, 0, "collect", "TYPE", "the analysis: hotspots (default)"},
+    {OPTION_COLLECT, 0, "collect", "TYPE",
+     "the analysis: hotspots (default), or threading for waits and concurrency too"},
     {OPTION_FREQUENCY, 'F', "frequency", "HZ", "samples per second of CPU time (default 997)"},
     {OPTION_DURATION_TYPE, 0, "target-duration-type", "TYPE",
      "pick the rate for a veryshort, short, medium or long run"},
@@ -80,9 +81,14 @@ static const struct option_entry options[] = {
     {OPTION_OUTPUT, 'o', "output", "NAME", "the snapshot's name (default NAME-snapshot@@@)"},
 };
 
-static const struct analysis analyses[] = {{"hotspots", "hs"}};
-static const struct choice analysis_names[] = {
-    {"hotspots", 0}, {"advanced-hotspots", 0}, {"lightweight-hotspots", 0}, {0}};
+static const struct analysis analyses[] = {{"hotspots", "hs"}, {"threading", "tr", true}};
+static const struct choice analysis_names[] = {{"hotspots", 0},
+                                               {"advanced-hotspots", 0},
+                                               {"lightweight-hotspots", 0},
+                                               {"threading", 1},
+                                               {"locksandwaits", 1},
+                                               {"concurrency", 1},
+                                               {0}};
 
 /* Primes, so that sampling does not fall into step with a periodic task. */
 static const struct choice duration_types[] = {

@@ -8,6 +8,7 @@
 struct analysis {
     const char *name;
     const char *code; /* what {at} stands for in a result's name */
+    bool follows_switches;
 };
 
 enum sampler_choice {

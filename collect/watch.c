@@ -99,6 +99,8 @@ static struct error *take_turn(struct watch *watch) {
     uint64_t wake = MIN(MIN(watch->next_flush, watch->next_look), watch->deadline);
     if (session->resume_time)
         wake = MIN(wake, session->resume_time);
+    if (session->sampler->next_drain)
+        wake = MIN(wake, session->sampler->next_drain);
     if (commands_are_pending(&session->commands))
         wake = MIN(wake, clock_now() + busy_interval);
     wait_until(watch->descriptors.items, watch->descriptors.count, wake);

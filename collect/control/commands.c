@@ -43,6 +43,7 @@ static void describe_status(const struct session *session, struct buffer *out) {
 
 static struct error *flush_now(struct recording *recording) {
     TRY(recording_read_meter(recording));
+    TRY(threading_pay_debts(recording->threading));
     return recording_flush(recording);
 }
 

@@ -5,11 +5,13 @@
 #include "format/support/file.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum {
     SMALLEST_RING = 32 << 10,
     LARGEST_TASK_RING = 512 << 10,
+    LARGEST_SWITCH_RING = 2 << 20,
     ALL_RINGS = 256 << 20, /* the most that is taken on a machine with many CPUs */
     ROOMY_RING = 1 << 20,  /* unless that leaves a CPU less than this */
 };
@@ -44,13 +46,18 @@ static void close_rings(struct channels *channels) {
  * so that it can open the file while the process lives. */
 static int open_rings(struct channels *channels) {
     size_t smallest = MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
-    size_t task_size = MAX(smallest, MIN(channels->ring_size / 16, (size_t)LARGEST_TASK_RING));
+    const size_t sizes[CHANNEL_KINDS] = {
+        [CHANNEL_SAMPLES] = channels->ring_size,
+        [CHANNEL_TASKS] = MAX(smallest, MIN(channels->ring_size / 16, (size_t)LARGEST_TASK_RING)),
+        [CHANNEL_SWITCHES] =
+            MAX(smallest, MIN(channels->ring_size / 2, (size_t)LARGEST_SWITCH_RING)),
+        [CHANNEL_WAITS] = channels->ring_size,
+    };
     for (size_t i = 0; i < channels->all.count; i++) {
         struct channel *channel = &channels->all.items[i];
-        int failure = channel->kind == CHANNEL_TASKS
-                          ? ring_open(&channel->ring, channel->cpu, task_size, 1)
-                          : ring_open(&channel->ring, channel->cpu, channels->ring_size,
-                                      channels->ring_size / 4);
+        size_t size = sizes[channel->kind];
+        int failure = ring_open(&channel->ring, channel->cpu, size,
+                                channel->kind == CHANNEL_TASKS ? 1 : size / 4);
         if (failure) {
             close_rings(channels);
             return failure;
@@ -67,7 +74,7 @@ static struct error *fit_rings(struct channels *channels, size_t wanted, size_t 
         channels->ring_size *= 2;
     for (int failure; (failure = open_rings(channels)); channels->ring_size /= 2)
         if ((failure != EPERM && failure != ENOMEM) || channels->ring_size == smallest)
-            return denial_of_rings(failure, cpus * CHANNEL_KINDS * smallest, cpus);
+            return denial_of_rings(failure, channels->all.count * smallest, cpus);
     return NULL;
 }
 
@@ -75,12 +82,19 @@ struct error *channels_open(struct channels *channels, size_t wanted) {
     SCOPED(array) cpu_list cpus = {0};
     TRY(list_online_cpus(channels, &cpus));
     TRY(array_reserve(&channels->all, cpus.count * CHANNEL_KINDS));
-    /* Task rings stand first, and so win a tie in time. */
-    for (int kind = CHANNEL_TASKS; kind >= CHANNEL_SAMPLES; kind--)
+    /* Sample rings stand last, and so lose a tie in time. */
+    for (int kind = (int)channels->last_kind; kind >= CHANNEL_SAMPLES; kind--)
         for (size_t i = 0; i < cpus.count; i++)
             channels->all.items[channels->all.count++] =
                 (struct channel){.kind = (enum channel_kind)kind, .cpu = cpus.items[i]};
     return fit_rings(channels, wanted, cpus.count);
+}
+
+void channels_pause(const struct channels *channels, enum channel_kind kind, bool paused) {
+    for (size_t i = 0; i < channels->all.count; i++)
+        if (channels->all.items[i].kind == kind)
+            (void)ioctl(channels->all.items[i].ring.descriptor, PERF_EVENT_IOC_PAUSE_OUTPUT,
+                        paused);
 }
 
 bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SIZE]) {
@@ -100,6 +114,7 @@ static struct error *load(const struct channels *channels, struct channel *chann
     if (channel->bytes.size)
         TRY(kernel_record_decode(&channels->shapes[channel->kind], channel->bytes,
                                  &channel->record));
+    channel->record.cpu = (uint32_t)channel->cpu;
     if (channel->record.time > limit)
         channel->bytes.size = 0;
     return NULL;

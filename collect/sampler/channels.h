@@ -10,6 +10,8 @@
 enum channel_kind {
     CHANNEL_SAMPLES,
     CHANNEL_TASKS,
+    CHANNEL_SWITCHES, /* these two only where threads are followed */
+    CHANNEL_WAITS,    /* samples at switches */
     CHANNEL_KINDS,
 };
 
@@ -26,7 +28,8 @@ enum {
 };
 
 struct channels {
-    char online[CPU_LIST_SIZE]; /* the CPUs that have channels, as the kernel lists them */
+    enum channel_kind last_kind; /* that there are rings of; set by the caller */
+    char online[CPU_LIST_SIZE];  /* the CPUs that have channels, as the kernel lists them */
     ARRAY(struct channel) all;
     struct record_shape shapes[CHANNEL_KINDS]; /* set by the caller */
     size_t ring_size;                          /* of each sample ring */
@@ -35,6 +38,8 @@ struct channels {
 /* Gives each online CPU a sample ring of `wanted` bytes, or as much as the user may lock. */
 MUST_USE struct error *channels_open(struct channels *channels, size_t wanted);
 void channels_cleanup(struct channels *channels);
+/* While a ring is paused, the kernel drops what would go into it. */
+void channels_pause(const struct channels *channels, enum channel_kind kind, bool paused);
 /* Whether other CPUs are online now, and which. */
 bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SIZE]);
 

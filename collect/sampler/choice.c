@@ -34,6 +34,12 @@ static struct error *fall_back(struct error *cause, const struct settings *setti
 
 static struct error *open_chosen(const struct settings *settings, struct target *target,
                                  struct manifest *manifest, struct sampler **sampler) {
+    bool needs_perf = settings->analysis->follows_switches;
+    if (settings->sampler == SAMPLER_PTRACE && needs_perf)
+        return error_misuse(
+            "--collect %s needs perf_event, for ptrace is not told when threads wait; "
+            "leave out --sampler ptrace, or collect hotspots",
+            settings->analysis->name);
     if (settings->sampler == SAMPLER_PTRACE) {
         TRY(ptrace_sampler.open(settings, target, manifest, sampler));
         return announce_ptrace(NULL, manifest);
@@ -42,6 +48,8 @@ static struct error *open_chosen(const struct settings *settings, struct target 
     if (!error || !error->number || error_is_no_memory(error) ||
         settings->sampler == SAMPLER_PERF || !target_is_processes(target))
         return error;
+    if (needs_perf)
+        return error_advise(error, "without perf_event, only --collect hotspots can work");
     return fall_back(error, settings, target, manifest, sampler);
 }
 

@@ -5,6 +5,7 @@
 #include "collect/sampler/denial.h"
 #include "collect/sampler/events.h"
 #include "collect/sampler/sampler.h"
+#include "collect/sampler/switches.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -29,6 +30,7 @@ struct perf {
     struct sampler sampler;
     struct channels channels;
     struct events events;
+    struct switches switches;
     struct recording *recording;      /* while it is drained */
     uint64_t reported[CHANNEL_KINDS]; /* losses that records have told of */
     uint64_t next_cpu_check;
@@ -109,6 +111,7 @@ static struct error *open_channels(struct perf *perf) {
     uint64_t room = perf->channels.ring_size / MAX(LEAST_SLACK / samples->sample_period, 4U);
     samples->sample_stack_user =
         (uint32_t)MIN(samples->sample_stack_user, MAX(room, (uint64_t)SMALLEST_WINDOW) & ~7ULL);
+    perf->events.attributes[CHANNEL_WAITS].sample_stack_user = samples->sample_stack_user;
     for (size_t kind = 0; kind < CHANNEL_KINDS; kind++)
         perf->channels.shapes[kind] =
             (struct record_shape){perf->events.attributes[kind].sample_type,
@@ -126,6 +129,9 @@ static struct error *open_perf(const struct settings *settings, struct target *t
     *sampler = &perf->sampler;
     describe_events(perf, settings, target, architecture_find(manifest->host.architecture, false));
     TRY(negotiate(perf));
+    perf->channels.last_kind = CHANNEL_TASKS;
+    if (settings->analysis->follows_switches)
+        switches_describe(&perf->events, &perf->channels);
     TRY(open_channels(perf));
     TRY(events_open(&perf->events, &perf->channels, target));
 
@@ -133,19 +139,24 @@ static struct error *open_perf(const struct settings *settings, struct target *t
     manifest->sampling.kernel = !samples->exclude_kernel;
     manifest->sampling.stack_bytes = samples->sample_stack_user;
     manifest->sampling.ring_bytes = perf->channels.ring_size;
-    return manifest_add_event(manifest, CPU_TIME_EVENT, UNIT_NANOSECONDS, samples->sample_period);
+    TRY(manifest_add_event(manifest, CPU_TIME_EVENT, UNIT_NANOSECONDS, samples->sample_period));
+    return settings->analysis->follows_switches ? threading_add_events(manifest) : NULL;
 }
 
 static void enable(struct sampler *sampler, bool enabled) {
     events_enable(&((struct perf *)sampler)->events, CHANNEL_SAMPLES, enabled);
+    events_enable(&((struct perf *)sampler)->events, CHANNEL_WAITS, enabled);
 }
 
 /* The files of an attached process are opened now, while it is sure to be there. */
 static struct error *start(struct sampler *sampler, struct recording *recording) {
     const struct target *target = recording->target;
+    sampler->next_drain = recording->threading ? clock_now() : 0;
     if (target->kind == TARGET_LAUNCH)
         return NULL;
     events_enable(&((struct perf *)sampler)->events, CHANNEL_TASKS, true);
+    events_enable(&((struct perf *)sampler)->events, CHANNEL_SWITCHES, true);
+    TRY(recording->threading ? threading_adopt(recording->threading) : NULL);
     for (size_t i = 0; i < target->attached.count; i++) {
         struct live_thread *thread = NULL;
         uint32_t pid = target->attached.items[i].pid;
@@ -182,6 +193,8 @@ static struct error *check_exit(struct recording *recording, const struct kernel
 static struct error *deliver(void *context, const struct channel *channel) {
     struct perf *perf = context;
     const struct kernel_record *record = &channel->record;
+    if (channel->kind >= CHANNEL_SWITCHES)
+        return switches_deliver(&perf->switches, channel, perf->recording);
     if (record->kind == KERNEL_LOST) {
         lose(perf, channel->kind, record->time, record->lost);
         return NULL;
@@ -206,22 +219,38 @@ static struct error *check_cpus(struct perf *perf) {
         perf->channels.online, now);
 }
 
+/* The second pass tells which of the threads woke while they were looked at. */
+static struct error *look_at_waits(struct perf *perf, bool is_last) {
+    switches_thin(&perf->switches, &perf->channels);
+    if (!is_last && clock_now() < perf->sampler.next_drain)
+        return NULL;
+    bool samples_switches = perf->channels.last_kind == CHANNEL_WAITS;
+    TRY(threading_look(perf->recording->threading, samples_switches, is_last,
+                       &perf->sampler.next_drain));
+    return channels_drain(&perf->channels, deliver, perf);
+}
+
 static struct error *drain(struct sampler *sampler, struct recording *recording) {
     struct perf *perf = (struct perf *)sampler;
     perf->recording = recording;
     TRY(channels_drain(&perf->channels, deliver, perf));
+    TRY(recording->threading ? look_at_waits(perf, false) : NULL);
     return clock_now() >= perf->next_cpu_check ? check_cpus(perf) : NULL;
 }
 
 static struct error *stop(struct sampler *sampler, struct recording *recording) {
     struct perf *perf = (struct perf *)sampler;
+    if (recording->threading) {
+        TRY(drain(sampler, recording));
+        TRY(look_at_waits(perf, true));
+    }
     for (enum channel_kind kind = 0; kind < CHANNEL_KINDS; kind++)
         events_enable(&perf->events, kind, false);
     if (perf->next_cpu_check != UINT64_MAX)
         perf->next_cpu_check = 0;
     TRY(drain(sampler, recording));
     /* A loss is announced with the next record that fits, and at the end there may be none. */
-    for (enum channel_kind kind = 0; kind < CHANNEL_KINDS; kind++) {
+    for (enum channel_kind kind = 0; kind <= CHANNEL_TASKS; kind++) {
         uint64_t lost = events_lost(&perf->events, kind);
         if (lost > perf->reported[kind])
             lose(perf, kind, clock_now(), lost - perf->reported[kind]);

@@ -7,6 +7,7 @@
 struct sampler {
     const struct sampler_type *type;
     ARRAY(int) descriptors; /* one becomes readable when there is something to drain */
+    uint64_t next_drain;    /* on clock_now(), if it must be drained by then; or 0 */
 };
 
 struct sampler_type {

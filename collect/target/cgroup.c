@@ -3,6 +3,7 @@
 #include "format/support/file.h"
 #include "format/support/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -67,4 +68,24 @@ void cgroup_read_cpu_time(int descriptor, struct cpu_time *time) {
         if (line && !strcmp(key, "system_usec"))
             time->system = strtoull(line, NULL, 10) * 1000;
     }
+}
+
+struct error *cgroup_list_processes(const char *folder, pid_list *pids) {
+    SCOPED(memory) char *path = NULL;
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(text_format(&path, "%s/cgroup.procs", folder));
+    TRY(proc_read_text(path, &text));
+    for (const char *line = buffer_text(&text); *line; line += strcspn(line, "\n"), line += !!*line)
+        TRY(array_push(pids, (uint32_t)strtoul(line, NULL, 10)));
+    DIR *listing = opendir(folder);
+    struct error *error = NULL;
+    for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        error = text_format(&path, "%s/%s", folder, entry->d_name);
+        error = error ? error : cgroup_list_processes(path, pids);
+    }
+    if (listing)
+        (void)closedir(listing);
+    return error;
 }

@@ -8,5 +8,7 @@
 MUST_USE struct error *cgroup_open(const char *name, char **folder, int *descriptor);
 /* A new cgroup under the same name is another, and is not sampled. */
 bool cgroup_is_removed(int descriptor);
+/* Adds its processes, and those of the cgroups below it. */
+MUST_USE struct error *cgroup_list_processes(const char *folder, pid_list *pids);
 /* Leaves `*time` alone if the cgroup is gone, or its hierarchy keeps no count. */
 void cgroup_read_cpu_time(int descriptor, struct cpu_time *time);

@@ -4,6 +4,7 @@
 #include "format/support/file.h"
 
 #include <stdio.h>
+#include <sys/uio.h>
 
 enum {
     LARGEST_TEXT = 256 << 20
@@ -165,4 +166,10 @@ struct error *proc_read_maps(uint32_t pid, struct proc_maps *maps) {
 void proc_maps_cleanup(struct proc_maps *maps) {
     buffer_cleanup(&maps->text);
     array_cleanup(&maps->mappings);
+}
+
+size_t proc_read_memory(uint32_t tid, uint64_t address, void *out, size_t size) {
+    ssize_t done = process_vm_readv((pid_t)tid, &(struct iovec){out, size}, 1,
+                                    &(struct iovec){map_pointer(address), size}, 1, 0);
+    return done < 0 ? 0 : (size_t)done;
 }

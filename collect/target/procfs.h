@@ -50,6 +50,10 @@ struct proc_maps {
 MUST_USE struct error *proc_read_maps(uint32_t pid, struct proc_maps *maps);
 void proc_maps_cleanup(struct proc_maps *maps);
 
+/* Gives how many bytes it read. It ends at the first page that is not mapped, but not at one that
+ * is merely untouched. */
+size_t proc_read_memory(uint32_t tid, uint64_t address, void *out, size_t size);
+
 /* Reads a whole file of /proc or /sys as text; `out` stays empty if it cannot be read. */
 MUST_USE struct error *proc_read_text(const char *path, struct buffer *out);
 /* Cuts the next line off `*text`; NULL after the last. */

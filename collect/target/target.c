@@ -60,6 +60,14 @@ bool target_is_processes(const struct target *target) {
     return target->kind == TARGET_LAUNCH || target->kind == TARGET_ATTACH;
 }
 
+struct error *target_list_processes(const struct target *target, pid_list *pids) {
+    for (size_t i = 0; i < target->attached.count; i++)
+        TRY(array_push(pids, target->attached.items[i].pid));
+    if (target->kind == TARGET_CGROUP)
+        return cgroup_list_processes(target->cgroup, pids);
+    return target->kind == TARGET_SYSTEM ? proc_list("/proc", pids) : NULL;
+}
+
 bool target_has_ended(struct target *target) {
     if (target->kind == TARGET_LAUNCH)
         return launch_has_ended(&target->launch);

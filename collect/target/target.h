@@ -21,5 +21,7 @@ MUST_USE struct error *target_open(const struct settings *settings, struct targe
 MUST_USE struct error *target_describe(const struct target *target, struct manifest *manifest);
 /* Whether it is made of certain processes, which sampling then follows into their children. */
 bool target_is_processes(const struct target *target);
+/* Adds the processes that it has now; none if it is launched. */
+MUST_USE struct error *target_list_processes(const struct target *target, pid_list *pids);
 bool target_has_ended(struct target *target);
 void target_cleanup(struct target *target);

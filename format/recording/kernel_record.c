@@ -2,6 +2,14 @@
 
 #include <linux/perf_event.h>
 
+bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t *value) {
+    if (!(raw->register_mask >> number & 1))
+        return false;
+    size_t before = (size_t)__builtin_popcountll(raw->register_mask & ((1ULL << number) - 1));
+    *value = bytes_load(raw->registers.data + 8 * before, raw->narrow ? 4 : 8);
+    return true;
+}
+
 static uint64_t optional(struct cursor *cursor, const struct record_shape *shape, uint64_t field) {
     return shape->sample_type & field ? cursor_u64(cursor) : 0;
 }
@@ -87,7 +95,8 @@ static void read_trailer(struct cursor *cursor, const struct record_shape *shape
         return;
     cursor->size -= size;
     struct cursor trailer = cursor_over((struct bytes){cursor->data + cursor->size, size});
-    (void)optional(&trailer, shape, PERF_SAMPLE_TID);
+    if (shape->sample_type & PERF_SAMPLE_TID)
+        read_thread(&trailer, record);
     record->time = optional(&trailer, shape, PERF_SAMPLE_TIME);
 }
 
@@ -171,6 +180,12 @@ struct error *kernel_record_decode(const struct record_shape *shape, struct byte
     case PERF_RECORD_LOST_SAMPLES:
         record->kind = KERNEL_LOST_SAMPLES;
         record->lost = cursor_u64(&cursor);
+        break;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        record->kind = !(misc & PERF_RECORD_MISC_SWITCH_OUT)        ? KERNEL_SWITCH_IN
+                       : misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? KERNEL_PREEMPTED
+                                                                    : KERNEL_BLOCKED;
         break;
     case PERF_RECORD_THROTTLE:
         record->kind = KERNEL_THROTTLE;

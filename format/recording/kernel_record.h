@@ -26,6 +26,9 @@ struct raw_sample {
     bool window_full;
 };
 
+/* By the kernel's number; false if the sample lacks it. */
+bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t *value);
+
 /* Executable memory of a process, from a record or from /proc/PID/maps. */
 struct raw_mapping {
     uint64_t start;
@@ -51,6 +54,9 @@ enum kernel_record_kind {
     KERNEL_LOST,
     KERNEL_LOST_SAMPLES, /* dropped for another reason than a full ring */
     KERNEL_THROTTLE,
+    KERNEL_SWITCH_IN,
+    KERNEL_PREEMPTED,
+    KERNEL_BLOCKED,
 };
 
 /* Pointers lead into the bytes that were decoded. */

@@ -114,14 +114,6 @@ static struct error *take_user_chain(struct recorder *recorder, const struct sta
     return NULL;
 }
 
-static bool read_register(const struct raw_sample *raw, unsigned number, uint64_t *value) {
-    if (!(raw->register_mask >> number & 1))
-        return false;
-    size_t before = (size_t)__builtin_popcountll(raw->register_mask & ((1ULL << number) - 1));
-    *value = bytes_load(raw->registers.data + 8 * before, raw->narrow ? 4 : 8);
-    return true;
-}
-
 static const struct architecture *architecture_of(const struct recorder *recorder,
                                                   const struct raw_sample *raw) {
     return raw->narrow ? recorder->narrow : recorder->wide;
@@ -130,7 +122,7 @@ static const struct architecture *architecture_of(const struct recorder *recorde
 bool recorder_user_pc(const struct recorder *recorder, const struct raw_sample *raw, uint64_t *pc) {
     const struct architecture *architecture = architecture_of(recorder, raw);
     *pc = raw->address;
-    if (!raw->in_kernel || (architecture && read_register(raw, architecture->perf_pc, pc)))
+    if (!raw->in_kernel || (architecture && raw_sample_register(raw, architecture->perf_pc, pc)))
         return true;
     struct bytes entries = chain_part(raw->call_chain, PERF_CONTEXT_USER);
     *pc = entries.size ? bytes_load(entries.data, 8) : 0;
@@ -148,7 +140,8 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
     for (unsigned i = 0; i < architecture->register_count; i++) {
         uint64_t value = 0;
         struct kept_word word;
-        if (i != architecture->sp && read_register(raw, architecture->perf_numbers[i], &value) &&
+        if (i != architecture->sp &&
+            raw_sample_register(raw, architecture->perf_numbers[i], &value) &&
             stack_filter_register(filter, value, &word)) {
             sample->register_mask |= 1U << i;
             TRY(value_of(recorder, &word, &sample->registers[i]));
@@ -188,19 +181,37 @@ static struct error *take_user_side(struct recorder *recorder, struct live_proce
         .copied = raw->stack.size,
     };
     if (architecture &&
-        read_register(raw, architecture->perf_numbers[architecture->sp], &filter.sp) &&
+        raw_sample_register(raw, architecture->perf_numbers[architecture->sp], &filter.sp) &&
         filter.sp < VALUE_CODE / 2)
         TRY(take_stack(recorder, &filter, raw, sample));
     return take_user_chain(recorder, &filter, raw, sample);
 }
 
-struct error *recorder_add_sample(struct recorder *recorder, struct live_thread *thread,
-                                  struct sample_origin origin, const struct raw_sample *raw) {
+/* A file's variables follow its code. Only its program headers can tell how far they reach. */
+static struct error *take_wait(struct recorder *recorder, const address_space *space,
+                               struct trace_wait *wait) {
+    size_t above = address_space_search(space, wait->argument);
+    const struct mapping *mapping = above ? &space->items[above - 1] : NULL;
+    if (!(wait->flags & WAIT_HAS_ARGUMENT) || !mapping ||
+        mapping->module->record.kind != MODULE_FILE || wait->argument - mapping->start > UINT32_MAX)
+        return NULL;
+    wait->flags |= WAIT_NEAR_CODE;
+    wait->distance = wait->argument - mapping->start;
+    return intern(recorder, mapping, mapping->start, &wait->code);
+}
+
+void recorder_state_thread(struct recorder *recorder, struct live_thread *thread) {
     struct live_process *process = thread->process;
     process->record.cgroup = process->cgroup;
     state_once(recorder, RECORD_PROCESS, &process->record, &process->stated_in);
     state_once(recorder, RECORD_THREAD, &thread->record, &thread->stated_in);
-    thread->sampled = true;
+}
+
+struct error *recorder_add_sample(struct recorder *recorder, struct live_thread *thread,
+                                  struct sample_origin origin, const struct raw_sample *raw) {
+    struct live_process *process = thread->process;
+    recorder_state_thread(recorder, thread);
+    thread->sampled |= !origin.wait;
 
     struct trace_sample sample = {.time = origin.time,
                                   .thread = thread->record.id,
@@ -209,7 +220,13 @@ struct error *recorder_add_sample(struct recorder *recorder, struct live_thread 
                                   .weight = raw->weight};
     if (raw->in_kernel)
         TRY(take_kernel_chain(recorder, raw, &sample));
-    TRY(take_user_side(recorder, process, raw, &sample));
+    if (raw->address || !origin.wait)
+        TRY(take_user_side(recorder, process, raw, &sample));
+    if (origin.wait) {
+        sample.has_wait = true;
+        sample.wait = *origin.wait;
+        TRY(take_wait(recorder, &process->space, &sample.wait));
+    }
     TRY(sample_encoder_put(&recorder->encoder, &sample));
     recorder->samples++;
     return NULL;

@@ -40,14 +40,18 @@ struct sample_origin {
     uint64_t time; /* since the collection began */
     uint64_t cpu;
     uint64_t event;
+    const struct trace_wait *wait; /* or NULL. The recorder finds the code near its argument. */
 };
 
 /* The user-mode address of a sample, if it has one. */
 bool recorder_user_pc(const struct recorder *recorder, const struct raw_sample *raw, uint64_t *pc);
+/* A wait that was not seen has a sample whose address is 0. */
 MUST_USE struct error *recorder_add_sample(struct recorder *recorder, struct live_thread *thread,
                                            struct sample_origin origin,
                                            const struct raw_sample *raw);
-/* For a usage or moment record. */
+/* For a record that refers to it. */
+void recorder_state_thread(struct recorder *recorder, struct live_thread *thread);
+/* For a record of any other type than a process, a thread or a module. */
 void recorder_add_record(struct recorder *recorder, enum record_type type, const void *fields);
 /* To be called when more is known of a module. It does nothing if no sample has referred to it. */
 void recorder_restate_module(struct recorder *recorder, struct live_module *module);

@@ -14,6 +14,7 @@ enum {
     SAMPLE_NEW_WEIGHT = 1 << 6,
     SAMPLE_HAS_EVENT = 1 << 7,
     SAMPLE_NARROW = 1 << 8,
+    SAMPLE_HAS_WAIT = 1 << 9,
 };
 
 /* Each part as the thread's last sample that had it left it. */

@@ -18,6 +18,8 @@ enum record_type {
     RECORD_SYMBOL,
     RECORD_ADDRESSES,
     RECORD_SAMPLE,
+    RECORD_THREAD_TIMES,
+    RECORD_CONCURRENCY,
 };
 
 /* One program image: exec starts a new one with the same pid. */
@@ -98,6 +100,22 @@ struct trace_symbol {
     const char *name;
 };
 
+/* How a thread spent its time while sampling was on. The records of one thread add up. */
+struct trace_thread_times {
+    uint64_t thread;
+    uint64_t running;
+    uint64_t ready; /* waiting for a CPU */
+    uint64_t blocked;
+    uint64_t waits;       /* times that it blocked */
+    uint64_t preemptions; /* times that it lost its CPU without blocking */
+};
+
+/* For how long exactly so many threads ran at once. The records of one number add up. */
+struct trace_concurrency {
+    uint64_t threads;
+    uint64_t time;
+};
+
 /* Any of the above. */
 struct trace_record {
     uint64_t type; /* enum record_type */
@@ -108,6 +126,8 @@ struct trace_record {
         struct trace_usage usage;
         struct trace_moment moment;
         struct trace_symbol symbol;
+        struct trace_thread_times thread_times;
+        struct trace_concurrency concurrency;
     };
 };
 

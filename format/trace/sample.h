@@ -35,6 +35,37 @@ struct call_chain {
     size_t count;
 };
 
+/* The numbers are stored, here and in the next. */
+enum wait_flag {
+    WAIT_ESTIMATED = 1 << 0, /* the weight and count include waits that were not seen */
+    WAIT_LOOKED_AT = 1 << 1, /* from outside, so only sp and pc are known of its registers */
+    WAIT_HAS_ARGUMENT = 1 << 2,
+    WAIT_NEAR_CODE = 1 << 3,
+    WAIT_ON_FIFO = 1 << 4,
+};
+
+/* What a call's other arguments suggest, if it turns out to be futex. */
+enum futex_use {
+    FUTEX_USE_UNKNOWN,
+    FUTEX_USE_LOCK,
+    FUTEX_USE_JOIN,
+    FUTEX_USE_COUNTER, /* a semaphore's or a condition variable's */
+};
+
+/* A wait, or the part of a long one that falls into a chunk. It begins at the sample's time. */
+struct trace_wait {
+    uint64_t span;
+    uint64_t count; /* 0 in the later parts of a wait */
+    uint64_t flags;
+    const char *call; /* the system call's name, or "" if it is not known */
+    uint64_t futex_use;
+    uint64_t argument;   /* the call's first: an address or a descriptor */
+    const char *open_on; /* as a descriptor; or "" */
+    /* The start of the last mapping of a file's code below it as an address, and how far below. */
+    uint32_t code;
+    uint64_t distance;
+};
+
 struct trace_sample {
     uint64_t time;
     uint64_t thread;
@@ -56,6 +87,9 @@ struct trace_sample {
     uint64_t registers[MOST_REGISTERS];
     const struct stack_word *words; /* within the copy, the highest address first */
     size_t word_count;
+
+    bool has_wait; /* then it may have no address at all */
+    struct trace_wait wait;
 };
 
 typedef ARRAY(struct code_address) code_address_list;

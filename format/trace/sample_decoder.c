@@ -125,6 +125,23 @@ static struct error *read_stack(struct sample_decoder *decoder, struct cursor *b
     return NULL;
 }
 
+static void read_wait(struct sample_decoder *decoder, struct cursor *body,
+                      struct trace_wait *wait) {
+    *wait = (struct trace_wait){.span = cursor_varint(body), .open_on = ""};
+    wait->count = cursor_bounded(body, UINT32_MAX);
+    wait->flags = cursor_varint(body);
+    wait->call = cursor_string(body);
+    if (wait->flags & WAIT_HAS_ARGUMENT) {
+        wait->futex_use = cursor_varint(body);
+        wait->argument = cursor_varint(body);
+        wait->open_on = cursor_string(body);
+    }
+    if (wait->flags & WAIT_NEAR_CODE) {
+        wait->code = read_position(decoder, body);
+        wait->distance = cursor_varint(body);
+    }
+}
+
 static struct error *read_sample(struct sample_decoder *decoder, struct cursor *body,
                                  struct trace_sample *sample) {
     sample->time = decoder->history.time += cursor_zigzag(body);
@@ -155,7 +172,10 @@ static struct error *read_sample(struct sample_decoder *decoder, struct cursor *
         sample->pc = read_position(decoder, body);
     if (flags & SAMPLE_HAS_KERNEL)
         TRY(read_chain(decoder, body, &last->kernel, &sample->kernel));
-    if (!sample->has_pc && !sample->kernel.count)
+    sample->has_wait = flags & SAMPLE_HAS_WAIT;
+    if (sample->has_wait)
+        read_wait(decoder, body, &sample->wait);
+    else if (!sample->has_pc && !sample->kernel.count)
         cursor_fail(body, "a sample has no address");
     return error_context(cursor_check(body), "in a sample");
 }

@@ -118,6 +118,23 @@ static struct error *put_stack(struct sample_encoder *encoder, const struct trac
     return NULL;
 }
 
+static void put_wait(struct sample_encoder *encoder, const struct trace_wait *wait) {
+    struct buffer *body = &encoder->body;
+    buffer_put_varint(body, wait->span);
+    buffer_put_varint(body, wait->count);
+    buffer_put_varint(body, wait->flags);
+    buffer_put(body, wait->call, strlen(wait->call) + 1);
+    if (wait->flags & WAIT_HAS_ARGUMENT) {
+        buffer_put_varint(body, wait->futex_use);
+        buffer_put_varint(body, wait->argument);
+        buffer_put(body, wait->open_on, strlen(wait->open_on) + 1);
+    }
+    if (wait->flags & WAIT_NEAR_CODE) {
+        buffer_put_varint(body, reference_to(encoder, wait->code));
+        buffer_put_varint(body, wait->distance);
+    }
+}
+
 static unsigned flags_of(const struct trace_sample *sample, const struct thread_history *last,
                          uint64_t last_weight) {
     unsigned stack = SAMPLE_HAS_STACK | (sample->window_full ? SAMPLE_WINDOW_FULL : 0) |
@@ -127,7 +144,7 @@ static unsigned flags_of(const struct trace_sample *sample, const struct thread_
            (sample->kernel.count ? SAMPLE_HAS_KERNEL : 0U) |
            (sample->cpu != last->cpu ? SAMPLE_NEW_CPU : 0U) |
            (sample->weight != last_weight ? SAMPLE_NEW_WEIGHT : 0U) |
-           (sample->event ? SAMPLE_HAS_EVENT : 0U);
+           (sample->event ? SAMPLE_HAS_EVENT : 0U) | (sample->has_wait ? SAMPLE_HAS_WAIT : 0U);
 }
 
 struct error *sample_encoder_put(struct sample_encoder *encoder,
@@ -157,6 +174,8 @@ struct error *sample_encoder_put(struct sample_encoder *encoder,
         buffer_put_varint(body, reference_to(encoder, sample->pc));
     if (flags & SAMPLE_HAS_KERNEL)
         TRY(put_chain(encoder, sample->kernel, &last->kernel));
+    if (flags & SAMPLE_HAS_WAIT)
+        put_wait(encoder, &sample->wait);
     TRY(buffer_check(body));
     record_put_framed(&encoder->records, RECORD_SAMPLE, buffer_bytes(body));
     encoder->sample_count++;

@@ -53,6 +53,32 @@ static struct error *take_module(struct trace *trace, struct trace_module *modul
     return NULL;
 }
 
+static struct error *add_thread_times(struct trace *trace, struct trace_thread_times more) {
+    size_t position = 0;
+    if (!trace_position(trace, RECORD_THREAD_TIMES, more.thread, &position)) {
+        TRY(array_push(&trace->thread_times, more));
+        return map_put(&trace->positions, more.thread, RECORD_THREAD_TIMES,
+                       trace->thread_times.count);
+    }
+    struct trace_thread_times *sum = &trace->thread_times.items[position];
+    sum->running += more.running;
+    sum->ready += more.ready;
+    sum->blocked += more.blocked;
+    sum->waits += more.waits;
+    sum->preemptions += more.preemptions;
+    return NULL;
+}
+
+static struct error *add_concurrency(struct trace *trace, struct trace_concurrency more) {
+    size_t position = 0;
+    if (trace_position(trace, RECORD_CONCURRENCY, more.threads, &position)) {
+        trace->concurrency.items[position].time += more.time;
+        return NULL;
+    }
+    TRY(array_push(&trace->concurrency, more));
+    return map_put(&trace->positions, more.threads, RECORD_CONCURRENCY, trace->concurrency.count);
+}
+
 static struct error *take_record(struct trace *trace, struct trace_record *record) {
     switch (record->type) {
     case RECORD_PROCESS:
@@ -75,6 +101,10 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
     case RECORD_SYMBOL:
         TRY(keep_text(trace, &record->symbol.name));
         return array_push(&trace->symbols, record->symbol);
+    case RECORD_THREAD_TIMES:
+        return add_thread_times(trace, record->thread_times);
+    case RECORD_CONCURRENCY:
+        return add_concurrency(trace, record->concurrency);
     default:
         return NULL;
     }
@@ -213,6 +243,8 @@ void trace_cleanup(struct trace *trace) {
     array_cleanup(&trace->modules);
     array_cleanup(&trace->moments);
     array_cleanup(&trace->symbols);
+    array_cleanup(&trace->thread_times);
+    array_cleanup(&trace->concurrency);
     map_cleanup(&trace->positions);
     interner_cleanup(&trace->copied);
 }

@@ -15,7 +15,10 @@ struct trace {
     ARRAY(struct trace_module) modules;
     ARRAY(struct trace_moment) moments;
     ARRAY(struct trace_symbol) symbols;
-    struct trace_usage usage; /* the sum over the sound chunks */
+    /* Sums over the sound chunks. */
+    struct trace_usage usage;
+    ARRAY(struct trace_thread_times) thread_times; /* one for each thread that has any */
+    ARRAY(struct trace_concurrency) concurrency;
 
     uint64_t damaged_chunks; /* or missing; an interrupted result's cut last chunk is neither */
     uint64_t damaged_samples;

@@ -1,6 +1,6 @@
 #include "collect/sampler/ptrace/capture.h"
 
-#include "format/support/map.h"
+#include "collect/target/procfs.h"
 
 #include <elf.h>
 #include <linux/perf_event.h>
@@ -54,13 +54,6 @@ static const struct architecture *read_registers(struct capture *capture, uint32
     return architecture;
 }
 
-/* It ends at the first page that is not mapped, but not at one that is merely untouched. */
-static size_t read_memory(uint32_t tid, uint64_t address, void *out, size_t size) {
-    ssize_t done = process_vm_readv((pid_t)tid, &(struct iovec){out, size}, 1,
-                                    &(struct iovec){map_pointer(address), size}, 1, 0);
-    return done < 0 ? 0 : (size_t)done;
-}
-
 /* A frame holds the caller's frame pointer and then the return address, on all our machines. */
 static size_t walk_frames(struct capture *capture, uint32_t tid,
                           const struct architecture *architecture, size_t copied) {
@@ -74,7 +67,7 @@ static size_t walk_frames(struct capture *capture, uint32_t tid,
         uint8_t pair[2 * sizeof(uint64_t)];
         if (copied >= 2 * word && frame - sp <= copied - 2 * word)
             memcpy(pair, capture->stack + (frame - sp), 2 * word);
-        else if (read_memory(tid, frame, pair, 2 * word) != 2 * word)
+        else if (proc_read_memory(tid, frame, pair, 2 * word) != 2 * word)
             break;
         capture->chain[count++] = bytes_load(pair + word, word) & architecture->code_mask;
         last = frame;
@@ -89,7 +82,7 @@ bool capture_thread(struct capture *capture, uint32_t tid, struct raw_sample *sa
     if (!architecture || !window)
         return architecture;
     uint64_t sp = capture->registers[architecture->perf_numbers[architecture->sp]];
-    size_t copied = read_memory(tid, sp, capture->stack, sizeof capture->stack);
+    size_t copied = proc_read_memory(tid, sp, capture->stack, sizeof capture->stack);
     size_t entries = walk_frames(capture, tid, architecture, copied);
     sample->registers = (struct bytes){(uint8_t *)capture->registers, sizeof capture->registers};
     sample->register_mask = (UINT64_C(1) << COUNT_OF(capture->registers)) - 1;

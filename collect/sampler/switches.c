@@ -1,0 +1,54 @@
+#include "collect/sampler/switches.h"
+
+#include "collect/clock.h"
+
+#include <sys/param.h>
+
+enum {
+    SAMPLE_PRICE = 250000, /* nanoseconds, so 4,000 a second over all CPUs */
+    MOST_SAVINGS = 250000000,
+};
+
+void switches_describe(struct events *events, struct channels *channels) {
+    struct perf_event_attr *records = &events->attributes[CHANNEL_SWITCHES];
+    *records = events->attributes[CHANNEL_TASKS];
+    records->mmap = records->mmap2 = records->comm = records->comm_exec = records->task = 0;
+    records->context_switch = 1;
+
+    struct perf_event_attr *samples = &events->attributes[CHANNEL_WAITS];
+    *samples = events->attributes[CHANNEL_SAMPLES];
+    samples->type = PERF_TYPE_SOFTWARE;
+    samples->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    samples->freq = 0;
+    samples->sample_period = 1;
+    channels->last_kind = samples->exclude_kernel ? CHANNEL_SWITCHES : CHANNEL_WAITS;
+}
+
+static struct error *warn_of_loss(struct recording *recording) {
+    warning_list *warnings = &recording->manifest->warnings;
+    if (warning_is_listed(warnings, "lost-switches"))
+        return NULL;
+    return warning_add(warnings, "lost-switches", 0,
+                       "threads switched faster than the collector could follow, so some of their "
+                       "waits and times are wrong; collect as root, or with a higher ulimit -l");
+}
+
+/* A lost sample is only one more that was thinned out. */
+struct error *switches_deliver(struct switches *switches, const struct channel *channel,
+                               struct recording *recording) {
+    const struct kernel_record *record = &channel->record;
+    if (record->kind == KERNEL_LOST)
+        return channel->kind == CHANNEL_SWITCHES ? warn_of_loss(recording) : NULL;
+    if (record->kind != KERNEL_SAMPLE)
+        return threading_follow(recording->threading, record);
+    switches->paid_until =
+        MAX(switches->paid_until + MOST_SAVINGS, record->time) - MOST_SAVINGS + SAMPLE_PRICE;
+    return threading_take_switch_sample(recording->threading, record);
+}
+
+void switches_thin(struct switches *switches, const struct channels *channels) {
+    bool in_debt = switches->paid_until > clock_now();
+    if (in_debt != switches->paused)
+        channels_pause(channels, CHANNEL_WAITS, in_debt);
+    switches->paused = in_debt;
+}

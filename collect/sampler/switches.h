@@ -1,0 +1,20 @@
+/* The perf events behind --collect threading: a record of every switch, which any user may have,
+ * and with privilege a sample at each. Those are thinned to a bounded rate, by pausing their rings.
+ * What the records mean is for threading.h. */
+#pragma once
+
+#include "collect/recording.h"
+#include "collect/sampler/events.h"
+
+/* A zeroed one is ready. */
+struct switches {
+    uint64_t paid_until; /* on clock_now(); each sample uses up a fixed time */
+    bool paused;
+};
+
+/* Derives its events from those for tasks and samples, once these are negotiated. */
+void switches_describe(struct events *events, struct channels *channels);
+MUST_USE struct error *switches_deliver(struct switches *switches, const struct channel *channel,
+                                        struct recording *recording);
+/* Called after each drain. */
+void switches_thin(struct switches *switches, const struct channels *channels);
