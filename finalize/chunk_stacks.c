@@ -1,5 +1,9 @@
 #include "finalize/chunk_stacks.h"
 
+#include "finalize/waits/site.h"
+
+#include <sys/param.h>
+
 /* What is known of one of the chunk's code addresses, as a sampled and as a return address. */
 struct address_facts {
     const struct unwind_rule *rules[2][2]; /* in wide and in narrow samples */
@@ -17,8 +21,9 @@ struct chunk_work {
     const struct architecture *architectures[2]; /* for wide and narrow samples */
     struct address_facts *facts;                 /* by position */
     struct unwound_stack stack;
-    struct map callees;   /* (caller's row, frame and ending) -> row */
-    ARRAY(uint32_t) path; /* the last sample's rows, from its root */
+    uint32_t unseen_frame; /* as in address_facts */
+    struct map callees;    /* for stack_map_get() */
+    ARRAY(uint32_t) path;  /* the last sample's rows, from its root */
 };
 
 static void chunk_work_cleanup(struct chunk_work *chunk) {
@@ -114,8 +119,18 @@ static struct error *intern_frame(struct chunk_work *chunk, struct unwound_frame
     return NULL;
 }
 
+static struct error *intern_node(struct chunk_work *chunk, struct profile_stack node,
+                                 uint32_t *row) {
+    if ((*row = stack_map_get(&chunk->callees, node)))
+        return NULL;
+    *row = (uint32_t)chunk->out->stacks.count;
+    TRY(array_push(&chunk->out->stacks, node));
+    return stack_map_put(&chunk->callees, node, *row);
+}
+
 /* Most of a stack is as it was in the last sample, and needs no look-up. */
-static struct error *intern_stack(struct chunk_work *chunk, uint64_t time, uint32_t *row) {
+static struct error *intern_stack(struct chunk_work *chunk, uint64_t time, uint32_t wait,
+                                  uint32_t *row) {
     const struct unwound_stack *stack = &chunk->stack;
     uint32_t ending = stack->ending | (stack->has_gap ? ENDING_WITH_GAP : 0U);
     size_t shared = chunk->path.count;
@@ -123,21 +138,46 @@ static struct error *intern_stack(struct chunk_work *chunk, uint64_t time, uint3
     TRY(array_reserve(&chunk->path, stack->frames.count));
     *row = 0;
     for (size_t depth = 0; depth < stack->frames.count; depth++) {
-        struct profile_stack node = {.caller = *row, .ending = ending};
+        struct profile_stack node = {
+            .caller = *row, .ending = ending, .wait = depth + 1 == stack->frames.count ? wait : 0};
         TRY(intern_frame(chunk, stack->frames.items[stack->frames.count - 1 - depth], time,
                          &node.location));
         *row = depth < shared ? chunk->path.items[depth] : 0;
-        if (!*row || memcmp(&chunk->out->stacks.items[*row], &node, sizeof node) != 0) {
-            uint64_t subkey = (uint64_t)ending << 32 | node.location;
-            if (!(*row = (uint32_t)map_get(&chunk->callees, node.caller, subkey))) {
-                *row = (uint32_t)chunk->out->stacks.count;
-                TRY(array_push(&chunk->out->stacks, node));
-                TRY(map_put(&chunk->callees, node.caller, subkey, *row));
-            }
-        }
+        if (!*row || memcmp(&chunk->out->stacks.items[*row], &node, sizeof node) != 0)
+            TRY(intern_node(chunk, node, row));
         chunk->path.items[chunk->path.count++] = *row;
     }
     return NULL;
+}
+
+static struct error *intern_unseen(struct chunk_work *chunk, uint32_t wait, uint32_t *row) {
+    if (!chunk->unseen_frame) {
+        TRY(array_push(&chunk->out->frames, (struct frame){.address = UNSEEN_ADDRESS}));
+        chunk->unseen_frame = (uint32_t)chunk->out->frames.count;
+    }
+    return intern_node(
+        chunk, (struct profile_stack){0, chunk->unseen_frame - 1, ENDING_NOT_COLLECTED, wait}, row);
+}
+
+static struct error *intern_wait(struct chunk_work *chunk, const struct trace_sample *sample,
+                                 uint32_t *number) {
+    const struct trace_wait *wait = &sample->wait;
+    struct wait_site site = {wait->call, wait->open_on, wait->flags, wait->futex_use,
+                             wait->argument};
+    if (!chunk->stack.frames.count) {
+        site.flags |= WAIT_ESTIMATED;
+        chunk->out->unseen_waits += sample->weight;
+    } else if (wait->flags & WAIT_ESTIMATED) {
+        chunk->out->estimated_waits += sample->weight - MIN(sample->weight, wait->span);
+    }
+    if (wait->flags & WAIT_NEAR_CODE) {
+        uint32_t module = frame_at(chunk, wait->code).module;
+        if (segments_find_variable(
+                buffer_bytes(&chunk->work->modules.items[module].binary->segments),
+                chunk->decoder.addresses.items[wait->code].offset, wait->distance, &site.variable))
+            site.module = module;
+    }
+    return wait_site_intern(&chunk->out->wait_sites, site, number);
 }
 
 static struct error *add_sample(struct chunk_work *chunk, const struct trace_sample *sample) {
@@ -152,7 +192,16 @@ static struct error *add_sample(struct chunk_work *chunk, const struct trace_sam
                                  .cpu = (uint32_t)sample->cpu,
                                  .event = (uint32_t)sample->event,
                                  .weight = sample->weight};
-    TRY(intern_stack(chunk, sample->time, &row.stack));
+    uint32_t wait = 0;
+    if (sample->has_wait) {
+        row.waits = (uint32_t)sample->wait.count;
+        row.span = sample->wait.span;
+        if (!strcmp(result_manifest(chunk->work->result)->events.items[sample->event].name,
+                    WAIT_TIME_EVENT))
+            TRY(intern_wait(chunk, sample, &wait));
+    }
+    TRY(chunk->stack.frames.count ? intern_stack(chunk, sample->time, wait, &row.stack)
+                                  : intern_unseen(chunk, wait, &row.stack));
     return array_push(&chunk->out->samples, row);
 }
 
@@ -175,6 +224,8 @@ static struct error *read_samples(struct chunk_work *chunk, const struct chunk *
 struct error *chunk_stacks_make(const struct finalization *work, const struct chunk *stored,
                                 struct unwind_cache *cache, struct chunk_stacks *stacks) {
     stacks->frames.count = stacks->stacks.count = stacks->samples.count = 0;
+    stacks->estimated_waits = stacks->unseen_waits = 0;
+    interner_cleanup(&stacks->wait_sites);
     TRY(array_push(&stacks->stacks, (struct profile_stack){0}));
     const struct manifest *manifest = result_manifest(work->result);
     SCOPED(chunk_work) struct chunk_work chunk = {.work = work, .cache = cache, .out = stacks};
@@ -190,6 +241,7 @@ struct error *chunk_stacks_make(const struct finalization *work, const struct ch
 
 void chunk_stacks_cleanup(struct chunk_stacks *stacks) {
     array_cleanup(&stacks->frames);
+    interner_cleanup(&stacks->wait_sites);
     array_cleanup(&stacks->stacks);
     array_cleanup(&stacks->samples);
 }

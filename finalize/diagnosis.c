@@ -81,6 +81,8 @@ struct error *finalize_diagnosis(struct finalization *work) {
         .lost_samples = usage->lost_samples,
         .damaged_samples = work->trace.damaged_samples,
         .damaged_chunks = work->trace.damaged_chunks,
+        .estimated_waits = work->profile.overview.items->estimated_waits,
+        .unseen_waits = work->profile.overview.items->unseen_waits,
     };
     if (manifest->state == STATE_COLLECTING)
         TRY(warning_add(

@@ -11,6 +11,7 @@ static bool may_gain(const struct module *module) {
 /* It shares all but the frames and the profile with the real work. */
 static void trial_cleanup(struct finalization *trial) {
     array_cleanup(&trial->frames);
+    interner_cleanup(&trial->wait_sites);
     profile_cleanup(&trial->profile);
 }
 

@@ -1,6 +1,8 @@
 #include "finalize/finalization.h"
 
 #include "finalize/annotate/annotate.h"
+#include "finalize/waits/spin.h"
+#include "finalize/waits/waits.h"
 
 static struct error *copy_events(struct finalization *work) {
     const struct manifest *manifest = result_manifest(work->result);
@@ -67,7 +69,9 @@ struct error *finalization_begin(struct finalization *work, struct locator *loca
     TRY(copy_moments(work));
     TRY(copy_tasks(work));
     TRY(finalize_modules(work, locator, catalog));
+    TRY(waits_copy_times(work));
     TRY(finalize_stacks(work));
+    TRY(waits_ask_names(work));
     return finalize_queries(work);
 }
 
@@ -103,6 +107,7 @@ struct error *finalization_continue(struct finalization *work) {
     if (work->keeps_earlier)
         return NULL;
     TRY(finalize_naming(work));
+    TRY(waits_describe(work));
     TRY(profile_aggregate(&work->profile));
     return annotate_choose(work);
 }
@@ -113,7 +118,8 @@ struct error *finalization_finish(struct finalization *work) {
     SCOPED(array) own_line_list lines = {0};
     TRY(annotate_instructions(work, &lines));
     TRY(annotate_listings(work, &lines));
-    return finalize_diagnosis(work);
+    TRY(finalize_diagnosis(work));
+    return spin_measure(&work->profile);
 }
 
 void finalization_cleanup(struct finalization *work) {
@@ -127,6 +133,7 @@ void finalization_cleanup(struct finalization *work) {
     array_cleanup(&work->modules);
     map_cleanup(&work->module_of_id);
     array_cleanup(&work->frames);
+    interner_cleanup(&work->wait_sites);
     map_cleanup(&work->annotated);
     profile_cleanup(&work->profile);
     warning_list_cleanup(&work->warnings);

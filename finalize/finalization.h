@@ -47,8 +47,9 @@ struct finalization {
     ARRAY(struct module) modules; /* the first stands for addresses in no mapping */
     struct map module_of_id;      /* a trace's id -> position + 1 */
     ARRAY(struct frame) frames;
+    struct interner wait_sites; /* see waits/site.h */
     /* Until naming, a stack's location is a position in `frames`, and its ending may have
-     * ENDING_WITH_GAP added. */
+     * ENDING_WITH_GAP added. Its wait is 1 + a number in `wait_sites`. */
     struct profile profile;
     struct map annotated; /* (the row of a function, 0) -> 1 */
     warning_list warnings;

@@ -19,7 +19,7 @@ struct merger {
     size_t first_chunk; /* of the batch in hand */
 
     struct map frames;           /* (module, address) -> position + 1 */
-    struct map stacks;           /* (caller, frame and ending) -> row */
+    struct map stacks;           /* for stack_map_get() */
     struct map totals;           /* (event and thread, stack) -> position + 1 */
     position_list frame_numbers; /* from a chunk's to the result's */
     position_list stack_rows;
@@ -73,14 +73,18 @@ static struct error *merge_stacks(struct merger *merger, const struct chunk_stac
         struct profile_stack node = chunk->stacks.items[i];
         node.caller = merger->stack_rows.items[node.caller];
         node.location = merger->frame_numbers.items[node.location];
-        uint64_t subkey = (uint64_t)node.ending << 32 | node.location;
-        uint64_t row = map_get(&merger->stacks, node.caller, subkey);
-        if (!row) {
-            row = profile->stacks.count;
-            TRY(array_push(&profile->stacks, node));
-            TRY(map_put(&merger->stacks, node.caller, subkey, row));
+        if (node.wait) {
+            TRY(interner_add(&merger->work->wait_sites,
+                             interner_get(&chunk->wait_sites, node.wait - 1), &node.wait));
+            node.wait++;
         }
-        TRY(array_push(&merger->stack_rows, (uint32_t)row));
+        uint32_t row = stack_map_get(&merger->stacks, node);
+        if (!row) {
+            row = (uint32_t)profile->stacks.count;
+            TRY(array_push(&profile->stacks, node));
+            TRY(stack_map_put(&merger->stacks, node, row));
+        }
+        TRY(array_push(&merger->stack_rows, row));
     }
     return NULL;
 }
@@ -104,6 +108,7 @@ static struct error *merge_sample(struct merger *merger, struct profile_sample s
     }
     profile->stack_totals.items[found - 1].samples++;
     profile->stack_totals.items[found - 1].weight += sample.weight;
+    profile->stack_totals.items[found - 1].waits += sample.waits;
     TRY(array_push(&merger->block, sample));
     return merger->block.count == SAMPLES_PER_BLOCK ? end_block(merger) : NULL;
 }
@@ -115,6 +120,8 @@ static struct error *merge_chunk(struct merger *merger, size_t index) {
         trace->chunks.items[merger->first_chunk + index].header.sample_count - chunk->samples.count;
     trace->damaged_chunks += missing > 0;
     trace->damaged_samples += missing;
+    merger->work->profile.overview.items->estimated_waits += chunk->estimated_waits;
+    merger->work->profile.overview.items->unseen_waits += chunk->unseen_waits;
     TRY(merge_frames(merger, chunk));
     TRY(merge_stacks(merger, chunk));
     for (size_t i = 0; i < chunk->samples.count; i++)

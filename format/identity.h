@@ -43,3 +43,7 @@ uint64_t identity_hash(uint64_t hash, struct bytes bytes);
 MUST_USE struct error *segments_encode(Elf *elf, struct buffer *out);
 /* The address, as the module was linked, of the code at a file offset. */
 bool segments_translate(struct bytes segments, uint64_t offset, uint64_t *address);
+/* The address, as the module was linked, of the variable at `distance` from the start of a mapping
+ * of its code from `offset` on. False unless that lies in its writable memory. */
+bool segments_find_variable(struct bytes segments, uint64_t offset, uint64_t distance,
+                            uint64_t *address);

@@ -47,6 +47,26 @@ static struct error *check_view(const struct report_settings *settings) {
     return NULL;
 }
 
+/* A wait is charged to the nearest user code, also in a format of the whole profile. */
+static struct error *choose_waits(struct report_settings *settings) {
+    const struct criteria *criteria = &settings->criteria;
+    if (settings->event && strcmp(settings->event, WAIT_TIME_EVENT) != 0)
+        return error_misuse("--event does not apply to -R %s; use it with hotspots or a tree",
+                            settings->view->name);
+    settings->event = WAIT_TIME_EVENT;
+    if (!settings->has_stack_mode && !settings->format->parts)
+        settings->frames.mode = STACKS_USER_ONLY;
+    bool is_of_threads =
+        !criteria->timed && !(settings->grouping.scopes & ~(unsigned)(SCOPE_RESULT | SCOPE_THREAD));
+    for (size_t i = 0; i < criteria->filters.count; i++)
+        is_of_threads &= !!(criteria->filters.items[i].scopes & (SCOPE_RESULT | SCOPE_THREAD));
+    if (is_of_threads || !(settings->view->parts & QUERY_THREADS))
+        return NULL;
+    return error_misuse(
+        "-R threads has totals of whole threads, which cannot be grouped or filtered by "
+        "code, CPU, wait or time; use --event wall-time --group-by tid");
+}
+
 static struct error *check_style(const struct report_settings *settings) {
     const struct style *style = &settings->style;
     if (settings->format->print == csv_print || (!style->raw && style->delimiter == ','))
@@ -68,6 +88,7 @@ struct error *report_settings_reconcile(struct report_settings *settings) {
         return error_misuse("--fail-above needs something to compare with; give --baseline RESULT");
     TRY(settings->format->parts ? check_whole_profile(settings) : check_view(settings));
     TRY(check_style(settings));
+    TRY(view->of_waits ? choose_waits(settings) : NULL);
     /* Code that is sorted has no cold stretches to leave out. */
     bool abridges = view->abridges && !((view->parts & QUERY_LISTINGS) && settings->sorts.count);
     if (settings->style.limit_is_default && !abridges)

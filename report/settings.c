@@ -31,15 +31,17 @@ static const struct option_entry options[] = {
     {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as RESULT"},
     {OPTION_REPORT, 'R', "report", "NAME",
      "hotspots (default); summary: how far to trust the result; top-down, callstacks (bottom-up) "
-     "and gprof-cc: who calls whom; source and asm: which line; timeline: when; modules: what was "
+     "and gprof-cc: who calls whom; source and asm: which line; timeline: when; waits and threads: "
+     "for what and how long threads waited; modules: what was "
      "found of each file; samples: a row for each"},
     {OPTION_GROUP_BY, 0, "group-by", "LIST",
      "function (default), module, process, pid, thread, tid, cpu, source-file, source-line, "
-     "address, basic-block, cgroup, container, host, result, label:KEY"},
+     "address, basic-block, object, kind, cgroup, container, host, result, label:KEY"},
     {OPTION_FUNCTION, 0, "function", "NAME", "the subject of source, asm and gprof-cc"},
     {OPTION_INTERVAL, 0, "interval", "TIME", "the width of the timeline's slices"},
     {.help = "Which samples and frames"},
-    {OPTION_EVENT, 0, "event", "NAME", "the event to report; default CPU time"},
+    {OPTION_EVENT, 0, "event", "NAME",
+     "the event to report, such as wait-time or wall-time; default CPU time"},
     {OPTION_FILTER, 0, "filter", "KEY=VALUE",
      "also != and, for a regular expression, ~ and !~; the keys above, or stack for any frame"},
     {OPTION_TIME_FILTER, 0, "time-filter", "BEGIN:END",
@@ -170,6 +172,7 @@ static struct error *take_option(void *context, int id, const char *value) {
     case OPTION_STACK_MODE:
         TRY(choice_parse(stack_mode_names, value, &choice));
         settings->frames.mode = (enum stack_mode)choice;
+        settings->has_stack_mode = true;
         break;
     case OPTION_FUNCTION:
         settings->function = value;

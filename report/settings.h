@@ -26,6 +26,7 @@ struct report_settings {
     const char *event; /* or NULL */
     struct criteria criteria;
     struct frame_style frames;
+    bool has_stack_mode;  /* from the user */
     const char *function; /* or NULL */
     uint64_t interval;    /* or 0 */
     bool gated;

@@ -69,6 +69,7 @@ struct fact {
     const char *id;
     enum cell_type type;
     struct cell value;
+    bool is_list;     /* a group whose members go by position, not by id */
     bool is_group;    /* it has no value, and holds the facts that follow it */
     uint32_t members; /* so many, with those of inner groups */
 };
@@ -78,6 +79,7 @@ struct remark {
     const char *title; /* NULL makes a gap */
     char *text;        /* owned; any bytes */
     bool alarming;
+    bool is_chart; /* a line of a drawing, which needs characters of one width */
 };
 
 /* A row's place in a tree. */

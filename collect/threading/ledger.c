@@ -5,7 +5,10 @@
 #include <sys/param.h>
 
 enum {
-    SHORTEST_POOL_BITS = 12, /* the first pool is of waits up to 16 microseconds */
+    SHORTEST_POOL_BITS = 13, /* the first pool is of waits up to 16 microseconds */
+    LAST_SHORT_POOL = 8,     /* 256 microseconds */
+    NEIGHBOURS = 2,          /* pools on each side that a wait may take from */
+    NEGLECT = 100000000,     /* after a look, only if nothing has taken from them for so long */
     /* Samples at switches come in bursts, so each takes only a part of its pool. */
     BURST_PARTS = 16,
     LEAST_READY_TIME = 500000, /* that is worth a sample before the thread ends */
@@ -17,10 +20,11 @@ void debt_add(struct debt *debt, uint64_t since, uint64_t time) {
     debt->time += time;
 }
 
-/* Each pool's waits are up to four times as long as the last one's. */
-static struct debt *pool_of(struct ledger *ledger) {
-    int bits = 63 - __builtin_clzll(ledger->wait_length >> SHORTEST_POOL_BITS | 1);
-    return &ledger->pools[MIN(bits / 2, POOL_COUNT - 1)];
+/* There are two pools for each doubling of the length. */
+static int pool_of(uint64_t length) {
+    int bits = 63 - __builtin_clzll(length >> SHORTEST_POOL_BITS | 1);
+    int half = (int)(length >> (SHORTEST_POOL_BITS + bits - 1) & 1);
+    return bits ? MIN(2 * bits - 1 + half, POOL_COUNT - 1) : 0;
 }
 
 static struct error *record(const struct bookkeeper *keeper, const struct ledger *ledger,
@@ -52,27 +56,42 @@ static struct error *record_seen(const struct bookkeeper *keeper, struct ledger 
     return record(keeper, ledger, keeper->events.wait, debt, wait, ledger->portrait.sample);
 }
 
-static struct debt take_share(struct debt *pool, uint64_t parts, uint64_t now) {
-    struct debt share = {.time = pool->time, .count = (pool->count + parts - 1) / parts};
-    if (share.count < pool->count)
-        share.time = pool->time / pool->count * share.count;
-    *pool = (struct debt){now, pool->time - share.time, pool->count - share.count};
-    return share;
+static void take_share(struct debt *pool, uint64_t parts, uint64_t now, struct debt *taken) {
+    uint64_t count = (pool->count + parts - 1) / parts;
+    uint64_t time = count < pool->count ? pool->time / pool->count * count : pool->time;
+    *pool = (struct debt){now, pool->time - time, pool->count - count};
+    taken->time += time;
+    taken->count += count;
 }
 
-struct error *ledger_end_wait(const struct bookkeeper *keeper, struct ledger *ledger) {
-    struct debt *pool = pool_of(ledger);
+/* A look is likelier to meet a longer wait, so what it sees stands for its own length alone. A
+ * sample at a switch meets all alike, but taking it makes a short wait longer. */
+static struct debt take_shares(struct ledger *ledger, int own) {
+    bool looked = ledger->portrait.wait.flags & WAIT_LOOKED_AT;
+    uint64_t now = ledger->wait.since;
+    struct debt taken = {0};
+    for (int i = !looked && own <= LAST_SHORT_POOL ? 0 : MAX(own - NEIGHBOURS, 0);
+         i <= own + NEIGHBOURS && i < POOL_COUNT; i++)
+        if (i == own || !looked || ledger->pools[i].since + NEGLECT < now)
+            take_share(&ledger->pools[i], looked ? 1 : BURST_PARTS, now, &taken);
+    return taken;
+}
+
+struct error *ledger_end_wait(const struct bookkeeper *keeper, struct ledger *ledger,
+                              uint64_t clock) {
+    int own = pool_of(ledger->wait_length);
+    struct debt *pool = &ledger->pools[own];
     struct debt wait = ledger->wait;
-    if (wait.time && ledger->portrait.present) {
-        uint64_t parts = ledger->portrait.wait.flags & WAIT_LOOKED_AT ? 1 : BURST_PARTS;
-        TRY(record_seen(keeper, ledger, take_share(pool, parts, wait.since)));
+    bool seen = portrait_fit(&ledger->portrait, clock);
+    if (wait.time && seen) {
+        TRY(record_seen(keeper, ledger, take_shares(ledger, own)));
     } else if (wait.time) {
         debt_add(pool, wait.since, wait.time);
         pool->count += wait.count;
     }
     ledger->wait = (struct debt){0};
     ledger->wait_length = 0;
-    ledger->portrait.present = false;
+    ledger->portrait.present &= !seen;
     return NULL;
 }
 

@@ -11,7 +11,7 @@
 struct recording;
 
 enum {
-    POOL_COUNT = 9
+    POOL_COUNT = 24
 };
 
 /* Time that no sample stands for yet. */
@@ -45,7 +45,8 @@ struct bookkeeper {
 };
 
 void debt_add(struct debt *debt, uint64_t since, uint64_t time);
-MUST_USE struct error *ledger_end_wait(const struct bookkeeper *keeper, struct ledger *ledger);
+MUST_USE struct error *ledger_end_wait(const struct bookkeeper *keeper, struct ledger *ledger,
+                                       uint64_t clock);
 MUST_USE struct error *ledger_pay_ready_time(const struct bookkeeper *keeper, struct ledger *ledger,
                                              uint64_t now, const struct raw_sample *sample);
 /* Records the wait in hand up to now if it has a portrait, and every debt from before `overdue`. */

@@ -96,7 +96,7 @@ struct error *portrait_from_sample(struct painter *painter, const struct kernel_
         record->sample.narrow ? recorder->narrow : recorder->wide;
     TRY(describe_call(painter, record->pid, record->tid,
                       call_of_sample(architecture, record->tid, &record->sample), portrait));
-    portrait->stack_time = 0;
+    portrait->call_time = portrait->stack_time = 0;
     return keep_sample(portrait, &record->sample);
 }
 
@@ -120,6 +120,7 @@ struct error *portrait_from_look(struct painter *painter, uint32_t pid, uint32_t
                                  struct portrait *portrait, bool *refused) {
     long number = 0;
     uint64_t values[CALL_ARGUMENTS + 2] = {0};
+    portrait->call_time = clock_now();
     if (!read_call_file(tid, &number, values, refused))
         return NULL;
     uint64_t sp = values[CALL_ARGUMENTS];
@@ -146,12 +147,18 @@ struct error *portrait_from_look(struct painter *painter, uint32_t pid, uint32_t
     return keep_sample(portrait, &sample);
 }
 
-void portrait_end(struct portrait *portrait, uint64_t clock) {
-    portrait->present &= portrait->stack_time <= clock;
+bool portrait_fit(struct portrait *portrait, uint64_t clock) {
+    if (!portrait->present || portrait->call_time > clock)
+        return false;
+    if (portrait->stack_time > clock) {
+        portrait->sample.stack.size = 0;
+        portrait->sample.window_full = false;
+    }
     if (portrait->descriptor_time > clock) {
         portrait->wait.open_on = "";
         portrait->wait.flags &= ~(uint64_t)WAIT_ON_FIFO;
     }
+    return true;
 }
 
 void portrait_cleanup(struct portrait *portrait) {

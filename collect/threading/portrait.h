@@ -11,7 +11,8 @@ struct portrait {
     bool present;
     struct raw_sample sample; /* without a weight; it points into `bytes` */
     struct trace_wait wait;   /* without a span and a count */
-    /* On clock_now(). What was read after the wait had ended belongs to another. */
+    /* On clock_now(), or 0 for what the kernel took at the switch. */
+    uint64_t call_time; /* before the call was read; the others are after their part was */
     uint64_t stack_time;
     uint64_t descriptor_time;
     struct buffer bytes;
@@ -33,7 +34,8 @@ MUST_USE struct error *portrait_from_sample(struct painter *painter,
 /* Leaves it absent if the thread is awake or gone, or if the system refuses. */
 MUST_USE struct error *portrait_from_look(struct painter *painter, uint32_t pid, uint32_t tid,
                                           struct portrait *portrait, bool *refused);
-/* Drops what was read too late for a wait that ended then. */
-void portrait_end(struct portrait *portrait, uint64_t clock);
+/* Whether it is of a wait that ended at `clock`, and not of a later one. If so, it loses the parts
+ * that were read after that. */
+bool portrait_fit(struct portrait *portrait, uint64_t clock);
 void portrait_cleanup(struct portrait *portrait);
 void painter_cleanup(struct painter *painter);

@@ -116,17 +116,18 @@ static void set_queued(struct threading *threading, struct followed *thread, boo
     thread->is_queued = queued;
 }
 
-/* A sample at a switch comes just before the record of it. */
+/* A sample at a switch comes just before the record of it, and a look may be ahead of the records.
+ */
 static struct error *change(struct threading *threading, struct followed *thread,
                             enum activity activity, uint64_t clock) {
     if (activity == thread->activity)
         return NULL;
     count_time(threading, thread);
-    if (thread->activity == ACTIVITY_BLOCKED) {
-        portrait_end(&thread->ledger.portrait, clock);
-        TRY(ledger_end_wait(&threading->keeper, &thread->ledger));
-    }
-    thread->ledger.portrait.present &= activity == ACTIVITY_BLOCKED;
+    if (thread->activity == ACTIVITY_BLOCKED)
+        TRY(ledger_end_wait(&threading->keeper, &thread->ledger, clock));
+    struct portrait *portrait = &thread->ledger.portrait;
+    portrait->present &=
+        portrait->stack_time ? clock <= portrait->stack_time : activity == ACTIVITY_BLOCKED;
     set_queued(threading, thread, activity == ACTIVITY_BLOCKED && !thread->ledger.portrait.present);
     threading->running += activity == ACTIVITY_RUNNING;
     threading->running -= thread->activity == ACTIVITY_RUNNING;

@@ -2,6 +2,7 @@
  * bounds. */
 #include "finalize/symbols/go/go_frames.h"
 #include "finalize/symbols/resolver.h"
+#include "finalize/symbols/variables.h"
 
 #include <inttypes.h>
 
@@ -95,6 +96,8 @@ static struct error *name_by_bounds(struct resolver *resolver, uint64_t start, u
 
 static struct error *name_without_dwarf(struct resolver *resolver, const struct name_query *query,
                                         uint32_t *position) {
+    if (query->is_variable)
+        return name_by_bounds(resolver, 0, position);
     uint64_t stub_start = 0;
     const char *target = plt_find(&resolver->plt, query->address, &stub_start);
     if (target)
@@ -103,6 +106,22 @@ static struct error *name_without_dwarf(struct resolver *resolver, const struct 
         symbol_table_find(&resolver->symbols, query->address, query->table_start);
     return symbol ? name_by_symbol(resolver, symbol, position)
                   : name_by_bounds(resolver, query->table_start, position);
+}
+
+static struct error *name_variables(struct resolver *resolver, const struct name_query *queries,
+                                    size_t count) {
+    struct module_names *names = resolver->names;
+    SCOPED(array) variable_list variables = {0};
+    TRY(variables_find(resolver->files, queries, count, &variables));
+    for (size_t i = 0; i < variables.count; i++) {
+        const struct variable *variable = &variables.items[i];
+        struct named_function named = {.line = variable->size, .start_address = variable->start};
+        TRY(symbol_demangle(variable->name, &resolver->name));
+        TRY(add_function(
+            resolver, named, variable->start,
+            &names->frames.items[names->first_frames.items[variable->query]].function));
+    }
+    return NULL;
 }
 
 static enum module_status status_without_files(const struct module_files *files) {
@@ -148,9 +167,12 @@ struct error *resolver_name(struct resolver *resolver, const struct name_query *
     names->frames.count = names->first_frames.count = 0;
     TRY(array_push(&names->first_frames, 0));
     for (size_t i = 0; i < count; i++) {
-        TRY(add_frames(resolver, queries[i].address));
+        TRY(queries[i].is_variable
+                ? array_push(&names->frames, (struct named_frame){NO_FUNCTION_YET})
+                : add_frames(resolver, queries[i].address));
         TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
     }
+    TRY(name_variables(resolver, queries, count));
     /* Only now, so that code which DWARF leaves out joins the function that DWARF describes. */
     for (size_t i = 0; i < count; i++) {
         struct named_frame *frame = &names->frames.items[names->first_frames.items[i]];

@@ -9,6 +9,8 @@
 struct name_query {
     uint64_t address;     /* as the module was linked; for a caller, the return address less 1 */
     uint64_t table_start; /* of the unwind table entry that covers it, or 0 if there is none */
+    /* It is answered with one "function": the variable, with its size for a line. */
+    bool is_variable;
 };
 
 /* Strings are numbers in module_names.strings, where 0 is "". The fields mean what those of

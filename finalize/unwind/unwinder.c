@@ -249,8 +249,13 @@ static enum stack_ending explain_ending(const struct run *run, enum step_outcome
         return ENDING_OTHER_STACK;
     if (outcome == STEP_DONE)
         return ENDING_TOO_DEEP;
+    bool looked_at = sample->has_wait && (sample->wait.flags & WAIT_LOOKED_AT);
+    if (looked_at && !sample->copied)
+        return ENDING_NOT_COLLECTED;
     if (outcome == STEP_PAST_COPY || !sample->copied)
         return sample->window_full ? ENDING_TOO_DEEP : ENDING_ABSENT_PAGE;
+    if (looked_at)
+        return ENDING_NO_REGISTERS;
     return run->rule->kind == RULE_ROW ? ENDING_BAD_RULE : ENDING_NO_RULE;
 }
 

@@ -26,6 +26,7 @@ enum stack_ending {
     ENDING_BAD_RULE,      /* a rule led to something that is no return address */
     ENDING_FRAME_POINTER, /* only frame pointers were at hand, and a function keeps none */
     ENDING_UNKNOWN_CODE,  /* an address outside every known mapping */
+    ENDING_NO_REGISTERS,  /* a blocked thread was looked at, and a rule needs more than sp and pc */
     ENDING_COUNT,
 };
 
@@ -42,6 +43,23 @@ enum module_status {
 };
 
 extern const struct choice module_status_names[];
+
+enum wait_kind {
+    WAIT_OTHER,
+    WAIT_MUTEX,
+    WAIT_READ_WRITE_LOCK,
+    WAIT_CONDITION,
+    WAIT_SEMAPHORE,
+    WAIT_JOIN,
+    WAIT_SLEEP,
+    WAIT_FILE,
+    WAIT_PIPE,
+    WAIT_SOCKET,
+    WAIT_POLL,
+    WAIT_KIND_COUNT,
+};
+
+extern const struct choice wait_kind_names[];
 
 enum source_status {
     SOURCE_MISSING,   /* no text is stored */
@@ -62,6 +80,9 @@ struct profile_overview {
     uint64_t lost_samples;    /* that the kernel dropped */
     uint64_t damaged_samples; /* that were recorded but cannot be read */
     uint64_t damaged_chunks;
+    uint64_t spin;            /* CPU time in functions that wait without blocking */
+    uint64_t estimated_waits; /* wait time that was given to the stack of a like wait */
+    uint64_t unseen_waits;    /* wait time that has no stack */
 };
 
 /* In the manifest's order. */
@@ -90,6 +111,12 @@ struct profile_thread {
     uint32_t process;
     uint32_t tid;
     uint32_t name;
+    /* As in trace_thread_times; 0 unless switches were recorded. */
+    uint64_t running;
+    uint64_t ready;
+    uint64_t blocked;
+    uint64_t waits;
+    uint64_t preemptions;
 };
 
 /* Null row. */
@@ -134,6 +161,7 @@ struct profile_stack {
     uint32_t caller;   /* an earlier row, or 0 in the outermost frame */
     uint32_t location; /* the innermost row of its address */
     uint32_t ending;   /* enum stack_ending, the same all along a stack */
+    uint32_t wait;     /* in the innermost frame of a wait; else 0 */
 };
 
 /* The samples summed by everything but time and CPU, sorted by event, thread and stack. */
@@ -143,6 +171,7 @@ struct profile_stack_total {
     uint32_t stack;
     uint64_t samples;
     uint64_t weight;
+    uint64_t waits;
 };
 
 /* The samples summed by function, sorted by event, inlining and function. Functions with no total
@@ -187,6 +216,22 @@ struct profile_sample {
     uint32_t event;
     uint64_t weight;
     uint32_t stack;
+    uint32_t waits; /* how many it stands for */
+    uint64_t span;  /* its weight is spread over [time, time + span); 0 for an instant */
+};
+
+/* Null row. What was waited for. */
+struct profile_wait {
+    uint32_t kind;      /* enum wait_kind */
+    uint32_t object;    /* a variable, an address, what a descriptor is open on, or "" */
+    uint32_t estimated; /* 1 if its samples stand for unseen waits too, or only for those */
+    uint64_t address;   /* of a lock or the like, in its process; or 0 */
+};
+
+/* For how long exactly so many threads ran at once, sorted by their number. */
+struct profile_concurrency {
+    uint32_t threads;
+    uint64_t time;
 };
 
 /* Null row. A source file that annotated functions have lines in. */
@@ -233,7 +278,7 @@ enum profile_table {
     TABLE_FUNCTION_TOTALS,
     TABLE_ENDING_TOTALS,
     TABLE_MOMENTS,
-    TABLE_LOCATIONS, /* this and what follows load on demand */
+    TABLE_LOCATIONS,
     TABLE_STACKS,
     TABLE_STACK_TOTALS,
     TABLE_SAMPLES,
@@ -241,6 +286,8 @@ enum profile_table {
     TABLE_LISTINGS,
     TABLE_SOURCE_LINES,
     TABLE_INSTRUCTIONS,
+    TABLE_WAITS,
+    TABLE_CONCURRENCY,
     TABLE_COUNT,
 };
 
@@ -262,6 +309,8 @@ struct profile {
     ARRAY(struct profile_listing) listings;
     ARRAY(struct profile_source_line) source_lines;
     ARRAY(struct profile_instruction) instructions;
+    ARRAY(struct profile_wait) waits;
+    ARRAY(struct profile_concurrency) concurrency;
 
     /* Private to format/profile/. */
     struct bytes strings;
@@ -298,9 +347,9 @@ MUST_USE struct error *profile_encode(const struct profile *profile, struct buff
 /* Reading. `file` must outlive the profile. An error means damage, and finalizing again cures it.
  */
 
-/* Loads the tables before TABLE_LOCATIONS, whose size does not follow the number of samples. */
+/* Loads the small tables: those before TABLE_LOCATIONS, and concurrency. */
 MUST_USE struct error *profile_open(struct profile *profile, struct bytes file);
-/* Loads locations, stacks and stack_totals, once. */
+/* Loads locations, stacks, stack_totals and waits, once. */
 MUST_USE struct error *profile_load_stacks(struct profile *profile);
 /* Loads the stacks, and then sources, listings, source_lines and instructions. */
 MUST_USE struct error *profile_load_annotations(struct profile *profile);

@@ -143,13 +143,14 @@ struct error *profile_open(struct profile *profile, struct bytes file) {
     TRY(count_rows(profile));
     for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_LOCATIONS; table++)
         TRY(load_table(profile, table));
-    return NULL;
+    return load_table(profile, TABLE_CONCURRENCY);
 }
 
 struct error *profile_load_stacks(struct profile *profile) {
-    for (enum profile_table table = TABLE_LOCATIONS;
-         !profile->stacks_loaded && table < TABLE_SAMPLES; table++)
-        TRY(load_table(profile, table));
+    static const enum profile_table tables[] = {TABLE_LOCATIONS, TABLE_STACKS, TABLE_STACK_TOTALS,
+                                                TABLE_WAITS};
+    for (size_t i = 0; !profile->stacks_loaded && i < COUNT_OF(tables); i++)
+        TRY(load_table(profile, tables[i]));
     profile->stacks_loaded = true;
     return NULL;
 }

@@ -11,12 +11,28 @@ const struct choice stack_ending_names[] = {
     {"bad-rule", ENDING_BAD_RULE},
     {"frame-pointer", ENDING_FRAME_POINTER},
     {"unknown-code", ENDING_UNKNOWN_CODE},
+    {"no-registers", ENDING_NO_REGISTERS},
     {0},
 };
 
 const struct choice module_status_names[] = {
     {"missing", MODULE_MISSING}, {"mismatched", MODULE_MISMATCHED}, {"unnamed", MODULE_UNNAMED},
     {"symbols", MODULE_SYMBOLS}, {"debug-info", MODULE_DEBUG_INFO}, {0},
+};
+
+const struct choice wait_kind_names[] = {
+    {"mutex", WAIT_MUTEX},
+    {"read-write lock", WAIT_READ_WRITE_LOCK},
+    {"condition variable", WAIT_CONDITION},
+    {"semaphore", WAIT_SEMAPHORE},
+    {"join", WAIT_JOIN},
+    {"sleep", WAIT_SLEEP},
+    {"file", WAIT_FILE},
+    {"pipe", WAIT_PIPE},
+    {"socket", WAIT_SOCKET},
+    {"poll", WAIT_POLL},
+    {"other", WAIT_OTHER},
+    {0},
 };
 
 #define COLUMN(row, field, target, limit)                                                          \
@@ -40,6 +56,9 @@ static const struct column_schema overview_columns[] = {
     NUMBER(overview, lost_samples),
     NUMBER(overview, damaged_samples),
     NUMBER(overview, damaged_chunks),
+    NUMBER(overview, spin),
+    NUMBER(overview, estimated_waits),
+    NUMBER(overview, unseen_waits),
 };
 
 static const struct column_schema event_columns[] = {
@@ -68,6 +87,11 @@ static const struct column_schema thread_columns[] = {
     ROW_OF(thread, process, TABLE_PROCESSES),
     NUMBER(thread, tid),
     STRING(thread, name),
+    NUMBER(thread, running),
+    NUMBER(thread, ready),
+    NUMBER(thread, blocked),
+    NUMBER(thread, waits),
+    NUMBER(thread, preemptions),
 };
 
 static const struct column_schema module_columns[] = {
@@ -122,6 +146,7 @@ static const struct column_schema stack_columns[] = {
     ROW_OF(stack, caller, TABLE_STACKS),
     ROW_OF(stack, location, TABLE_LOCATIONS),
     NUMBER(stack, ending),
+    ROW_OF(stack, wait, TABLE_WAITS),
 };
 
 static const struct column_schema stack_total_columns[] = {
@@ -130,12 +155,14 @@ static const struct column_schema stack_total_columns[] = {
     ROW_OF(stack_total, stack, TABLE_STACKS),
     NUMBER(stack_total, samples),
     NUMBER(stack_total, weight),
+    NUMBER(stack_total, waits),
 };
 
 static const struct column_schema sample_columns[] = {
     NUMBER(sample, time),   ROW_OF(sample, thread, TABLE_THREADS),
     NUMBER(sample, cpu),    ROW_OF(sample, event, TABLE_EVENTS),
     NUMBER(sample, weight), ROW_OF(sample, stack, TABLE_STACKS),
+    NUMBER(sample, waits),  NUMBER(sample, span),
 };
 
 static const struct column_schema source_columns[] = {
@@ -161,6 +188,18 @@ static const struct column_schema instruction_columns[] = {
     ROW_OF(instruction, location, TABLE_LOCATIONS),
     NUMBER(instruction, size),
     STRING(instruction, text),
+};
+
+static const struct column_schema wait_columns[] = {
+    NUMBER(wait, kind),
+    STRING(wait, object),
+    BELOW(wait, estimated, 2),
+    NUMBER(wait, address),
+};
+
+static const struct column_schema concurrency_columns[] = {
+    NUMBER(concurrency, threads),
+    NUMBER(concurrency, time),
 };
 
 #define TABLE(array, row, null_row)                                                                \
@@ -191,6 +230,8 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
     [TABLE_LISTINGS] = TABLE(listings, listing, false),
     [TABLE_SOURCE_LINES] = TABLE(source_lines, source_line, false),
     [TABLE_INSTRUCTIONS] = TABLE(instructions, instruction, false),
+    [TABLE_WAITS] = TABLE(waits, wait, true),
+    [TABLE_CONCURRENCY] = TABLE(concurrency, concurrency, false),
 };
 
 row_array profile_rows(const struct profile *profile, enum profile_table table) {

@@ -25,9 +25,9 @@ static void put_facts(struct json_writer *json, const struct fact *facts, size_t
             put_cell(json, facts[i].id, facts[i].type, facts[i].value);
             continue;
         }
-        json_open_object(json, facts[i].id);
+        (facts[i].is_list ? json_open_array : json_open_object)(json, facts[i].id);
         put_facts(json, facts + i + 1, facts[i].members);
-        json_close_object(json);
+        (facts[i].is_list ? json_close_array : json_close_object)(json);
     }
 }
 

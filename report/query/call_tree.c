@@ -64,7 +64,7 @@ struct error *call_tree_add(struct rows *rows, struct tuple_cache *cache,
         const struct entry *entry = &selection->entries.items[i];
         uint32_t context = 0;
         uint32_t row = 0;
-        TRY(tuple_cache_context(cache, entry->thread, entry->cpu, &context));
+        TRY(tuple_cache_context(cache, entry->thread, entry->cpu, entry->stack, &context));
         TRY(grafting_find(&grafting, context, entry->stack, &row));
         amount_add(&rows_at(rows, row)->self, entry->amount);
     }

@@ -145,6 +145,15 @@ READER(read_cpu) {
     return number_value(site->cpu, site->cpu != UINT32_MAX);
 }
 
+READER(read_object) {
+    return string_value(site, site->source->profile.waits.items[site->wait].object);
+}
+
+READER(read_kind) {
+    uint32_t kind = site->source->profile.waits.items[site->wait].kind;
+    return text_value(site->wait ? choice_name(wait_kind_names, (int)kind) : "");
+}
+
 READER(read_cgroup) {
     return string_value(site, process_at(site)->cgroup);
 }
@@ -214,6 +223,8 @@ const struct field fields[FIELD_COUNT] = {
     FIELD(THREAD, {"thread", "Thread", CELL_NAME}, read_thread, SCOPE_THREAD),
     FIELD(TID, {"tid", "TID", CELL_IDENTIFIER}, read_tid, SCOPE_THREAD),
     FIELD(CPU, {"cpu", "CPU", CELL_IDENTIFIER}, read_cpu, SCOPE_CPU),
+    FIELD(OBJECT, {"object", "Sync Object", CELL_PATH}, read_object, SCOPE_WAIT),
+    FIELD(KIND, {"kind", "Kind", CELL_NAME}, read_kind, SCOPE_WAIT),
     FIELD(CGROUP, {"cgroup", "Cgroup", CELL_PATH}, read_cgroup, SCOPE_THREAD),
     FIELD(CONTAINER, {"container", "Container", CELL_NAME}, read_container, SCOPE_THREAD),
     FIELD(HOST, {"host", "Host", CELL_NAME}, read_host, SCOPE_RESULT),

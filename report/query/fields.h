@@ -13,8 +13,11 @@ enum field_scope {
     SCOPE_FUNCTION = 1 << 3,
     SCOPE_MODULE = 1 << 4,
     SCOPE_LOCATION = 1 << 5,
+    SCOPE_WAIT = 1 << 6,
 
-    SCOPES_OF_CONTEXT = SCOPE_RESULT | SCOPE_THREAD | SCOPE_CPU, /* the same all along a stack */
+    /* The same all along a stack. */
+    SCOPES_OF_SAMPLE = SCOPE_THREAD | SCOPE_CPU | SCOPE_WAIT,
+    SCOPES_OF_CONTEXT = SCOPE_RESULT | SCOPES_OF_SAMPLE,
     SCOPES_OF_FUNCTION = SCOPE_FUNCTION | SCOPE_MODULE,
     SCOPES_OF_FRAME = SCOPES_OF_FUNCTION | SCOPE_LOCATION,
 };
@@ -26,6 +29,7 @@ struct site {
     uint32_t cpu;
     uint32_t function;
     uint32_t location;
+    uint32_t wait;
 };
 
 /* A zeroed value is absent. */
@@ -39,6 +43,7 @@ enum field_role {
     ROLE_IDENTIFIES, /* another value means another row */
     ROLE_BASE_NAME,  /* the same, but the folders of a path do not count */
     ROLE_DESCRIBES,  /* it is absent from a row whose members disagree on it */
+    ROLE_LATEST,     /* the same, but then it has the last value that was met */
     ROLE_SEPARATES,  /* it tells namesakes apart within one build of a module, and is no column */
 };
 
@@ -68,6 +73,8 @@ enum field_id {
     FIELD_THREAD,
     FIELD_TID,
     FIELD_CPU,
+    FIELD_OBJECT,
+    FIELD_KIND,
     FIELD_CGROUP,
     FIELD_CONTAINER,
     FIELD_HOST,

@@ -34,6 +34,8 @@ static const struct key {
     {"basic-block",
      NULL,
      {{FIELD_BLOCK}, {FIELD_HOLDER, PLACE_AFTER_KEYS}, {FIELD_MODULE, PLACE_AFTER_KEYS}}},
+    {"object", "sync-obj", {{FIELD_OBJECT}}},
+    {"kind", NULL, {{FIELD_KIND}}},
     {"cgroup", NULL, {{FIELD_CGROUP}}},
     {"container", NULL, {{FIELD_CONTAINER}}},
     {"host", NULL, {{FIELD_HOST}}},

@@ -37,9 +37,42 @@ static struct error *add_empty_event(struct notices *notices, const struct sourc
         return NULL;
     SCOPED(memory) char *message = NULL;
     TRY(text_format(&message, "no sample of %s was taken; collect for longer or at a higher rate%s",
-                    profile_text(profile, source_event(source)->name),
+                    source_event_name(source),
                     profile->events.count > 1 ? ", or pick another event with --event" : ""));
     return add(notices, source, "empty-event", message, 1, false);
+}
+
+static bool is_of_cpu_samples(const char *code) {
+    static const char *const codes[] = {"no-samples",   "few-samples", "unsampled-time",
+                                        "lost-samples", "throttled",   "incomplete-stacks"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (!strcmp(code, codes[i]))
+            return true;
+    return false;
+}
+
+static struct error *add_estimates(struct notices *notices, const struct source *source) {
+    const struct profile_overview *overview = source->profile.overview.items;
+    uint32_t event = 0;
+    if (!source_find_event(source, WAIT_TIME_EVENT, &event) || !source_covers(source, event))
+        return NULL;
+    double whole = (double)source->profile.events.items[event].weight;
+    double share =
+        ((double)overview->estimated_waits + (double)overview->unseen_waits) / (whole + 1);
+    if (share < 0.001)
+        return NULL;
+    bool thinned = source->manifest->sampling.kernel;
+    SCOPED(memory) char *message = NULL;
+    TRY(text_format(
+        &message,
+        "%s, so %.1f%% of the wait time is estimated from like waits, and %.1f%% has no "
+        "stack; each thread's totals are exact%s",
+        thinned ? "threads switched too often for each wait to get a stack"
+                : "without privilege, only waits that last until the collector looks get a stack",
+        100 * (double)overview->estimated_waits / whole,
+        100 * (double)overview->unseen_waits / whole, thinned ? "" : ", and root sees every wait"));
+    return add(notices, source, thinned ? "thinned-waits" : "estimated-waits", message, share,
+               false);
 }
 
 struct error *notices_add_source(struct notices *notices, const struct source *source) {
@@ -47,9 +80,13 @@ struct error *notices_add_source(struct notices *notices, const struct source *s
     TRY(add_damage(notices, source));
     for (size_t i = 0; i < profile->warnings.count; i++) {
         const struct profile_warning *row = &profile->warnings.items[i];
+        if (!strcmp(source_event_name(source), WAIT_TIME_EVENT) &&
+            is_of_cpu_samples(profile_text(profile, row->code)))
+            continue;
         TRY(add(notices, source, profile_text(profile, row->code),
                 profile_text(profile, row->message), row->share / 1e6, row->serious));
     }
+    TRY(add_estimates(notices, source));
     return add_empty_event(notices, source);
 }
 

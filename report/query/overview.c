@@ -90,26 +90,52 @@ static void add_samples(struct overview *overview, const struct source *source) 
     overview->complete_samples += event->complete_samples;
     overview->resolved_samples += event->resolved_samples;
     uint64_t period = event->period ? event->period : MAX(event->weight / event->samples, 1);
+    overview->of_spans = event_is_of_spans(source_event_name(source));
+    if (overview->of_spans)
+        period = 1000;
     if (!overview->shortest_period || period < overview->shortest_period)
         overview->shortest_period = period;
     overview->longest_period = MAX(overview->longest_period, period);
     for (size_t i = 0; i < source->profile.ending_totals.count; i++) {
         const struct profile_ending_total *row = &source->profile.ending_totals.items[i];
-        if (row->event == source->event)
+        if (source_covers(source, row->event))
             overview->endings[MIN(row->ending, (uint32_t)ENDING_COUNT)] += row->samples;
     }
+}
+
+static struct error *add_threading(struct overview *overview, const struct source *source) {
+    enum {
+        MOST_THREADS = 1 << 16
+    };
+    const struct profile *profile = &source->profile;
+    overview->available_cpus = MAX(overview->available_cpus, source->manifest->host.available_cpus);
+    overview->spin += profile->overview.items->spin;
+    overview->has_switches |= source->in_wall != NULL;
+    for (size_t i = 0; i < profile->threads.count; i++) {
+        overview->running += profile->threads.items[i].running;
+        overview->ready += profile->threads.items[i].ready;
+        overview->blocked += profile->threads.items[i].blocked;
+    }
+    for (size_t i = 0; i < profile->concurrency.count; i++) {
+        size_t threads = MIN(profile->concurrency.items[i].threads, (uint32_t)MOST_THREADS);
+        while (overview->concurrency.count <= threads)
+            TRY(array_push(&overview->concurrency, 0));
+        overview->concurrency.items[threads] += profile->concurrency.items[i].time;
+    }
+    return NULL;
 }
 
 struct error *overview_add_source(struct overview *overview, const struct source *source) {
     overview->results++;
     add_times(overview, source);
     add_samples(overview, source);
+    TRY(add_threading(overview, source));
     return note_origin(overview, source->manifest);
 }
 
 uint64_t overview_rescale(const struct overview *overview, struct amount amount) {
     uint64_t period = overview->shortest_period;
-    if (period == overview->longest_period)
+    if (period == overview->longest_period && !overview->of_spans)
         return amount.samples;
     return MAX(amount.weight / period + (amount.weight % period > (period - 1) / 2), 1);
 }
@@ -125,4 +151,5 @@ void overview_cleanup(struct overview *overview) {
         free(overview->labels.items[i].value.first);
     }
     array_cleanup(&overview->labels);
+    array_cleanup(&overview->concurrency);
 }

@@ -43,7 +43,16 @@ struct overview {
     uint64_t lost_samples;
     uint64_t damaged_samples;
 
+    uint64_t available_cpus; /* the most of any result; 0 if unknown */
+    uint64_t spin;
+    bool has_switches; /* so what follows is known */
+    uint64_t running;
+    uint64_t ready;
+    uint64_t blocked;
+    ARRAY(uint64_t) concurrency; /* time, by how many threads ran at once */
+
     /* Of the query's event. */
+    bool of_spans; /* so it has no rate, and counts as if a sample were a microsecond */
     struct amount all;
     uint64_t shortest_period; /* among the results with samples; 0 if there are none */
     uint64_t longest_period;

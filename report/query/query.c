@@ -2,15 +2,18 @@
 
 #include "report/query/callers.h"
 #include "report/query/tally.h"
+#include "report/query/waiting.h"
 
 enum {
     SLICES_OF_STACKS = 500
 };
 
-static const char *list_events(const struct profile *profile, struct buffer *out) {
+static const char *list_events(const struct source *source, struct buffer *out) {
+    const struct profile *profile = &source->profile;
     for (size_t i = 0; i < profile->events.count; i++)
         buffer_printf(out, "%s%s", i ? ", " : "",
                       profile_text(profile, profile->events.items[i].name));
+    buffer_put_text(out, source->in_wall ? ", " WALL_TIME_EVENT : "");
     return buffer_text(out);
 }
 
@@ -20,10 +23,10 @@ static struct error *choose_event(const struct query *query, struct source *sour
     source->event = profile_main_event(&source->profile);
     if (query->event && !source_find_event(source, query->event, &source->event))
         return error_misuse("--event: %s has no event '%s'; use one of: %s", source_name(source),
-                            query->event, list_events(&source->profile, &events));
+                            query->event, list_events(source, &events));
     answer->unit = source_event(source)->unit;
     TRY(text_copy(&answer->first_result, source_name(source)));
-    return text_copy(&answer->event, profile_text(&source->profile, source_event(source)->name));
+    return text_copy(&answer->event, source_event_name(source));
 }
 
 static struct error *match_event(struct source *source, const struct answer *answer) {
@@ -34,7 +37,7 @@ static struct error *match_event(struct source *source, const struct answer *ans
     return error_new("cannot merge unlike events: %s has %s, but %s has %s; report them one by "
                      "one, or name an event that they share with --event",
                      answer->first_result, answer->event, source_name(source),
-                     list_events(&source->profile, &events));
+                     list_events(source, &events));
 }
 
 static struct error *number_labels(struct answer *answer, struct source *source) {
@@ -61,6 +64,10 @@ static struct error *fill_parts(const struct query *query, struct selection *sel
                           selection));
     if (parts & QUERY_TIMELINE)
         TRY(timeline_add(&answer->timeline, &answer->rows, &cache, selection));
+    if (parts & QUERY_WAITS)
+        TRY(waiting_add_waits(&answer->rows, &cache, selection));
+    if (parts & QUERY_THREADS)
+        TRY(waiting_add_threads(&answer->rows, &cache, selection));
     if (parts & QUERY_STACKS)
         TRY(stacks_add(&answer->stacks, &answer->tuples,
                        parts & QUERY_SLICES ? &answer->timeline : NULL, selection));
@@ -86,6 +93,9 @@ static struct error *add_result(const struct query *query, const char *path, enu
                                 struct answer *answer) {
     SCOPED(source) struct source source = {.is_baseline = side == SIDE_BASELINE};
     TRY(source_open(&source, path));
+    if (query->event && event_is_of_spans(query->event) && !source.in_wall)
+        return error_new("%s holds no waits; collect with --collect threading",
+                         source_name(&source));
     TRY(answer->event ? match_event(&source, answer) : choose_event(query, &source, answer));
     TRY(number_labels(answer, &source));
     TRY(overview_add_source(source.is_baseline ? &answer->baseline : &answer->overview, &source));

@@ -17,6 +17,8 @@ enum query_part {
     QUERY_BOTTOM_UP = 1 << 2,  /* callers.h */
     QUERY_NEIGHBOURS = 1 << 3, /* callers.h */
     QUERY_TIMELINE = 1 << 4,   /* timeline.h */
+    QUERY_WAITS = 1 << 14,     /* waiting.h */
+    QUERY_THREADS = 1 << 15,   /* waiting.h */
 
     QUERY_STACKS = 1 << 5,
     QUERY_SLICES = 1 << 6, /* the stacks get a timeline */

@@ -1,5 +1,7 @@
 #include "report/query/selection.h"
 
+#include <sys/param.h>
+
 /* Of the filters on one key, one of those that are not negated must match. */
 static struct error *passes_key(struct criteria *criteria, size_t first, const struct site *site,
                                 bool *passes) {
@@ -57,6 +59,18 @@ static struct error *judge_leaves(struct selection *selection) {
     return NULL;
 }
 
+static struct error *judge_waits(struct selection *selection) {
+    const struct profile *profile = &selection->source->profile;
+    SCOPED(memory) bool *passes = NULL;
+    TRY_ALLOCATE(passes, profile->waits.count);
+    for (uint32_t i = 0; i < profile->waits.count; i++)
+        TRY(passes_scopes(selection->criteria, SCOPE_WAIT,
+                          (struct site){selection->source, .wait = i}, &passes[i]));
+    for (size_t stack = 0; stack < profile->stacks.count; stack++)
+        selection->stack_passes[stack] &= passes[profile->stacks.items[stack].wait];
+    return NULL;
+}
+
 /* Looks at every frame, also those that the style hides. */
 static struct error *judge_stacks(struct selection *selection, struct filter *filter) {
     const struct profile *profile = &selection->source->profile;
@@ -88,6 +102,7 @@ static struct error *judge(struct selection *selection) {
     TRY(passes_scopes(criteria, SCOPE_RESULT | SCOPE_THREAD, (struct site){selection->source},
                       &selection->thread_passes[0]));
     TRY(judge_leaves(selection));
+    TRY(filtered_scopes(criteria) & SCOPE_WAIT ? judge_waits(selection) : NULL);
     for (size_t i = 0; i < criteria->filters.count; i++)
         if (filter_is_of_stack(&criteria->filters.items[i]))
             TRY(judge_stacks(selection, &criteria->filters.items[i]));
@@ -106,7 +121,7 @@ static struct error *passes_cpu(struct selection *selection, uint32_t cpu, bool 
 
 static bool is_selected(const struct selection *selection, uint32_t event, uint32_t thread,
                         uint32_t stack) {
-    return event == selection->source->event && selection->thread_passes[thread] &&
+    return source_covers(selection->source, event) && selection->thread_passes[thread] &&
            selection->stack_passes[stack];
 }
 
@@ -118,16 +133,39 @@ struct scan {
     bool visitor_failed; /* so the error is no damage */
 };
 
+uint64_t sample_weight_before(const struct profile_sample *sample, uint64_t time) {
+    if (time <= sample->time)
+        return 0;
+    if (time - sample->time >= sample->span)
+        return sample->weight;
+    return (uint64_t)((double)(time - sample->time) / (double)sample->span *
+                      (double)MIN(sample->weight, (uint64_t)INT64_MAX));
+}
+
+/* A wait is counted where it begins. */
+static struct error *visit_part(const struct scan *scan, const struct profile_sample *sample) {
+    const struct criteria *criteria = scan->selection->criteria;
+    struct profile_sample part = *sample;
+    part.time = MAX(sample->time, criteria->begin);
+    part.span = MIN(sample->time + sample->span, criteria->end) - part.time;
+    part.weight =
+        sample_weight_before(sample, criteria->end) - sample_weight_before(sample, criteria->begin);
+    part.waits = part.time == sample->time ? sample->waits : 0;
+    return scan->visit(scan->context, &part);
+}
+
 static struct error *scan_block(void *context, const struct profile_sample *samples, size_t count) {
     struct scan *scan = context;
     const struct criteria *criteria = scan->selection->criteria;
     struct error *error = NULL;
     for (const struct profile_sample *at = samples; !error && at < samples + count; at++) {
-        bool passes = !criteria->timed || (at->time >= criteria->begin && at->time < criteria->end);
+        bool passes = !criteria->timed ||
+                      (at->time + MAX(at->span, 1U) > criteria->begin && at->time < criteria->end);
         if (passes && scan->filters_cpu)
             TRY(passes_cpu(scan->selection, at->cpu, &passes));
         if (passes && is_selected(scan->selection, at->event, at->thread, at->stack))
-            error = scan->visit(scan->context, at);
+            error =
+                at->span && criteria->timed ? visit_part(scan, at) : scan->visit(scan->context, at);
     }
     scan->visitor_failed = error;
     return error;
@@ -168,6 +206,7 @@ static struct error *sum_sample(void *context, const struct profile_sample *samp
     }
     summing->last_entry[entry.stack] = (uint32_t)number;
     amount_add(&entries->items[number - 1].amount, (struct amount){1, sample->weight});
+    entries->items[number - 1].waits += sample->waits;
     return NULL;
 }
 
@@ -184,7 +223,8 @@ static struct error *list_entries(struct selection *selection) {
         if (is_selected(selection, row->event, row->thread, row->stack))
             TRY(array_push(
                 &selection->entries,
-                (struct entry){row->thread, 0, row->stack, {row->samples, row->weight}}));
+                (struct entry){
+                    row->thread, 0, row->stack, {row->samples, row->weight}, row->waits}));
     }
     return NULL;
 }

@@ -12,6 +12,7 @@ struct entry {
     uint32_t cpu;
     uint32_t stack;
     struct amount amount;
+    uint64_t waits;
 };
 
 /* Zeroed but for the first four members. */
@@ -25,10 +26,10 @@ struct selection {
     struct frames frames;
     ARRAY(struct entry) entries;
     struct amount all;
+    bool *thread_passes; /* the filters on threads and results */
 
     /* Private to selection.c. */
     bool loaded;
-    bool *thread_passes;
     bool *stack_passes;
     struct map cpu_verdicts; /* CPU -> 1 + whether it passes */
 };
@@ -37,10 +38,14 @@ struct selection {
 MUST_USE struct error *selection_load(struct selection *selection);
 
 typedef struct error *sample_visitor(void *context, const struct profile_sample *sample);
-/* After loading, visits each sample in order of recording, until the visitor's first error. */
+/* After loading, visits each sample in order of recording, until the visitor's first error. Of one
+ * with a span, only the part within the time filter is visited. */
 MUST_USE struct error *selection_scan(struct selection *selection, sample_visitor *visit,
                                       void *context);
 void selection_cleanup(struct selection *selection);
+
+/* How much of a sample's weight lies before `time`. */
+uint64_t sample_weight_before(const struct profile_sample *sample, uint64_t time);
 
 /* The location of a stack's innermost frame. */
 static inline uint32_t selection_leaf(const struct selection *selection, uint32_t stack) {

@@ -30,6 +30,26 @@ static struct error *refuse_unfinalized(const struct source *source) {
     return advise_finalizing(source, error_new("%s is not finalized", name), "run");
 }
 
+static struct error *sum_wall_time(struct source *source) {
+    const struct profile *profile = &source->profile;
+    uint32_t waits = 0;
+    if (!source_find_event(source, WAIT_TIME_EVENT, &waits))
+        return NULL;
+    TRY_ALLOCATE(source->in_wall, profile->events.count);
+    for (size_t i = 0; i < profile->events.count; i++) {
+        const struct profile_event *event = &profile->events.items[i];
+        const char *name = profile_text(profile, event->name);
+        source->in_wall[i] = !strcmp(name, CPU_TIME_EVENT) || event_is_of_spans(name);
+        if (!source->in_wall[i])
+            continue;
+        source->wall.samples += event->samples;
+        source->wall.weight += event->weight;
+        source->wall.complete_samples += event->complete_samples;
+        source->wall.resolved_samples += event->resolved_samples;
+    }
+    return NULL;
+}
+
 struct error *source_open(struct source *source, const char *path) {
     TRY(result_open(path, NEED_FINAL, &source->result));
     source->path = result_path(source->result);
@@ -37,8 +57,9 @@ struct error *source_open(struct source *source, const char *path) {
     if (!result_has_member(source->result, MEMBER_PROFILE))
         return refuse_unfinalized(source);
     TRY(result_map_member(source->result, MEMBER_PROFILE, &source->file));
-    return source_explain_damage(source,
-                                 profile_open(&source->profile, mapped_file_bytes(&source->file)));
+    TRY(source_explain_damage(source,
+                              profile_open(&source->profile, mapped_file_bytes(&source->file))));
+    return sum_wall_time(source);
 }
 
 struct error *source_load_stacks(struct source *source) {
@@ -53,10 +74,14 @@ bool source_find_event(const struct source *source, const char *name, uint32_t *
             return true;
         }
     }
-    return false;
+    if (!source->in_wall || strcmp(name, WALL_TIME_EVENT) != 0)
+        return false;
+    *event = WALL_TIME_POSITION;
+    return true;
 }
 
 void source_cleanup(struct source *source) {
+    free(source->in_wall);
     profile_cleanup(&source->profile);
     mapped_file_cleanup(&source->file);
     result_destroy(source->result);

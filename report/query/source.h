@@ -15,6 +15,10 @@ static inline void amount_add(struct amount *sum, struct amount more) {
     sum->weight += more.weight;
 }
 
+/* No result stores this event. It is CPU time, wait time and time spent ready to run, together. */
+#define WALL_TIME_EVENT "wall-time"
+#define WALL_TIME_POSITION UINT32_MAX
+
 struct source {
     const char *path;
     const struct manifest *manifest;
@@ -23,6 +27,8 @@ struct source {
     uint32_t label_set; /* the number of its labels among those of the answer */
     bool is_baseline;
 
+    struct profile_event wall; /* without a name */
+    bool *in_wall;             /* by event; NULL unless waits were recorded */
     struct result *result;
     struct mapped_file file;
 };
@@ -36,7 +42,25 @@ bool source_find_event(const struct source *source, const char *name, uint32_t *
 void source_cleanup(struct source *source);
 
 static inline const struct profile_event *source_event(const struct source *source) {
-    return &source->profile.events.items[source->event];
+    return source->event == WALL_TIME_POSITION ? &source->wall
+                                               : &source->profile.events.items[source->event];
+}
+
+static inline const char *source_event_name(const struct source *source) {
+    return source->event == WALL_TIME_POSITION
+               ? WALL_TIME_EVENT
+               : profile_text(&source->profile, source_event(source)->name);
+}
+
+/* Whether samples of an event count for the query's. */
+static inline bool source_covers(const struct source *source, uint32_t event) {
+    return source->event == WALL_TIME_POSITION ? source->in_wall[event] : event == source->event;
+}
+
+/* Whether the event is measured in spans of time, and not sampled at a rate. */
+static inline bool event_is_of_spans(const char *name) {
+    return !strcmp(name, WAIT_TIME_EVENT) || !strcmp(name, READY_TIME_EVENT) ||
+           !strcmp(name, WALL_TIME_EVENT);
 }
 
 /* For messages. */

@@ -28,10 +28,16 @@ static struct error *choose_fields(struct stacks *stacks) {
                                           FIELD_LABEL_SET));
 }
 
+static struct error *find_key(struct filling *filling, uint32_t thread, uint32_t stack,
+                              struct row_key *key) {
+    key->frame = filling->cache.source->is_baseline;
+    TRY(tuple_cache_context(&filling->cache, thread, 0, stack, &key->context));
+    return grafting_find(&filling->grafting, 0, stack, &key->parent);
+}
+
 static struct error *add_entry(struct filling *filling, const struct entry *entry, uint32_t tag) {
-    struct row cell = {{.frame = filling->cache.source->is_baseline, .tag = tag}, entry->amount};
-    TRY(tuple_cache_context(&filling->cache, entry->thread, 0, &cell.key.context));
-    TRY(grafting_find(&filling->grafting, 0, entry->stack, &cell.key.parent));
+    struct row cell = {{.tag = tag}, entry->amount};
+    TRY(find_key(filling, entry->thread, entry->stack, &cell.key));
     return rows_add(&filling->stacks->cells, cell);
 }
 
@@ -41,8 +47,9 @@ static struct error *add_sample(void *context, const struct profile_sample *samp
     if (filling->stacks->cells.list.count > MANY_CELLS &&
         timeline_slice_count(timeline) > FEWEST_SLICES)
         TRY(timeline_widen(timeline, &filling->stacks->cells, timeline_slice_count(timeline) - 1));
-    struct entry entry = {sample->thread, 0, sample->stack, {1, sample->weight}};
-    return add_entry(filling, &entry, timeline_slice(timeline, sample->time));
+    struct row_key key = {0};
+    TRY(find_key(filling, sample->thread, sample->stack, &key));
+    return timeline_spread(timeline, &filling->stacks->cells, key, sample);
 }
 
 static struct error *link_function(struct stacks *stacks, uint32_t frame, uint32_t function) {

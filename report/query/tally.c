@@ -38,7 +38,7 @@ static struct error *add_function_totals(struct tally *tally, bool inlining, boo
     SCOPED(array) ARRAY(struct row) found = {0};
     SCOPED(map) struct map taken = {0};
     uint32_t context = 0;
-    TRY(tuple_cache_context(tally->cache, 0, 0, &context));
+    TRY(tuple_cache_context(tally->cache, 0, 0, 0, &context));
     for (size_t i = 0; i < source->profile.function_totals.count; i++) {
         const struct profile_function_total *stored = &source->profile.function_totals.items[i];
         if (stored->event != source->event || stored->inlining != inlining)
@@ -117,7 +117,7 @@ static struct error *add_by_frame(struct tally *tally, const struct selection *s
     TRY_ALLOCATE(tally->open_frames, tuples_count(tally->cache->tuples) + most_frames);
     TRY_ALLOCATE(tally->growths, selection->frames.nodes.count);
     tally->nodes = selection->frames.nodes.items;
-    if (tally->cache->tuples->grouping->scopes & (SCOPE_THREAD | SCOPE_CPU))
+    if (tally->cache->tuples->grouping->scopes & SCOPES_OF_SAMPLE)
         array_sort(&tally->shoots, compare_contexts);
     for (size_t i = 0; i < tally->shoots.count; i++) {
         const struct shoot *shoot = &tally->shoots.items[i];
@@ -143,8 +143,9 @@ struct error *tally_add(struct rows *rows, struct tuple_cache *cache, struct sel
     SCOPED(tally) struct tally tally = {rows, cache};
     unsigned scopes = cache->tuples->grouping->scopes;
     bool added = false;
-    if ((scopes & SCOPE_FUNCTION) && !(scopes & (SCOPE_THREAD | SCOPE_CPU | SCOPE_LOCATION)) &&
-        !criteria_narrow(selection->criteria) && selection->style.mode == STACKS_ALL)
+    if ((scopes & SCOPE_FUNCTION) && !(scopes & (SCOPES_OF_SAMPLE | SCOPE_LOCATION)) &&
+        selection->source->event != WALL_TIME_POSITION && !criteria_narrow(selection->criteria) &&
+        selection->style.mode == STACKS_ALL)
         TRY(add_function_totals(&tally, selection->style.inlining, &added));
     if (added)
         return NULL;
@@ -153,7 +154,7 @@ struct error *tally_add(struct rows *rows, struct tuple_cache *cache, struct sel
         const struct entry *entry = &selection->entries.items[i];
         struct shoot shoot = {.node = selection->frames.of_stack[entry->stack],
                               .amount = entry->amount};
-        TRY(tuple_cache_context(cache, entry->thread, entry->cpu, &shoot.context));
+        TRY(tuple_cache_context(cache, entry->thread, entry->cpu, entry->stack, &shoot.context));
         TRY(array_push(&tally.shoots, shoot));
     }
     return scopes & SCOPES_OF_FRAME ? add_by_frame(&tally, selection) : add_by_context(&tally);

@@ -96,6 +96,19 @@ struct error *timeline_admit(struct timeline *timeline, struct rows *rows, struc
     return NULL;
 }
 
+struct error *timeline_spread(const struct timeline *timeline, struct rows *rows,
+                              struct row_key key, const struct profile_sample *sample) {
+    uint32_t last = timeline_slice(timeline, sample->time + MAX(sample->span, 1U) - 1);
+    struct amount left = {1, sample->weight};
+    for (key.tag = timeline_slice(timeline, sample->time); key.tag < last; key.tag++) {
+        uint64_t after =
+            sample->weight - sample_weight_before(sample, (key.tag + 1ULL) * timeline->width);
+        TRY(rows_add(rows, (struct row){key, {left.samples, left.weight - after}}));
+        left = (struct amount){0, after};
+    }
+    return rows_add(rows, (struct row){key, left});
+}
+
 struct slicing {
     const struct timeline *timeline;
     struct rows *rows;
@@ -105,12 +118,12 @@ struct slicing {
 
 static struct error *add_sample(void *context, const struct profile_sample *sample) {
     struct slicing *slicing = context;
-    struct row row = {{.tag = timeline_slice(slicing->timeline, sample->time)},
-                      {1, sample->weight}};
-    TRY(tuple_cache_context(slicing->cache, sample->thread, sample->cpu, &row.key.context));
+    struct row_key key = {0};
+    TRY(tuple_cache_context(slicing->cache, sample->thread, sample->cpu, sample->stack,
+                            &key.context));
     TRY(tuple_cache_frame(slicing->cache, selection_leaf(slicing->selection, sample->stack),
-                          &row.key.frame));
-    return rows_add(slicing->rows, row);
+                          &key.frame));
+    return timeline_spread(slicing->timeline, slicing->rows, key, sample);
 }
 
 struct error *timeline_add(struct timeline *timeline, struct rows *rows, struct tuple_cache *cache,

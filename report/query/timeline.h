@@ -37,6 +37,9 @@ MUST_USE struct error *timeline_widen(struct timeline *timeline, struct rows *ro
 /* Admits a selection, and adds its self amounts by context, innermost frame and slice. */
 MUST_USE struct error *timeline_add(struct timeline *timeline, struct rows *rows,
                                     struct tuple_cache *cache, struct selection *selection);
+/* Adds a sample to the self amounts of the slices that it spans. The key's tag is filled in. */
+MUST_USE struct error *timeline_spread(const struct timeline *timeline, struct rows *rows,
+                                       struct row_key key, const struct profile_sample *sample);
 /* The slice of a sample's time, which may lie a little outside the span. */
 uint32_t timeline_slice(const struct timeline *timeline, uint64_t time);
 size_t timeline_slice_count(const struct timeline *timeline);

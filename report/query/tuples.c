@@ -48,7 +48,7 @@ static struct error *read_slot(struct tuples *tuples, const struct grouped_field
 }
 
 static void reconcile(struct slot *kept, struct slot other, enum field_role role) {
-    if (!kept->present || (kept->yields && other.present))
+    if (!kept->present || ((kept->yields || role == ROLE_LATEST) && other.present))
         *kept = other;
     else if (other.present && other.number != kept->number && role == ROLE_DESCRIBES)
         kept->disputed = true;
@@ -75,7 +75,7 @@ static struct error *number_slots(struct tuples *tuples, unsigned kind, uint32_t
     tuples->identity.size = 0;
     buffer_put_varint(&tuples->identity, kind);
     for (size_t i = 0; i < width; i++) {
-        if (grouped[i].role == ROLE_DESCRIBES)
+        if (grouped[i].role == ROLE_DESCRIBES || grouped[i].role == ROLE_LATEST)
             continue;
         buffer_put_varint(&tuples->identity, slots[i].present);
         if (grouped[i].role == ROLE_BASE_NAME && slots[i].present)
@@ -168,15 +168,17 @@ void tuples_cleanup(struct tuples *tuples) {
 }
 
 struct error *tuple_cache_context(struct tuple_cache *cache, uint32_t thread, uint32_t cpu,
-                                  uint32_t *context) {
-    cpu = cache->tuples->grouping->scopes & SCOPE_CPU ? cpu : 0;
-    uint64_t known = map_get(&cache->contexts, thread, cpu);
+                                  uint32_t stack, uint32_t *context) {
+    unsigned scopes = cache->tuples->grouping->scopes;
+    struct site site = {cache->source, thread, scopes & SCOPE_CPU ? cpu : 0};
+    site.wait = scopes & SCOPE_WAIT ? cache->source->profile.stacks.items[stack].wait : 0;
+    uint64_t subkey = (uint64_t)site.wait << 32 | site.cpu;
+    uint64_t known = map_get(&cache->contexts, thread, subkey);
     *context = (uint32_t)(known - 1);
     if (known)
         return NULL;
-    struct site site = {cache->source, .thread = thread, .cpu = cpu};
     TRY(tuples_find(cache->tuples, SCOPES_OF_CONTEXT, &site, context));
-    return map_put(&cache->contexts, thread, cpu, (uint64_t)*context + 1);
+    return map_put(&cache->contexts, thread, subkey, (uint64_t)*context + 1);
 }
 
 struct error *tuple_cache_frame(struct tuple_cache *cache, uint32_t location, uint32_t *frame) {

@@ -68,7 +68,12 @@ struct column amount_column(const struct filler *filler, enum amount_column whic
                                 {"delta_total_count", "Delta Total", CELL_COUNT_CHANGE}},
     };
     struct column column = columns[which][filler->input->answer->unit];
+    const char *event = filler->input->answer->event;
     column.need = need;
+    if (which == AMOUNT_SELF && event_is_of_spans(event))
+        column.title = !strcmp(event, WAIT_TIME_EVENT)   ? "Wait Time"
+                       : !strcmp(event, WALL_TIME_EVENT) ? "Wall Time"
+                                                         : "Ready Time";
     return column;
 }
 

@@ -48,8 +48,9 @@ static struct error *measure(struct chart *chart, const struct answer *answer) {
     double width = (double)chart->timeline->width;
     if (answer->unit == UNIT_NANOSECONDS)
         chart->full =
-            width *
-            fmax(ceil((chart->full - (double)answer->overview.longest_period) / width - 0.1), 1);
+            width * fmax(ceil((chart->full - (double)answer->overview.longest_period) / width -
+                              (answer->overview.of_spans ? 0.9 : 0.1)),
+                         1);
     TRY_ALLOCATE(chart->paused, chart->length);
     for (size_t i = 0; i < chart->timeline->happenings.count; i++) {
         const struct happening *pause = &chart->timeline->happenings.items[i];
@@ -123,7 +124,8 @@ static struct error *add_remarks(const struct chart *chart, const struct answer 
     buffer_printf(&text, "a character is %s, and a full one ",
                   duration_phrase(chart->timeline->width).text);
     if (answer->unit == UNIT_NANOSECONDS)
-        buffer_printf(&text, "%.0f CPU%s", cpus, cpus > 1 ? "s" : "");
+        buffer_printf(&text, "%.0f %s%s", cpus, answer->overview.of_spans ? "thread" : "CPU",
+                      cpus > 1 ? "s" : "");
     else
         buffer_printf(&text, "%.0f %s", chart->full, answer->event);
     TRY(chart->lanes.list.count ? table_add_remark(table, "Scale", &text, false) : NULL);

@@ -84,7 +84,7 @@ static struct error *spell_stack(struct listing_of_samples *listing, uint32_t st
 
 static struct error *find_key(struct listing_of_samples *listing, struct entry entry,
                               struct row_key *key) {
-    TRY(tuple_cache_context(listing->cache, entry.thread, entry.cpu, &key->context));
+    TRY(tuple_cache_context(listing->cache, entry.thread, entry.cpu, entry.stack, &key->context));
     return tuple_cache_frame(listing->cache, selection_leaf(listing->selection, entry.stack),
                              &key->frame);
 }

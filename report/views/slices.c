@@ -19,7 +19,7 @@ static struct error *put_row(struct filler *filler, const struct happening *span
                number_cell(span->begin));
     filler_sort(filler, false);
     filler_put(filler, (struct column){"end_seconds", "End", CELL_INSTANT}, number_cell(span->end));
-    filler_put(filler, (struct column){"kind", "Kind", CELL_NAME},
+    filler_put(filler, (struct column){"type", "Type", CELL_NAME},
                text_cell(row ? "samples" : choice_name(kind_names, (int)span->kind)));
     filler_put_fields(filler, key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
     filler_put_fields(filler, key, PLACE_AFTER_KEYS, scopes, COLUMN_ESSENTIAL);

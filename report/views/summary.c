@@ -16,7 +16,8 @@ static const char *state_name(const struct overview *overview) {
 /* Samples a second, or 0 if there is no one rate in time. */
 static uint64_t frequency(const struct answer *answer) {
     uint64_t period = answer->overview.shortest_period;
-    if (answer->unit != UNIT_NANOSECONDS || !period || period != answer->overview.longest_period)
+    if (answer->unit != UNIT_NANOSECONDS || answer->overview.of_spans || !period ||
+        period != answer->overview.longest_period)
         return 0;
     return (NANOSECONDS_PER_SECOND + period / 2) / period;
 }
@@ -78,6 +79,7 @@ static struct error *add_facts(const struct answer *answer, struct table *table)
     };
     size_t group = table->facts.count;
     TRY(table_add_facts(table, facts, COUNT_OF(facts)));
+    TRY(concurrency_add_facts(overview, table));
     TRY(add_grouped_facts(overview, table));
     table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
     return NULL;
@@ -144,7 +146,7 @@ static bool write_sampling(const struct answer *answer, struct buffer *out) {
         buffer_printf(out, " at %" PRIu64 " Hz", frequency(answer));
     else if (overview->shortest_period != overview->longest_period)
         buffer_put_text(out, " at several rates");
-    else if (overview->shortest_period)
+    else if (overview->shortest_period && !overview->of_spans)
         buffer_printf(out, ", 1 in %" PRIu64, overview->shortest_period);
     buffer_put_text(out, *overview->sampler.first ? ", sampler " : "");
     put_trait(out, &overview->sampler);
@@ -279,5 +281,6 @@ static struct error *add_remarks(const struct answer *answer, struct table *tabl
 struct error *summary_build(const struct view_input *input, struct table *table) {
     TRY(add_facts(input->answer, table));
     TRY(add_remarks(input->answer, table));
+    TRY(concurrency_add_remarks(&input->answer->overview, table));
     return hotspots_build(input, table);
 }

@@ -19,6 +19,9 @@ static const struct view views[] = {
     {"asm", QUERY_GROUPS | QUERY_LISTINGS, OF_CODE, assembly_build, assembly_add_keys, true},
     {"timeline", QUERY_TIMELINE, TAKES_GROUPING | TAKES_SORTING | TAKES_INTERVAL, timeline_build,
      lanes_add_keys},
+    {"waits", QUERY_WAITS, USUAL, waits_build, waits_add_keys, .of_waits = true},
+    {"threads", QUERY_THREADS, TAKES_GROUPING | TAKES_SORTING, threads_build, threads_add_keys,
+     .of_waits = true},
     {"modules", QUERY_GROUPS, USUAL, modules_build, modules_add_keys},
     {"samples", QUERY_SAMPLES, TAKES_GROUPING, samples_build, samples_add_keys},
 };

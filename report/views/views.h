@@ -32,6 +32,7 @@ struct view {
     struct error *(*add_keys)(struct grouping *grouping);
     bool abridges; /* by a rule of its own, so text has no default limit */
     size_t rows;   /* that it has in every format unless --limit is given; 0 for all */
+    bool of_waits; /* its event is always wait time */
 };
 
 /* NULL gives the default. */
@@ -45,6 +46,8 @@ MUST_USE struct error *trees_add_keys(struct grouping *grouping);
 MUST_USE struct error *source_add_keys(struct grouping *grouping);
 MUST_USE struct error *assembly_add_keys(struct grouping *grouping);
 MUST_USE struct error *lanes_add_keys(struct grouping *grouping);
+MUST_USE struct error *waits_add_keys(struct grouping *grouping);
+MUST_USE struct error *threads_add_keys(struct grouping *grouping);
 MUST_USE struct error *samples_add_keys(struct grouping *grouping);
 
 MUST_USE struct error *hotspots_build(const struct view_input *input, struct table *table);
@@ -57,8 +60,14 @@ MUST_USE struct error *source_build(const struct view_input *input, struct table
 MUST_USE struct error *assembly_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *lanes_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *slices_build(const struct view_input *input, struct table *table);
+MUST_USE struct error *waits_build(const struct view_input *input, struct table *table);
+MUST_USE struct error *threads_build(const struct view_input *input, struct table *table);
 /* Only the columns: samples.h adds the rows. */
 MUST_USE struct error *samples_build(const struct view_input *input, struct table *table);
 
 /* Adds what any report says of a comparison as a whole. */
 MUST_USE struct error *change_describe(const struct answer *answer, struct table *table);
+/* These add to the summary how many CPUs were used, and how. */
+MUST_USE struct error *concurrency_add_facts(const struct overview *overview, struct table *table);
+MUST_USE struct error *concurrency_add_remarks(const struct overview *overview,
+                                               struct table *table);

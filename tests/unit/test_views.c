@@ -193,7 +193,7 @@ TEST(the_timeline_has_slices_marks_and_pauses) {
     ADD(moments, moment, 12 * MILLISECOND, MOMENT_PAUSE);
     save_result("marked", TABLE_END);
     assert_rows(
-        "marked -R timeline --interval=8ms --column=begin_seconds,end_seconds,kind,tid,cpus,text",
+        "marked -R timeline --interval=8ms --column=begin_seconds,end_seconds,type,tid,cpus,text",
         "0.000000000,0.008000000,samples,10,0.6250,\n0.000000000,0.008000000,samples,11,0.3750,\n"
         "0.003000000,0.003000000,mark,,,warm\n"
         "0.008000000,0.016000000,samples,20,0.1250,\n0.008000000,0.016000000,samples,11,0.1250,\n"
