@@ -79,7 +79,7 @@ struct remark {
     const char *title; /* NULL makes a gap */
     char *text;        /* owned; any bytes */
     bool alarming;
-    bool is_chart; /* a line of a drawing, which needs characters of one width */
+    struct cell bar; /* from 0 to 1, in a line of a chart; its text is then aligned by spaces */
 };
 
 /* A row's place in a tree. */

@@ -221,7 +221,7 @@ static struct error *check_cpus(struct perf *perf) {
 
 /* The second pass tells which of the threads woke while they were looked at. */
 static struct error *look_at_waits(struct perf *perf, bool is_last) {
-    switches_thin(&perf->switches, &perf->channels);
+    switches_thin(&perf->switches, &perf->events, &perf->channels, perf->recording);
     if (!is_last && clock_now() < perf->sampler.next_drain)
         return NULL;
     bool samples_switches = perf->channels.last_kind == CHANNEL_WAITS;

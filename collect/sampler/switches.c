@@ -7,6 +7,7 @@
 enum {
     SAMPLE_PRICE = 250000, /* nanoseconds, so 4,000 a second over all CPUs */
     MOST_SAVINGS = 250000000,
+    MOST_DISABLED_COPIES = 2048,
 };
 
 void switches_describe(struct events *events, struct channels *channels) {
@@ -46,9 +47,19 @@ struct error *switches_deliver(struct switches *switches, const struct channel *
     return threading_take_switch_sample(recording->threading, record);
 }
 
-void switches_thin(struct switches *switches, const struct channels *channels) {
+/* A paused ring spares the kernel the copy of the stack. A disabled event spares it the call chain
+ * too, but each thread's copy of it on each CPU has to be told. */
+void switches_thin(struct switches *switches, const struct events *events,
+                   const struct channels *channels, const struct recording *recording) {
     bool in_debt = switches->paid_until > clock_now();
-    if (in_debt != switches->paused)
-        channels_pause(channels, CHANNEL_WAITS, in_debt);
+    if (in_debt == switches->paused)
+        return;
     switches->paused = in_debt;
+    channels_pause(channels, CHANNEL_WAITS, in_debt);
+    size_t threads = target_is_processes(recording->target) ? recording->tracker.threads.count : 1;
+    bool disables =
+        in_debt && threads * (channels->all.count / CHANNEL_KINDS) <= MOST_DISABLED_COPIES;
+    if (recording->sampling && disables != switches->disabled)
+        events_enable(events, CHANNEL_WAITS, !disables);
+    switches->disabled = disables;
 }

@@ -1,6 +1,6 @@
 /* The perf events behind --collect threading: a record of every switch, which any user may have,
- * and with privilege a sample at each. Those are thinned to a bounded rate, by pausing their rings.
- * What the records mean is for threading.h. */
+ * and with privilege a sample at each. Those are thinned to a bounded rate, by taking none for a
+ * while. What the records mean is for threading.h. */
 #pragma once
 
 #include "collect/recording.h"
@@ -10,6 +10,7 @@
 struct switches {
     uint64_t paid_until; /* on clock_now(); each sample uses up a fixed time */
     bool paused;
+    bool disabled;
 };
 
 /* Derives its events from those for tasks and samples, once these are negotiated. */
@@ -17,4 +18,5 @@ void switches_describe(struct events *events, struct channels *channels);
 MUST_USE struct error *switches_deliver(struct switches *switches, const struct channel *channel,
                                         struct recording *recording);
 /* Called after each drain. */
-void switches_thin(struct switches *switches, const struct channels *channels);
+void switches_thin(struct switches *switches, const struct events *events,
+                   const struct channels *channels, const struct recording *recording);

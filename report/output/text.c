@@ -78,6 +78,18 @@ static void put_wrapped(struct page *page, const char *colour, const char *text,
     page->owed = 0;
 }
 
+/* Anything above zero shows. */
+static void put_bar(struct page *page, double fraction) {
+    static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    size_t eighths = fraction > 0 ? (size_t)MAX(round(fraction * BAR_WIDTH * EIGHTHS), 1) : 0;
+    page->fitted.size = 0;
+    for (size_t left = eighths; left; left -= MIN(left, (size_t)EIGHTHS))
+        buffer_put_text(&page->fitted, blocks[MIN(left, (size_t)EIGHTHS)]);
+    page->owed++;
+    put_coloured(page, CYAN, buffer_bytes(&page->fitted));
+    page->owed += BAR_WIDTH - (eighths + EIGHTHS - 1) / EIGHTHS;
+}
+
 static void put_remarks(struct page *page, const struct table *table) {
     size_t indent = 0;
     for (size_t i = 0; i < table->remarks.count; i++)
@@ -90,20 +102,16 @@ static void put_remarks(struct page *page, const struct table *table) {
         }
         put_coloured(page, BOLD, bytes_of_text(remark->title));
         page->owed = indent - strlen(remark->title);
+        if (remark->bar.present &&
+            (!page->style->width ||
+             indent + strlen(remark->text) + BAR_WIDTH < page->style->width)) {
+            put_coloured(page, NULL, bytes_of_text(remark->text));
+            put_bar(page, remark->bar.real);
+            end_line(page);
+            continue;
+        }
         put_wrapped(page, remark->alarming ? YELLOW : NULL, remark->text, indent);
     }
-}
-
-/* Anything above zero shows. */
-static void put_bar(struct page *page, double fraction) {
-    static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    size_t eighths = fraction > 0 ? (size_t)MAX(round(fraction * BAR_WIDTH * EIGHTHS), 1) : 0;
-    page->fitted.size = 0;
-    for (size_t left = eighths; left; left -= MIN(left, (size_t)EIGHTHS))
-        buffer_put_text(&page->fitted, blocks[MIN(left, (size_t)EIGHTHS)]);
-    page->owed++;
-    put_coloured(page, CYAN, buffer_bytes(&page->fitted));
-    page->owed += BAR_WIDTH - (eighths + EIGHTHS - 1) / EIGHTHS;
 }
 
 /* Puts page->fitted into `width` columns: to the left if they hold texts, and else to the right. */

@@ -36,6 +36,8 @@ static struct error *write_remarks(struct page_data *data) {
         json_string(json, "title", remark->title);
         page_write_name(data, "text", remark->text);
         json_boolean(json, "alarming", remark->alarming);
+        if (remark->bar.present)
+            json_decimal(json, "bar", remark->bar.real, 4);
         json_close_object(json);
     }
     json_close_array(json);

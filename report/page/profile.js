@@ -5,7 +5,7 @@
 /**
  * @typedef {object} Profile
  * @property {string} target empty if the results differ in it
- * @property {({title: string, text: string, alarming: boolean} | null)[]} remarks null is a gap
+ * @property {(Remark | null)[]} remarks null is a gap
  * @property {{code: string, message: string}[]} warnings
  * @property {Command} command that made the page, without its format and output
  * @property {boolean} timed else the weights are counts

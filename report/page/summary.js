@@ -1,9 +1,29 @@
 /* The title, the summary's lines and the warnings, as prof-report worded them. */
 /* exported showSummary */
 
+/**
+ * @typedef {object} Remark
+ * @property {string} title
+ * @property {string} text
+ * @property {boolean} alarming
+ * @property {number} [bar] from 0 to 1, in a line of the histogram of concurrency
+ */
+
 /** So many warnings are shown at first; more are folded away. */
 const OPEN_WARNINGS = 2;
 const LINES_IN_COLUMN = 4;
+
+/**
+ * @param {Remark[]} lines
+ * @returns {HTMLElement}
+ */
+function makeHistogram(lines) {
+    return make("dl", {id: "concurrency"}, ...lines.flatMap(({title, text, bar = 0}) => {
+        const filled = make("i", {});
+        filled.style.width = `${100 * bar}%`;
+        return [make("dt", {}, title), make("dd", {}, text, make("span", {}, filled))];
+    }));
+}
 
 /**
  * @param {Profile} profile
@@ -13,11 +33,15 @@ function showSummary({target, results, remarks, warnings}) {
     const title = target || plural(results, "result");
     document.title = `${title} · profile`;
     byId("title").textContent = byId("title").title = title;
-    /** @type {{title: string, text: string, alarming: boolean}[][]} */
+    /** @type {Remark[][]} */
     const groups = [[]];
+    /** @type {Remark[]} */
+    const histogram = [];
     for (const remark of remarks) {
         if (!remark)
             groups.push([]);
+        else if (remark.bar !== undefined)
+            histogram.push(remark);
         else if (remark.text !== title)
             groups[groups.length - 1].push(remark);
     }
@@ -30,6 +54,8 @@ function showSummary({target, results, remarks, warnings}) {
             ])));
         }
     }
+    if (histogram.length)
+        byId("remarks").append(makeHistogram(histogram));
 
     const box = byId("warnings");
     const [heading, list] = box.children;

@@ -3,13 +3,11 @@
 #include "report/views/views.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 enum {
     MOST_BARS = 8, /* for two threads and more */
-    LONGEST_BAR = 20,
 };
 
 /* The time with from `first` to `last` threads running. */
@@ -65,10 +63,8 @@ static struct error *add_bar(const struct overview *overview, size_t first, size
         (void)snprintf(label, sizeof label, "%zu-%zu", first, last);
     SCOPED(buffer) struct buffer text = {0};
     buffer_printf(&text, "%-11s %7s %5.1f%%", label, duration_phrase(time).text, percent);
-    for (long i = 0; i < lround(percent / 100 * LONGEST_BAR); i++)
-        buffer_put_text(&text, i ? "█" : " █");
     TRY(table_add_remark(table, first ? "" : "At once", &text, false));
-    table->remarks.items[table->remarks.count - 1].is_chart = true;
+    table->remarks.items[table->remarks.count - 1].bar = real_cell(percent / 100);
     return NULL;
 }
 

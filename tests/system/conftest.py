@@ -47,3 +47,15 @@ def user_prof(public_folder):
 def either_prof(request, public_folder):
     """Runs the test once as root and once as an ordinary user."""
     return prof_as(request.param, public_folder)
+
+
+@pytest.fixture
+def cgroup():
+    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
+    tops = [m[1] for m in mounts if m[2] == "cgroup2"]
+    if not tops or any("perf_event" in m[3] for m in mounts) or not os.access(tops[0], os.W_OK):
+        pytest.skip("needs a unified cgroup hierarchy that it may write to")
+    folder = pathlib.Path(tops[0]) / f"prof-test-{os.getpid()}"
+    folder.mkdir()
+    yield folder
+    folder.rmdir()

@@ -115,3 +115,7 @@ def namespace_pids(prof):
 def about(seconds):
     """Time that the hypervisor takes is sampled, but is not in a thread's own clock."""
     return pytest.approx(seconds, rel=0.3)
+
+
+def inside(cgroup):
+    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup]

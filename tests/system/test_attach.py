@@ -13,29 +13,13 @@ import time
 import pytest
 
 from harness import PYTHON, TIMEOUT, calls, error_line, need, needs_root, share
-from running import (about, attach, collecting, namespace_pids, release, seconds_by, service,
-                     started, stored_symbols, unshare)
+from running import (about, attach, collecting, inside, namespace_pids, release, seconds_by,
+                     service, started, stored_symbols, unshare)
 
 
 @pytest.fixture
 def program(subjects):
     return subjects.build("service.c")
-
-
-@pytest.fixture
-def cgroup():
-    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
-    tops = [m[1] for m in mounts if m[2] == "cgroup2"]
-    if not tops or any("perf_event" in m[3] for m in mounts) or not os.access(tops[0], os.W_OK):
-        pytest.skip("needs a unified cgroup hierarchy that it may write to")
-    folder = pathlib.Path(tops[0]) / f"prof-test-{os.getpid()}"
-    folder.mkdir()
-    yield folder
-    folder.rmdir()
-
-
-def inside(cgroup):
-    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup]
 
 
 def test_the_collection_ends_with_the_last_of_several_pids(either_prof, program):

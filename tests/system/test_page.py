@@ -412,3 +412,14 @@ def test_a_compiler_is_as_usable_as_a_toy(page, prof, subjects):
     page.press("*", "PAGE_DOWN")
     assert_among(page.rows("top-down"), selected(page, prof, "-R", "top-down"), agrees_in_tree)
     assert page.script("return document.querySelectorAll('*').length") < 3000
+
+
+def test_waits_and_concurrency_are_on_the_page(page, prof, subjects):
+    prof.profile("--collect", "threading", "--", subjects.build("waiter.c"), "contend", 0.3)
+    show(page, prof, "r", "--event=wait-time", "--call-stack-mode=user-only")
+    levels = prof.summary()["concurrency"]
+    whole = sum(level["seconds"] for level in levels)
+    for line, level in zip(page.texts("#concurrency dd")[:2], levels[:2], strict=True):
+        assert line.startswith(f"{level['threads']} thread")
+        assert near(line.split()[-1], 100 * level["seconds"] / whole, PERCENT)
+    assert selected(page, prof)[0]["function"] == "await_work"
