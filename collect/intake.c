@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 /* A process's mappings are read again no sooner than this, and for at most 1/50 of the time. */
 enum {
@@ -33,11 +34,20 @@ static struct error *read_maps(struct recording *recording, struct live_process 
     return NULL;
 }
 
+/* Counters tick in the idle task too. Only the first PID namespace has no other pid 0. */
+static const char *name_of_pid_zero(void) {
+    static const ino_t first_namespace = 0xeffffffc;
+    struct stat own;
+    return !stat("/proc/self/ns/pid", &own) && own.st_ino == first_namespace ? "[idle]"
+                                                                             : "[other namespace]";
+}
+
 static struct error *adopt_process(struct recording *recording, uint32_t pid, uint32_t tid,
                                    struct live_process **process) {
     struct proc_status status = {0};
     if (!pid || !proc_read_status(pid, &status))
-        (void)snprintf(status.name, sizeof status.name, pid ? "[unknown]" : "[other namespace]");
+        (void)snprintf(status.name, sizeof status.name, "%s",
+                       pid ? "[unknown]" : name_of_pid_zero());
     /* Its exit may have been announced before we listened, or after we had forgotten it. */
     recording->exits_in_doubt |= pid && (!status.state || status.exiting);
     TRY(tracker_start_process(&recording->tracker, pid, NULL, status.name, 0, process));
@@ -97,9 +107,12 @@ struct error *intake_add_sample(struct recording *recording, uint32_t pid, uint3
 static struct error *take_sample(struct recording *recording, const struct kernel_record *record) {
     if (!recording->sampling)
         return NULL;
-    struct sample_origin origin = {recording_time(recording, record->time), record->cpu, 0};
-    recording->sampled_time += record->sample.weight;
+    struct sample_origin origin = {recording_time(recording, record->time), record->cpu,
+                                   record->event};
     TRY(intake_add_sample(recording, record->pid, record->tid, origin, &record->sample));
+    if (strcmp(recording->manifest->events.items[record->event].name, CPU_TIME_EVENT) != 0)
+        return NULL;
+    recording->sampled_time += record->sample.weight;
     return threading_note_cpu_sample(recording->threading, record);
 }
 

@@ -8,6 +8,7 @@ enum {
 
 enum {
     OPTION_COLLECT,
+    OPTION_EVENT,
     OPTION_FREQUENCY,
     OPTION_DURATION_TYPE,
     OPTION_CALL_GRAPH,
@@ -43,7 +44,11 @@ static const struct option_entry options[] = {
     {OPTION_TARGET_SYSTEM, 0, "target-system", "HOST", NULL},
     {.help = "Sampling"},
     {OPTION_COLLECT, 0, "collect", "TYPE",
-     "the analysis: hotspots (default), or threading for waits and concurrency too"},
+     "the analysis: hotspots (default), threading for waits and concurrency too, or "
+     "uarch-exploration for CPI, misses and the pipeline"},
+    {OPTION_EVENT, 'e', "event", "LIST",
+     "sample these instead of CPU time, by perf's names: cycles, instructions:u, page-faults, "
+     "LLC-loads, r01c2, cpu/event=0x3c/"},
     {OPTION_FREQUENCY, 'F', "frequency", "HZ", "samples per second of CPU time (default 997)"},
     {OPTION_DURATION_TYPE, 0, "target-duration-type", "TYPE",
      "pick the rate for a veryshort, short, medium or long run"},
@@ -81,13 +86,19 @@ static const struct option_entry options[] = {
     {OPTION_OUTPUT, 'o', "output", "NAME", "the snapshot's name (default NAME-snapshot@@@)"},
 };
 
-static const struct analysis analyses[] = {{"hotspots", "hs"}, {"threading", "tr", true}};
+static const struct analysis analyses[] = {{"hotspots", "hs"},
+                                           {"threading", "tr", true},
+                                           {"uarch-exploration", "ue", .explores_pipeline = true}};
 static const struct choice analysis_names[] = {{"hotspots", 0},
                                                {"advanced-hotspots", 0},
                                                {"lightweight-hotspots", 0},
                                                {"threading", 1},
                                                {"locksandwaits", 1},
                                                {"concurrency", 1},
+                                               {"uarch-exploration", 2},
+                                               {"general-exploration", 2},
+                                               {"general-exploration-0", 2},
+                                               {"uarch-exploration-0", 2},
                                                {0}};
 
 /* Primes, so that sampling does not fall into step with a periodic task. */
@@ -182,6 +193,8 @@ static struct error *handle(void *context, int id, const char *value) {
         TRY(choice_parse(analysis_names, value, &choice));
         settings->analysis = &analyses[choice];
         return NULL;
+    case OPTION_EVENT:
+        return array_push(&settings->events, value);
     case OPTION_FREQUENCY:
         TRY(count_parse(value, 1, HIGHEST_FREQUENCY, &count));
         settings->period = period_of(count);
@@ -262,6 +275,7 @@ static const struct command_syntax syntax = {
     .examples = "Examples:\n"
                 "  prof-collect -- ./app && prof-finalize && prof-report\n"
                 "  prof-collect -r r.tar.gz -F 499 -d 30 -- python3 work.py\n"
+                "  prof-collect -e cycles,instructions -- ./app\n"
                 "  ssh box prof-collect -p 4242 -d 30 -r - > box.tar.gz\n"
                 "  prof-collect -a --ring-buffer 1m -r box &\n"
                 "  prof-collect --command snapshot -r box\n"
@@ -308,6 +322,7 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
 }
 
 void settings_cleanup(struct settings *settings) {
+    array_cleanup(&settings->events);
     array_cleanup(&settings->pids);
     array_cleanup(&settings->process_names);
     array_cleanup(&settings->labels);

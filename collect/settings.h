@@ -9,6 +9,7 @@ struct analysis {
     const char *name;
     const char *code; /* what {at} stands for in a result's name */
     bool follows_switches;
+    bool explores_pipeline;
 };
 
 enum sampler_choice {
@@ -22,7 +23,8 @@ struct settings {
     const struct analysis *analysis;
     const char *result_name; /* a pattern, or NULL for the default */
     const char *temp_dir;
-    uint64_t period; /* between two samples; 0 leaves it to the sampler */
+    uint64_t period;            /* between two samples; 0 leaves it to the sampler */
+    ARRAY(const char *) events; /* each a list, as -e gave it */
     enum call_graph call_graph;
     enum bundle bundle;
     enum sampler_choice sampler;

@@ -95,6 +95,7 @@ struct error *finalize_diagnosis(struct finalization *work) {
     TRY(trace_warn_of_damage(&work->trace, &work->warnings));
     if (coverage.samples || !work->trace.damaged_chunks)
         TRY(coverage_explain(&coverage, &work->warnings));
+    TRY(scaling_explain(&work->scaling, &work->profile, &work->warnings));
     TRY(module_warnings_add(work));
     TRY(warn_of_endings(work));
     return store_warnings(work);

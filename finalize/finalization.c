@@ -66,6 +66,7 @@ struct error *finalization_begin(struct finalization *work, struct locator *loca
     TRY(trace_open(work->result, &work->trace));
     TRY(profile_begin(&work->profile));
     TRY(copy_events(work));
+    TRY(scaling_begin(&work->scaling, &work->trace, &work->profile));
     TRY(copy_moments(work));
     TRY(copy_tasks(work));
     TRY(finalize_modules(work, locator, catalog));
@@ -138,5 +139,6 @@ void finalization_cleanup(struct finalization *work) {
     profile_cleanup(&work->profile);
     warning_list_cleanup(&work->warnings);
     earlier_cleanup(&work->earlier);
+    scaling_cleanup(&work->scaling);
     trace_cleanup(&work->trace);
 }

@@ -9,6 +9,7 @@
 
 #include "finalize/annotate/source_finder.h"
 #include "finalize/earlier.h"
+#include "finalize/scaling.h"
 #include "finalize/symbols/recorded.h"
 #include "format/trace/trace.h"
 
@@ -43,6 +44,7 @@ struct finalization {
     struct earlier earlier;
     bool keeps_earlier; /* whole, because its stacks cannot be had again */
     struct trace trace;
+    struct scaling scaling;
 
     ARRAY(struct module) modules; /* the first stands for addresses in no mapping */
     struct map module_of_id;      /* a trace's id -> position + 1 */

@@ -98,6 +98,7 @@ static struct error *end_block(struct merger *merger) {
 static struct error *merge_sample(struct merger *merger, struct profile_sample sample) {
     struct profile *profile = &merger->work->profile;
     sample.stack = merger->stack_rows.items[sample.stack];
+    scaling_apply(&merger->work->scaling, &sample);
     uint64_t key = (uint64_t)sample.event << 32 | sample.thread;
     uint64_t found = map_get(&merger->totals, key, sample.stack);
     if (!found) {

@@ -23,7 +23,17 @@ static double share_of(uint64_t part, uint64_t whole) {
     return whole ? (double)part / (double)whole : 0;
 }
 
+/* NULL if only other events were sampled. */
+static const struct manifest_event *clock_of(const struct manifest *manifest) {
+    for (size_t i = 0; i < manifest->events.count; i++)
+        if (!strcmp(manifest->events.items[i].name, CPU_TIME_EVENT))
+            return &manifest->events.items[i];
+    return NULL;
+}
+
 uint64_t coverage_unsampled(const struct coverage *coverage) {
+    if (!clock_of(coverage->manifest))
+        return 0;
     return counted(coverage) > coverage->cpu_time ? counted(coverage) - coverage->cpu_time : 0;
 }
 
@@ -54,7 +64,7 @@ static void describe_gap(const struct coverage *coverage, struct buffer *out) {
     const struct manifest *manifest = coverage->manifest;
     const struct trace_usage *usage = &coverage->usage;
     uint64_t half = coverage_unsampled(coverage) / 2;
-    uint64_t period = manifest->events.items[0].period;
+    uint64_t period = clock_of(manifest)->period;
     if (usage->lost_samples * period > half)
         buffer_put_text(out, "samples were lost; lower the rate with -F");
     else if (warning_is_listed(&manifest->warnings, "sampling-ended"))
@@ -112,12 +122,16 @@ static void describe_scarcity(const struct coverage *coverage, struct buffer *ou
         buffer_printf(out, "the %s ran for only %s; %s, or raise the rate with -F",
                       launched ? "target" : "collection", duration_phrase(active).text,
                       launched ? "give it more work, run it in a loop" : "collect for longer");
+    else if (!clock_of(manifest))
+        buffer_printf(out,
+                      "the events that were asked for were rare, or came in short bursts, in %s of "
+                      "CPU time; collect for longer, or sample each with -e NAME/period=1/",
+                      duration_phrase(cpu).text);
     else
         buffer_printf(out,
                       "the target used %s of CPU time, and a sample is due every %s; collect for "
                       "longer, or raise the rate with -F",
-                      duration_phrase(cpu).text,
-                      duration_phrase(manifest->events.items[0].period).text);
+                      duration_phrase(cpu).text, duration_phrase(clock_of(manifest)->period).text);
 }
 
 static struct error *explain_losses(const struct coverage *coverage, warning_list *warnings) {

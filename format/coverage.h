@@ -12,6 +12,6 @@ struct coverage {
     uint64_t cpu_time; /* that the samples stand for */
 };
 
-/* The CPU time that the kernel counted and no sample stands for. */
+/* The CPU time that the kernel counted and no sample stands for; 0 if none was to. */
 uint64_t coverage_unsampled(const struct coverage *coverage);
 MUST_USE struct error *coverage_explain(const struct coverage *coverage, warning_list *warnings);

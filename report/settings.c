@@ -32,8 +32,8 @@ static const struct option_entry options[] = {
     {OPTION_REPORT, 'R', "report", "NAME",
      "hotspots (default); summary: how far to trust the result; top-down, callstacks (bottom-up) "
      "and gprof-cc: who calls whom; source and asm: which line; timeline: when; waits and threads: "
-     "for what and how long threads waited; modules: what was "
-     "found of each file; samples: a row for each"},
+     "for what and how long threads waited; hw-events: all events side by side, with CPI and miss "
+     "rates; modules: what was found of each file; samples: a row for each"},
     {OPTION_GROUP_BY, 0, "group-by", "LIST",
      "function (default), module, process, pid, thread, tid, cpu, source-file, source-line, "
      "address, basic-block, object, kind, cgroup, container, host, result, label:KEY"},

@@ -104,6 +104,21 @@ bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SI
 void channels_cleanup(struct channels *channels) {
     close_rings(channels);
     array_cleanup(&channels->all);
+    map_cleanup(&channels->fixed_periods);
+}
+
+/* A sample has its event's id right after the header. */
+static struct error *decode(const struct channels *channels, struct channel *channel) {
+    struct record_shape shape = channels->shapes[channel->kind];
+    struct cursor cursor = cursor_over(channel->bytes);
+    bool is_sample = (uint32_t)cursor_u64(&cursor) == PERF_RECORD_SAMPLE;
+    uint64_t period = is_sample ? map_get(&channels->fixed_periods, cursor_u64(&cursor), 0) : 0;
+    if (period)
+        shape.sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+    TRY(kernel_record_decode(&shape, channel->bytes, &channel->record));
+    if (period)
+        channel->record.sample.weight = period;
+    return NULL;
 }
 
 /* A record stamped after `limit` stays for the next time: one that it depends on, such as the
@@ -112,8 +127,7 @@ static struct error *load(const struct channels *channels, struct channel *chann
                           uint64_t limit) {
     TRY(ring_peek(&channel->ring, &channel->bytes));
     if (channel->bytes.size)
-        TRY(kernel_record_decode(&channels->shapes[channel->kind], channel->bytes,
-                                 &channel->record));
+        TRY(decode(channels, channel));
     channel->record.cpu = (uint32_t)channel->cpu;
     if (channel->record.time > limit)
         channel->bytes.size = 0;

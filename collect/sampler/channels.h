@@ -6,6 +6,7 @@
 #include "collect/sampler/ring.h"
 #include "format/recording/kernel_record.h"
 #include "format/support/array.h"
+#include "format/support/map.h"
 
 enum channel_kind {
     CHANNEL_SAMPLES,
@@ -32,7 +33,8 @@ struct channels {
     char online[CPU_LIST_SIZE];  /* the CPUs that have channels, as the kernel lists them */
     ARRAY(struct channel) all;
     struct record_shape shapes[CHANNEL_KINDS]; /* set by the caller */
-    size_t ring_size;                          /* of each sample ring */
+    struct map fixed_periods; /* by the id of an event whose samples lack that field */
+    size_t ring_size;         /* of each sample ring */
 };
 
 /* Gives each online CPU a sample ring of `wanted` bytes, or as much as the user may lock. */
@@ -43,7 +45,7 @@ void channels_pause(const struct channels *channels, enum channel_kind kind, boo
 /* Whether other CPUs are online now, and which. */
 bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SIZE]);
 
-typedef struct error *channel_visitor(void *context, const struct channel *channel);
+typedef struct error *channel_visitor(void *context, struct channel *channel);
 /* Visits every record that was made before this call, the oldest first. */
 MUST_USE struct error *channels_drain(struct channels *channels, channel_visitor *visit,
                                       void *context);

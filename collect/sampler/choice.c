@@ -34,7 +34,11 @@ static struct error *fall_back(struct error *cause, const struct settings *setti
 
 static struct error *open_chosen(const struct settings *settings, struct target *target,
                                  struct manifest *manifest, struct sampler **sampler) {
-    bool needs_perf = settings->analysis->follows_switches;
+    bool counts = settings->events.count || settings->analysis->explores_pipeline;
+    bool needs_perf = counts || settings->analysis->follows_switches;
+    if (settings->sampler == SAMPLER_PTRACE && counts)
+        return error_misuse("events need perf_event, for ptrace samples only CPU time; leave out "
+                            "--sampler ptrace, or collect hotspots without -e");
     if (settings->sampler == SAMPLER_PTRACE && needs_perf)
         return error_misuse(
             "--collect %s needs perf_event, for ptrace is not told when threads wait; "
@@ -49,7 +53,8 @@ static struct error *open_chosen(const struct settings *settings, struct target 
         settings->sampler == SAMPLER_PERF || !target_is_processes(target))
         return error;
     if (needs_perf)
-        return error_advise(error, "without perf_event, only --collect hotspots can work");
+        return error_advise(error, "without perf_event, only --collect hotspots can work%s",
+                            settings->events.count ? ", and without -e" : "");
     return fall_back(error, settings, target, manifest, sampler);
 }
 

@@ -10,30 +10,101 @@ enum {
     MOST_SCANS = 8
 };
 
-/* An inherited event needs a ring for each CPU, and so a descriptor for each. Gives 0 or an errno.
- */
-static int follow(struct events *events, const struct channels *channels, pid_t subject,
+/* What is followed, and on which channel. The functions that take one give 0 or an errno. */
+struct place {
+    pid_t subject;
+    unsigned long flags;
+    const struct channel *channel;
+};
+
+static int number_of(struct error *failure) {
+    error_destroy(failure);
+    return failure ? ENOMEM : 0;
+}
+
+static int add_event(struct events *events, struct place place, struct perf_event_attr attributes,
+                     int group, struct event event) {
+    SCOPED(descriptor)
+    int descriptor =
+        perf_event_open(&attributes, place.subject, place.channel->cpu, group, place.flags);
+    if (descriptor < 0 || (attributes.sample_type && ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT,
+                                                           place.channel->ring.descriptor)))
+        return errno;
+    if (number_of(array_reserve(&events->all, 1)))
+        return ENOMEM;
+    event.descriptor = descriptor_take(&descriptor);
+    event.kind = place.channel->kind;
+    event.is_user_only = attributes.exclude_kernel;
+    events->all.items[events->all.count++] = event;
+    return 0;
+}
+
+static int add_witness(struct events *events, struct place place) {
+    const struct perf_event_attr *model = &events->attributes[CHANNEL_SAMPLES];
+    struct perf_event_attr attributes = idle_event();
+    attributes.inherit = model->inherit;
+    attributes.enable_on_exec = model->enable_on_exec;
+    attributes.read_format = model->read_format | PERF_FORMAT_TOTAL_TIME_RUNNING;
+    return add_event(events, place, attributes, -1, (struct event){.is_witness = true});
+}
+
+/* For the event that was added last. */
+static int note_id(struct events *events, struct channels *channels,
+                   const struct perf_event_attr *attributes) {
+    uint64_t id = 0;
+    if (ioctl(events->all.items[events->all.count - 1].descriptor, PERF_EVENT_IOC_ID, &id))
+        return errno;
+    if (attributes->sample_period && !(attributes->sample_type & PERF_SAMPLE_PERIOD) &&
+        number_of(map_put(&channels->fixed_periods, id, 0, attributes->sample_period)))
+        return ENOMEM;
+    return number_of(map_put(&events->by_id, id, 0, events->all.count));
+}
+
+static int add_plan(struct events *events, struct channels *channels, struct place place) {
+    const struct plan *plan = &events->plan;
+    int failure = plan_uses_hardware(plan) ? add_witness(events, place) : 0;
+    int leader = -1;
+    for (uint32_t i = 0; !failure && i < plan->counters.count; i++) {
+        const struct counter *counter = &plan->counters.items[i];
+        const struct encoding *encoding = counter_encoding(counter, place.channel->cpu);
+        if (!encoding)
+            continue;
+        struct perf_event_attr attributes =
+            plan_attributes(plan, counter, encoding, &events->attributes[CHANNEL_SAMPLES]);
+        failure =
+            add_event(events, place, attributes, counter->role == COUNTER_MEMBER ? leader : -1,
+                      (struct event){.encoding = encoding, .counter = i});
+        failure = failure ? failure : note_id(events, channels, &attributes);
+        if (!failure && counter->role == COUNTER_LEADER)
+            leader = events->all.items[events->all.count - 1].descriptor;
+    }
+    return failure;
+}
+
+/* An inherited event needs a ring for each CPU, and so a descriptor for each. */
+static int follow(struct events *events, struct channels *channels, pid_t subject,
                   unsigned long flags) {
     for (size_t i = 0; i < channels->all.count; i++) {
-        const struct channel *channel = &channels->all.items[i];
-        SCOPED(descriptor)
-        int descriptor =
-            perf_event_open(&events->attributes[channel->kind], subject, channel->cpu, flags);
-        if (descriptor < 0 && errno == ENODEV)
-            continue; /* the CPU has gone offline */
-        if (descriptor < 0 ||
-            ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, channel->ring.descriptor))
-            return errno;
-        SCOPED(error) struct error *error = array_reserve(&events->all, 1);
-        if (error)
-            return ENOMEM;
-        events->all.items[events->all.count++] =
-            (struct event){descriptor_take(&descriptor), channel->kind};
+        struct place place = {subject, flags, &channels->all.items[i]};
+        enum channel_kind kind = place.channel->kind;
+        int failure = kind == CHANNEL_SAMPLES ? add_plan(events, channels, place)
+                                              : add_event(events, place, events->attributes[kind],
+                                                          -1, (struct event){0});
+        if (failure && failure != ENODEV) /* that is a CPU which has gone offline */
+            return failure;
     }
     return 0;
 }
 
-static struct error *follow_new_threads(struct events *events, const struct channels *channels,
+static size_t descriptors_per_thread(const struct events *events, const struct channels *channels) {
+    size_t for_samples = events->plan.counters.count + plan_uses_hardware(&events->plan);
+    size_t count = 0;
+    for (size_t i = 0; i < channels->all.count; i++)
+        count += channels->all.items[i].kind == CHANNEL_SAMPLES ? for_samples : 1;
+    return count;
+}
+
+static struct error *follow_new_threads(struct events *events, struct channels *channels,
                                         const struct target *target, uint32_t pid) {
     size_t all_threads = 0;
     for (size_t i = 0; i < target->attached.count; i++)
@@ -46,12 +117,13 @@ static struct error *follow_new_threads(struct events *events, const struct chan
         TRY(map_put(&events->followed, threads.items[i], 0, 1));
         int failure = follow(events, channels, (pid_t)threads.items[i], 0);
         if (failure && failure != ESRCH)
-            return denial_of_process(failure, target, pid, (all_threads + 1) * channels->all.count);
+            return denial_of_process(failure, target, pid,
+                                     (all_threads + 1) * descriptors_per_thread(events, channels));
     }
     return NULL;
 }
 
-static struct error *follow_attached(struct events *events, const struct channels *channels,
+static struct error *follow_attached(struct events *events, struct channels *channels,
                                      const struct target *target) {
     for (int scan = 0; scan < MOST_SCANS; scan++) {
         size_t before = events->followed.count;
@@ -64,13 +136,15 @@ static struct error *follow_attached(struct events *events, const struct channel
     return NULL;
 }
 
-struct error *events_open(struct events *events, const struct channels *channels,
+struct error *events_open(struct events *events, struct channels *channels,
                           const struct target *target) {
     if (target->kind == TARGET_ATTACH)
         return follow_attached(events, channels, target);
     int failure = target->kind == TARGET_CGROUP
                       ? follow(events, channels, target->cgroup_descriptor, PERF_FLAG_PID_CGROUP)
                       : follow(events, channels, target->launch.pid ? target->launch.pid : -1, 0);
+    if (failure == EMFILE)
+        return denial_of_process(failure, target, 0, 2 * descriptors_per_thread(events, channels));
     return failure ? denial_of_events(failure, target) : NULL;
 }
 
@@ -78,6 +152,8 @@ void events_cleanup(struct events *events) {
     for (size_t i = 0; i < events->all.count; i++)
         descriptor_cleanup(&events->all.items[i].descriptor);
     array_cleanup(&events->all);
+    plan_cleanup(&events->plan);
+    map_cleanup(&events->by_id);
     map_cleanup(&events->followed);
     map_cleanup(&events->counted);
 }
@@ -92,13 +168,30 @@ void events_enable(const struct events *events, enum channel_kind kind, bool ena
 
 uint64_t events_lost(const struct events *events, enum channel_kind kind) {
     uint64_t lost = 0;
-    for (size_t i = 0; i < events->all.count; i++) {
-        uint64_t values[2];
-        if (events->all.items[i].kind == kind &&
-            read(events->all.items[i].descriptor, values, sizeof values) == sizeof values)
-            lost += values[1];
+    for (size_t i = 0; events->attributes[kind].read_format && i < events->all.count; i++) {
+        uint64_t values[MOST_READ_VALUES];
+        ssize_t size = events->all.items[i].kind == kind
+                           ? read(events->all.items[i].descriptor, values, sizeof values)
+                           : 0;
+        lost += size > 0 ? values[(size_t)size / sizeof *values - 1] : 0;
     }
     return lost;
+}
+
+void events_identify(const struct events *events, const struct recorder *recorder,
+                     struct kernel_record *record) {
+    uint64_t found = map_get(&events->by_id, record->id, 0);
+    if (!found)
+        return;
+    const struct event *event = &events->all.items[found - 1];
+    struct raw_sample *sample = &record->sample;
+    record->event = event->counter;
+    sample->weight *= event->encoding->scale;
+    uint64_t pc = 0;
+    if (sample->in_kernel && event->is_user_only && recorder_user_pc(recorder, sample, &pc)) {
+        sample->address = pc;
+        sample->in_kernel = false;
+    }
 }
 
 struct error *events_is_duplicate(struct events *events, const struct channels *channels,
@@ -107,10 +200,13 @@ struct error *events_is_duplicate(struct events *events, const struct channels *
     if (!events->may_overlap)
         return NULL;
     for (size_t i = 0; record->kind == KERNEL_EXIT && i < channels->all.count; i++)
-        map_remove(&events->counted, record->tid, (uint64_t)channels->all.items[i].cpu);
+        for (uint64_t counter = 0; counter < events->plan.counters.count; counter++)
+            map_remove(&events->counted, record->tid,
+                       counter << 32 | (uint64_t)channels->all.items[i].cpu);
     if (record->kind != KERNEL_SAMPLE)
         return NULL;
-    uint64_t counted = map_get(&events->counted, record->tid, record->cpu);
+    uint64_t source = (uint64_t)record->event << 32 | record->cpu;
+    uint64_t counted = map_get(&events->counted, record->tid, source);
     *duplicate = counted && counted != record->id + 1;
-    return counted ? NULL : map_put(&events->counted, record->tid, record->cpu, record->id + 1);
+    return counted ? NULL : map_put(&events->counted, record->tid, source, record->id + 1);
 }

@@ -2,8 +2,8 @@
  * of its stack into a ring. The target is never stopped. */
 #include "collect/clock.h"
 #include "collect/intake.h"
+#include "collect/sampler/counts.h"
 #include "collect/sampler/denial.h"
-#include "collect/sampler/events.h"
 #include "collect/sampler/sampler.h"
 #include "collect/sampler/switches.h"
 
@@ -30,6 +30,7 @@ struct perf {
     struct sampler sampler;
     struct channels channels;
     struct events events;
+    struct counts counts;
     struct switches switches;
     struct recording *recording;      /* while it is drained */
     uint64_t reported[CHANNEL_KINDS]; /* losses that records have told of */
@@ -38,6 +39,7 @@ struct perf {
 
 static void destroy(struct sampler *sampler) {
     struct perf *perf = (struct perf *)sampler;
+    counts_cleanup(&perf->counts);
     events_cleanup(&perf->events);
     channels_cleanup(&perf->channels);
     array_cleanup(&sampler->descriptors);
@@ -71,7 +73,7 @@ static void describe_events(struct perf *perf, const struct settings *settings,
     samples->config = PERF_COUNT_SW_CPU_CLOCK;
     samples->sample_period = settings->period ? settings->period : DEFAULT_PERIOD;
     samples->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
-    samples->sample_type |= target->kind == TARGET_ATTACH ? PERF_SAMPLE_ID : 0;
+    samples->sample_type |= PERF_SAMPLE_IDENTIFIER;
     samples->enable_on_exec &= !settings->start_paused;
     samples->exclude_kernel = 0;
     samples->exclude_idle = 1;
@@ -90,7 +92,7 @@ static void describe_events(struct perf *perf, const struct settings *settings,
 static struct error *negotiate(struct perf *perf) {
     struct perf_event_attr *samples = &perf->events.attributes[CHANNEL_SAMPLES];
     for (;;) {
-        SCOPED(descriptor) int trial = perf_event_open(samples, 0, -1, 0);
+        SCOPED(descriptor) int trial = perf_event_open(samples, 0, -1, -1, 0);
         if (trial >= 0)
             return NULL;
         if (errno == EINVAL && samples->read_format)
@@ -106,9 +108,10 @@ static struct error *negotiate(struct perf *perf) {
 static struct error *open_channels(struct perf *perf) {
     struct perf_event_attr *samples = &perf->events.attributes[CHANNEL_SAMPLES];
     uint64_t size = MIN(samples->sample_stack_user + SAMPLE_OVERHEAD, UINT16_MAX);
-    uint64_t wanted = size * MAX(WANTED_SLACK / samples->sample_period, 32U);
+    uint64_t interval = plan_interval(&perf->events.plan, samples);
+    uint64_t wanted = size * MAX(WANTED_SLACK / interval, 32U);
     TRY(channels_open(&perf->channels, (size_t)MIN(MAX(wanted, 1U << 20), (uint64_t)LARGEST_RING)));
-    uint64_t room = perf->channels.ring_size / MAX(LEAST_SLACK / samples->sample_period, 4U);
+    uint64_t room = perf->channels.ring_size / MAX(LEAST_SLACK / interval, 4U);
     samples->sample_stack_user =
         (uint32_t)MIN(samples->sample_stack_user, MAX(room, (uint64_t)SMALLEST_WINDOW) & ~7ULL);
     perf->events.attributes[CHANNEL_WAITS].sample_stack_user = samples->sample_stack_user;
@@ -129,17 +132,19 @@ static struct error *open_perf(const struct settings *settings, struct target *t
     *sampler = &perf->sampler;
     describe_events(perf, settings, target, architecture_find(manifest->host.architecture, false));
     TRY(negotiate(perf));
+    const struct perf_event_attr *samples = &perf->events.attributes[CHANNEL_SAMPLES];
+    TRY(plan_make(&perf->events.plan, settings, samples, &manifest->warnings));
+    TRY(counts_open(&perf->counts, &perf->events.plan));
     perf->channels.last_kind = CHANNEL_TASKS;
     if (settings->analysis->follows_switches)
         switches_describe(&perf->events, &perf->channels);
     TRY(open_channels(perf));
     TRY(events_open(&perf->events, &perf->channels, target));
 
-    const struct perf_event_attr *samples = &perf->events.attributes[CHANNEL_SAMPLES];
     manifest->sampling.kernel = !samples->exclude_kernel;
     manifest->sampling.stack_bytes = samples->sample_stack_user;
     manifest->sampling.ring_bytes = perf->channels.ring_size;
-    TRY(manifest_add_event(manifest, CPU_TIME_EVENT, UNIT_NANOSECONDS, samples->sample_period));
+    TRY(plan_describe(&perf->events.plan, samples, manifest));
     return settings->analysis->follows_switches ? threading_add_events(manifest) : NULL;
 }
 
@@ -190,11 +195,15 @@ static struct error *check_exit(struct recording *recording, const struct kernel
         process->name, record->pid);
 }
 
-static struct error *deliver(void *context, const struct channel *channel) {
+static struct error *deliver(void *context, struct channel *channel) {
     struct perf *perf = context;
-    const struct kernel_record *record = &channel->record;
     if (channel->kind >= CHANNEL_SWITCHES)
         return switches_deliver(&perf->switches, channel, perf->recording);
+    struct kernel_record *record = &channel->record;
+    if (record->kind == KERNEL_SAMPLE) {
+        events_identify(&perf->events, &perf->recording->recorder, record);
+        counts_note_sample(&perf->counts, record);
+    }
     if (record->kind == KERNEL_LOST) {
         lose(perf, channel->kind, record->time, record->lost);
         return NULL;
@@ -233,7 +242,10 @@ static struct error *look_at_waits(struct perf *perf, bool is_last) {
 static struct error *drain(struct sampler *sampler, struct recording *recording) {
     struct perf *perf = (struct perf *)sampler;
     perf->recording = recording;
+    bool counted = counts_read(&perf->counts, &perf->events);
     TRY(channels_drain(&perf->channels, deliver, perf));
+    if (counted)
+        counts_record(&perf->counts, &perf->events.plan, &recording->recorder);
     TRY(recording->threading ? look_at_waits(perf, false) : NULL);
     return clock_now() >= perf->next_cpu_check ? check_cpus(perf) : NULL;
 }
@@ -248,6 +260,7 @@ static struct error *stop(struct sampler *sampler, struct recording *recording) 
         events_enable(&perf->events, kind, false);
     if (perf->next_cpu_check != UINT64_MAX)
         perf->next_cpu_check = 0;
+    perf->counts.next_reading = 0;
     TRY(drain(sampler, recording));
     /* A loss is announced with the next record that fits, and at the end there may be none. */
     for (enum channel_kind kind = 0; kind <= CHANNEL_TASKS; kind++) {

@@ -5,8 +5,9 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, unsigned long flags) {
-    return (int)syscall(SYS_perf_event_open, attributes, pid, cpu, -1,
+int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, int group,
+                    unsigned long flags) {
+    return (int)syscall(SYS_perf_event_open, attributes, pid, cpu, group,
                         flags | PERF_FLAG_FD_CLOEXEC);
 }
 
@@ -31,7 +32,7 @@ int ring_open(struct ring *ring, int cpu, size_t size, size_t watermark) {
     struct perf_event_attr attributes = idle_event();
     attributes.watermark = 1;
     attributes.wakeup_watermark = (uint32_t)watermark;
-    SCOPED(descriptor) int descriptor = perf_event_open(&attributes, 0, cpu, 0);
+    SCOPED(descriptor) int descriptor = perf_event_open(&attributes, 0, cpu, -1, 0);
     if (descriptor < 0)
         return errno;
     void *page = mmap(NULL, page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);

@@ -15,7 +15,8 @@ struct ring {
 };
 
 /* -1 and errno on failure. */
-int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, unsigned long flags);
+int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, int group,
+                    unsigned long flags);
 /* A software event that counts nothing, on the clock of clock_now(), allowed to any user. */
 struct perf_event_attr idle_event(void);
 

@@ -1,5 +1,7 @@
 #include "finalize/import/events.h"
 
+#include "format/event_names.h"
+
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <sys/param.h>
@@ -19,6 +21,10 @@ enum {
 
 static bool has_flag(const struct perf_event *event, unsigned flag) {
     return event->flags >> flag & 1;
+}
+
+static struct event_code code_of(const struct perf_event *event) {
+    return (struct event_code){event->type, event->config};
 }
 
 /* A field that an older perf did not write is 0. */
@@ -53,7 +59,7 @@ struct error *perf_events_add(struct perf_events *events, struct bytes attribute
     event.position = dummy ? UINT32_MAX : events->sampled++;
     /* The kernel turns a clock's frequency into a fixed period. */
     uint64_t frequency = event.period ? 0 : FIELD(attributes, sample_freq);
-    if (event.type == PERF_TYPE_SOFTWARE && event.config <= PERF_COUNT_SW_TASK_CLOCK && frequency)
+    if (event_code_is_clock(code_of(&event)) && frequency)
         event.period = NANOSECONDS_PER_SECOND / frequency;
     TRY(array_push(&events->all, event));
     for (struct cursor cursor = cursor_over(ids); cursor_left(&cursor) >= 8;)
@@ -98,17 +104,11 @@ bool perf_event_counts_losses(const struct perf_event *event) {
 
 /* For a file that was cut before its names. */
 static struct error *make_up_name(const struct perf_event *event, char **name) {
-    static const char *const hardware[] = {"cycles",       "instructions", "cache-references",
-                                           "cache-misses", "branches",     "branch-misses"};
-    static const char *const software[] = {"cpu-clock",        "task-clock",     "page-faults",
-                                           "context-switches", "cpu-migrations", "minor-faults",
-                                           "major-faults"};
     const char *mode = has_flag(event, EXCLUDES_KERNEL) ? ":u" : "";
     mode = has_flag(event, EXCLUDES_USER) ? ":k" : mode;
-    if (event->type == PERF_TYPE_HARDWARE && event->config < COUNT_OF(hardware))
-        return text_format(name, "%s%s", hardware[event->config], mode);
-    if (event->type == PERF_TYPE_SOFTWARE && event->config < COUNT_OF(software))
-        return text_format(name, "%s%s", software[event->config], mode);
+    const char *known = event_code_name(code_of(event));
+    if (known)
+        return text_format(name, "%s%s", known, mode);
     return text_format(name, "type%u/0x%" PRIx64 "/%s", event->type, event->config, mode);
 }
 
@@ -122,7 +122,7 @@ static bool is_listed(const struct manifest *manifest, const char *name) {
 static struct error *describe_event(const struct perf_event *event, struct manifest *manifest) {
     SCOPED(memory) char *name = NULL;
     TRY(event->name ? text_copy(&name, event->name) : make_up_name(event, &name));
-    bool is_clock = event->type == PERF_TYPE_SOFTWARE && event->config <= PERF_COUNT_SW_TASK_CLOCK;
+    bool is_clock = event_code_is_clock(code_of(event));
     /* Under its plain name, CPU time merges with that of our own results. */
     if (is_clock && event->config == PERF_COUNT_SW_CPU_CLOCK &&
         !is_listed(manifest, CPU_TIME_EVENT))

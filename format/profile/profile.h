@@ -94,6 +94,8 @@ struct profile_event {
     uint64_t weight;
     uint64_t complete_samples; /* whose stack is complete */
     uint64_t resolved_samples; /* whose innermost frame has a real name */
+    uint32_t has_count;        /* 1 if the kernel counted it too */
+    uint64_t count;            /* its figure, scaled for multiplexing */
 };
 
 /* Null row. One program image: exec makes a new row with the same pid. */

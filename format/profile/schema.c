@@ -69,6 +69,8 @@ static const struct column_schema event_columns[] = {
     NUMBER(event, weight),
     NUMBER(event, complete_samples),
     NUMBER(event, resolved_samples),
+    BELOW(event, has_count, 2),
+    NUMBER(event, count),
 };
 
 static const struct column_schema warning_columns[] = {

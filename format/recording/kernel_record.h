@@ -66,7 +66,8 @@ struct kernel_record {
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
-    uint64_t id; /* of the event that a sample came from */
+    uint64_t id;    /* of the event that a sample came from */
+    uint32_t event; /* that event's position in the manifest; left to whoever knows the ids */
     union {
         struct raw_sample sample;
         struct raw_mapping mapping;

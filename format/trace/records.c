@@ -6,9 +6,9 @@
 
 /* A record is its struct's fields in order: n is a number, s a string, b bytes. */
 static const char *const layouts[] = {
-    [RECORD_PROCESS] = "nnnnnss",     [RECORD_THREAD] = "nnns",    [RECORD_MODULE] = "nnsssbsnn",
-    [RECORD_USAGE] = "nnnnnnnnn",     [RECORD_MOMENT] = "nnns",    [RECORD_SYMBOL] = "nnnns",
-    [RECORD_THREAD_TIMES] = "nnnnnn", [RECORD_CONCURRENCY] = "nn",
+    [RECORD_PROCESS] = "nnnnnss", [RECORD_THREAD] = "nnns",         [RECORD_MODULE] = "nnsssbsnn",
+    [RECORD_USAGE] = "nnnnnnnnn", [RECORD_MOMENT] = "nnns",         [RECORD_SYMBOL] = "nnnns",
+    [RECORD_COUNT] = "nnnnn",     [RECORD_THREAD_TIMES] = "nnnnnn", [RECORD_CONCURRENCY] = "nn",
 };
 
 /* Where a field of this kind lies if the one before ends at `*end`, which moves past it. */

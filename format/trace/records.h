@@ -18,6 +18,7 @@ enum record_type {
     RECORD_SYMBOL,
     RECORD_ADDRESSES,
     RECORD_SAMPLE,
+    RECORD_COUNT = 11,
     RECORD_THREAD_TIMES,
     RECORD_CONCURRENCY,
 };
@@ -116,6 +117,15 @@ struct trace_concurrency {
     uint64_t time;
 };
 
+/* What the kernel counted of an event since the last such record. The records of a trace add up. */
+struct trace_count {
+    uint64_t event; /* its position in the manifest */
+    uint64_t counted;
+    uint64_t sampled; /* the weight of the samples that came meanwhile */
+    uint64_t wanted;  /* how long the target ran on CPUs that have the event */
+    uint64_t running; /* for how much of that the event had a counter */
+};
+
 /* Any of the above. */
 struct trace_record {
     uint64_t type; /* enum record_type */
@@ -126,6 +136,7 @@ struct trace_record {
         struct trace_usage usage;
         struct trace_moment moment;
         struct trace_symbol symbol;
+        struct trace_count count;
         struct trace_thread_times thread_times;
         struct trace_concurrency concurrency;
     };

@@ -105,6 +105,8 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
         return add_thread_times(trace, record->thread_times);
     case RECORD_CONCURRENCY:
         return add_concurrency(trace, record->concurrency);
+    case RECORD_COUNT:
+        return array_push(&trace->counts, record->count);
     default:
         return NULL;
     }
@@ -245,6 +247,7 @@ void trace_cleanup(struct trace *trace) {
     array_cleanup(&trace->symbols);
     array_cleanup(&trace->thread_times);
     array_cleanup(&trace->concurrency);
+    array_cleanup(&trace->counts);
     map_cleanup(&trace->positions);
     interner_cleanup(&trace->copied);
 }

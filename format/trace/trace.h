@@ -16,6 +16,7 @@ struct trace {
     ARRAY(struct trace_moment) moments;
     ARRAY(struct trace_symbol) symbols;
     /* Sums over the sound chunks. */
+    ARRAY(struct trace_count) counts;
     struct trace_usage usage;
     ARRAY(struct trace_thread_times) thread_times; /* one for each thread that has any */
     ARRAY(struct trace_concurrency) concurrency;

@@ -2,8 +2,8 @@
  * selection.h puts the conditions together and applies them to samples. */
 #pragma once
 
+#include "format/support/nearest.h"
 #include "report/query/keys.h"
-#include "report/query/nearest.h"
 
 #include <regex.h>
 

@@ -1,5 +1,7 @@
 #include "report/query/notices.h"
 
+#include <inttypes.h>
+
 static struct error *add(struct notices *notices, const struct source *source, const char *code,
                          const char *message, double share, bool serious) {
     uint32_t number = 0;
@@ -36,6 +38,14 @@ static struct error *add_empty_event(struct notices *notices, const struct sourc
     if (source_event(source)->samples || (profile->warnings.count && profile->events.count == 1))
         return NULL;
     SCOPED(memory) char *message = NULL;
+    if (source_event(source)->has_count) {
+        TRY(text_format(&message,
+                        "%s was counted %" PRIu64 " times, and has no samples; -R hw-events shows "
+                        "every event's count",
+                        profile_text(profile, source_event(source)->name),
+                        source_event(source)->count));
+        return add(notices, source, "empty-event", message, 1, false);
+    }
     TRY(text_format(&message, "no sample of %s was taken; collect for longer or at a higher rate%s",
                     source_event_name(source),
                     profile->events.count > 1 ? ", or pick another event with --event" : ""));

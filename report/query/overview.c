@@ -75,8 +75,9 @@ static void add_times(struct overview *overview, const struct source *source) {
     overview->lost_samples += row->lost_samples;
     overview->damaged_samples += row->damaged_samples;
     uint32_t clock = source->event;
-    if (source_find_event(source, CPU_TIME_EVENT, &clock) ||
-        source_event(source)->unit == UNIT_NANOSECONDS) {
+    bool has_clock = source_find_event(source, CPU_TIME_EVENT, &clock);
+    overview->knows_unsampled |= has_clock;
+    if (has_clock || source_event(source)->unit == UNIT_NANOSECONDS) {
         overview->has_cpu_time = true;
         overview->cpu_time += source->profile.events.items[clock].weight;
     }
@@ -89,6 +90,7 @@ static void add_samples(struct overview *overview, const struct source *source) 
     amount_add(&overview->all, (struct amount){event->samples, event->weight});
     overview->complete_samples += event->complete_samples;
     overview->resolved_samples += event->resolved_samples;
+    overview->weights_vary |= !event->period;
     uint64_t period = event->period ? event->period : MAX(event->weight / event->samples, 1);
     overview->of_spans = event_is_of_spans(source_event_name(source));
     if (overview->of_spans)
@@ -135,7 +137,7 @@ struct error *overview_add_source(struct overview *overview, const struct source
 
 uint64_t overview_rescale(const struct overview *overview, struct amount amount) {
     uint64_t period = overview->shortest_period;
-    if (period == overview->longest_period && !overview->of_spans)
+    if (!period || (period == overview->longest_period && !overview->weights_vary))
         return amount.samples;
     return MAX(amount.weight / period + (amount.weight % period > (period - 1) / 2), 1);
 }

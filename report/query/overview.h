@@ -35,8 +35,9 @@ struct overview {
     uint64_t earliest_start; /* no sum; not 0 where a flight recorder dropped the beginning */
     uint64_t latest_end;     /* no sum */
     uint64_t paused;
-    bool has_cpu_time; /* some event measures it */
-    uint64_t cpu_time; /* sampled */
+    bool has_cpu_time;    /* some event measures it */
+    bool knows_unsampled; /* CPU time was to be sampled in full */
+    uint64_t cpu_time;    /* sampled */
     uint64_t user;
     uint64_t system;
     uint64_t unsampled;
@@ -52,7 +53,8 @@ struct overview {
     ARRAY(uint64_t) concurrency; /* time, by how many threads ran at once */
 
     /* Of the query's event. */
-    bool of_spans; /* so it has no rate, and counts as if a sample were a microsecond */
+    bool of_spans;     /* so it has no rate, and counts as if a sample were a microsecond */
+    bool weights_vary; /* within a result, whose period is then their mean */
     struct amount all;
     uint64_t shortest_period; /* among the results with samples; 0 if there are none */
     uint64_t longest_period;
@@ -62,6 +64,6 @@ struct overview {
 };
 
 MUST_USE struct error *overview_add_source(struct overview *overview, const struct source *source);
-/* An amount's samples; where rates differ, as many as the fastest rate would have taken. */
+/* An amount's samples; where weights differ, as many as the fastest rate would have taken. */
 uint64_t overview_rescale(const struct overview *overview, struct amount amount);
 void overview_cleanup(struct overview *overview);

@@ -62,6 +62,10 @@ static struct error *fill_parts(const struct query *query, struct selection *sel
     if (parts & (QUERY_TOP_DOWN | QUERY_BOTTOM_UP | QUERY_NEIGHBOURS))
         TRY(call_tree_add(parts & QUERY_TOP_DOWN ? &answer->rows : &answer->call_tree, &cache,
                           selection));
+    if (parts & QUERY_EVENTS) {
+        TRY(event_rows_add(&answer->events, &answer->rows, &cache, selection));
+        TRY(answer->narrowed ? selection_load(selection) : NULL);
+    }
     if (parts & QUERY_TIMELINE)
         TRY(timeline_add(&answer->timeline, &answer->rows, &cache, selection));
     if (parts & QUERY_WAITS)
@@ -123,7 +127,8 @@ static struct error *warn_of_selection(const struct query *query, struct answer 
     if (!answer->overview.all.samples)
         return NULL;
     TRY(criteria_warn(criteria, warnings));
-    if (answer->selected.samples || warnings->count > before)
+    bool has_other_events = (query->parts & QUERY_EVENTS) && answer->rows.list.count;
+    if (answer->selected.samples || has_other_events || warnings->count > before)
         return NULL;
     if (answer->comparison.whole.sums[SIDE_BASELINE].samples)
         return warning_add(warnings, "empty-selection", 1,
@@ -186,6 +191,7 @@ void answer_cleanup(struct answer *answer) {
     rows_cleanup(&answer->rows);
     comparison_cleanup(&answer->comparison);
     timeline_cleanup(&answer->timeline);
+    event_sums_cleanup(&answer->events);
     stacks_cleanup(&answer->stacks);
     listings_cleanup(&answer->listings);
     rows_cleanup(&answer->call_tree);

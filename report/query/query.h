@@ -4,6 +4,7 @@
 #pragma once
 
 #include "report/query/comparison.h"
+#include "report/query/event_rows.h"
 #include "report/query/listings.h"
 #include "report/query/notices.h"
 #include "report/query/overview.h"
@@ -19,6 +20,7 @@ enum query_part {
     QUERY_TIMELINE = 1 << 4,   /* timeline.h */
     QUERY_WAITS = 1 << 14,     /* waiting.h */
     QUERY_THREADS = 1 << 15,   /* waiting.h */
+    QUERY_EVENTS = 1 << 9,     /* event_rows.h */
 
     QUERY_STACKS = 1 << 5,
     QUERY_SLICES = 1 << 6, /* the stacks get a timeline */
@@ -57,6 +59,7 @@ struct answer {
     struct rows rows;
     struct comparison comparison; /* of the rows, if there are baselines */
     struct timeline timeline;
+    struct event_sums events;
     struct stacks stacks;
     struct listings listings;
 

@@ -67,7 +67,8 @@ static struct error *add_facts(const struct answer *answer, struct table *table)
         {"cpu_seconds", CELL_SECONDS, optional_cell(overview->cpu_time, overview->has_cpu_time)},
         {"user_seconds", CELL_SECONDS, number_cell(overview->user)},
         {"system_seconds", CELL_SECONDS, number_cell(overview->system)},
-        {"unsampled_seconds", CELL_SECONDS, number_cell(overview->unsampled)},
+        {"unsampled_seconds", CELL_SECONDS,
+         optional_cell(overview->unsampled, overview->knows_unsampled)},
         {"samples", CELL_COUNT, number_cell(samples)},
         {"lost_samples", CELL_COUNT, number_cell(overview->lost_samples)},
         {"damaged_samples", CELL_COUNT, number_cell(overview->damaged_samples)},
@@ -147,7 +148,8 @@ static bool write_sampling(const struct answer *answer, struct buffer *out) {
     else if (overview->shortest_period != overview->longest_period)
         buffer_put_text(out, " at several rates");
     else if (overview->shortest_period && !overview->of_spans)
-        buffer_printf(out, ", 1 in %" PRIu64, overview->shortest_period);
+        buffer_printf(out, ", 1 in %" PRIu64 "%s", overview->shortest_period,
+                      overview->weights_vary ? " on average" : "");
     buffer_put_text(out, *overview->sampler.first ? ", sampler " : "");
     put_trait(out, &overview->sampler);
     buffer_put_text(out, ", call graph ");
@@ -187,7 +189,7 @@ static bool write_cpu_time(const struct answer *answer, struct buffer *out) {
 
 static bool write_unsampled(const struct answer *answer, struct buffer *out) {
     const struct overview *overview = &answer->overview;
-    if (!overview->cpu_time || !(overview->user || overview->system))
+    if (!overview->knows_unsampled || !overview->cpu_time || !(overview->user || overview->system))
         return false;
     if (!overview->unsampled) {
         buffer_put_text(out, "none");

@@ -22,6 +22,7 @@ static const struct view views[] = {
     {"waits", QUERY_WAITS, USUAL, waits_build, waits_add_keys, .of_waits = true},
     {"threads", QUERY_THREADS, TAKES_GROUPING | TAKES_SORTING, threads_build, threads_add_keys,
      .of_waits = true},
+    {"hw-events", QUERY_EVENTS, TAKES_GROUPING | TAKES_SORTING, hardware_build, hotspots_add_keys},
     {"modules", QUERY_GROUPS, USUAL, modules_build, modules_add_keys},
     {"samples", QUERY_SAMPLES, TAKES_GROUPING, samples_build, samples_add_keys},
 };

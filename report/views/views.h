@@ -31,8 +31,8 @@ struct view {
     /* Completes the keys of --group-by. */
     struct error *(*add_keys)(struct grouping *grouping);
     bool abridges; /* by a rule of its own, so text has no default limit */
-    size_t rows;   /* that it has in every format unless --limit is given; 0 for all */
     bool of_waits; /* its event is always wait time */
+    size_t rows;   /* that it has in every format unless --limit is given; 0 for all */
 };
 
 /* NULL gives the default. */
@@ -52,6 +52,7 @@ MUST_USE struct error *samples_add_keys(struct grouping *grouping);
 
 MUST_USE struct error *hotspots_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *summary_build(const struct view_input *input, struct table *table);
+MUST_USE struct error *hardware_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *modules_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *top_down_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *callstacks_build(const struct view_input *input, struct table *table);

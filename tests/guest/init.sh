@@ -54,6 +54,18 @@ scenario binding user "LD_BIND_NOT=1 $collect -- stacks stubs 0.1"
 scenario signal-signed user "$collect -- stacks-signed signal 0.3"
 scenario deep user "$collect -- stacks-signed deep 0.3"
 
+# This CPU has six counters beside the one for cycles, and no events for caches or branches.
+counting='prof-collect -r r -F 199'
+scenario cpi-root root "$counting -e cycles,instructions,cpu-clock -- split-static 0.5"
+fixed='-e cycles/period=5000011,name=cycles:u/u,instructions/period=500009,name=instructions:u/u'
+fixed="$fixed -e cpu_cycles/period=90000049,name=named/u,r8/period=9000011,name=raw/u"
+scenario cpi-user user "$counting $fixed -- $nice split-static 0.5"
+crowd=$(for copy in 1 2 3 4 5 6 7 8 9; do printf ' -e instructions/name=copy%s/' $copy; done)
+scenario multiplexed root "prof-collect -r r -F 97 -e cpu-clock $crowd -- split-static 0.6"
+scenario exploration user \
+    "prof-collect -F 97 --collect uarch-exploration -- $nice split-static 0.3 && mv r000ue r"
+scenario lacking user "$counting -e cycles,LLC-loads -- split-static 0.1"
+
 insmod /lib/brd.ko* rd_nr=1 rd_size=16384
 cat /sys/module/brd/notes/.note.gnu.build-id >/out/brd-note
 write_disk='dd if=/dev/zero of=/dev/ram0 bs=64k count=256 oflag=direct'
@@ -63,6 +75,8 @@ with_setting kernel.kptr_restrict=2 scenario hidden-kernel root "$collect -- $wr
 
 # The target itself takes the CPU away, so that this happens while it is being sampled.
 echo 1 >$online
+scenario moving root "$counting -e cycles,instructions -- \
+    sh -c 'taskset 1 split-static 0.2; taskset 2 split-static 0.2'"
 unplug="sh -c 'split 0.6 & sleep 0.2; echo 0 >$online; wait; sleep 1; echo 1 >$online; split 0.3'"
 scenario unplug-launched root "$collect -- $unplug"
 scenario unplug-system root \

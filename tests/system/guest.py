@@ -13,6 +13,8 @@ BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build")
 COLLECTOR = BUILD / "bin" / "prof-collect"
 PACKAGES = BUILD / "root"
 TIMEOUT = 600
+# qemu counts a cycle each nanosecond, and -icount shift=3 gives an instruction eight of them.
+CYCLES_PER_INSTRUCTION = 8
 
 NO_POINTERS = ("-fomit-frame-pointer",)
 SIGNED = ("-mbranch-protection=standard",)

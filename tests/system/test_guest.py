@@ -161,7 +161,58 @@ def test_without_perf_event_a_launched_target_is_traced(scenario):
     assert result.summary()["unsampled_seconds"] < result.summary()["cpu_seconds"] / 3
 
 
+@pytest.mark.parametrize("name, mode", [("cpi-root", ""), ("cpi-user", ":u")])
+def test_cycles_and_instructions_give_cpi(scenario, name, mode):
+    result = scenario(name)
+    report = result.json("-R", "hw-events", "--event", f"cycles{mode}")
+    hottest = report["rows"][0]
+    assert hottest["cpi"] == pytest.approx(
+        hottest[f"cycles{mode}"] / hottest[f"instructions{mode}"], abs=1e-3)
+    # qemu often notices a counter's overflow only at the next system call, so callees count too.
+    cycles, instructions = (
+        next(row["total_count"] for row in result.json("--event", event + mode)["rows"]
+             if row["function"] == "heavy") for event in ("cycles", "instructions"))
+    assert cycles / instructions == pytest.approx(guest.CYCLES_PER_INSTRUCTION, rel=0.25)
+    assert not mode or "[unknown]" not in {row["module"] for row in report["rows"]}
+    assert report["whole_run"]["cpi"] == pytest.approx(guest.CYCLES_PER_INSTRUCTION, rel=0.05)
+    assert hottest["function"] in dict(result.known_seconds())
+    assert_whole(below(result.stacks("--event", f"instructions{mode}"), "work"), "descend", "work")
+    assert "multiplexed" not in result.warnings()
+
+
+def test_raw_codes_and_sysfs_names_count_the_same(scenario):
+    totals = scenario("cpi-user").json("-R", "hw-events")["whole_run"]
+    assert totals["raw"] == pytest.approx(totals["instructions:u"], rel=0.02)
+    assert totals["named"] == pytest.approx(totals["cycles:u"], rel=0.02)
+
+
+def test_multiplexed_events_are_scaled(scenario):
+    result = scenario("multiplexed")
+    summary = result.summary()
+    cycles = (summary["user_seconds"] + summary["system_seconds"]) * 1e9
+    totals = result.json("-R", "hw-events")["whole_run"]
+    for name in (f"copy{number}" for number in range(1, 10)):
+        assert name in result.warnings()["multiplexed"]
+        # Counters stand still while the kernel samples and swaps them. Unscaled, this is 0.57.
+        assert 0.72 < totals[name] * guest.CYCLES_PER_INSTRUCTION / cycles < 1.05
+
+
+def test_time_on_another_cpu_is_not_taken_for_multiplexing(scenario):
+    result = scenario("moving")
+    assert len(result.rows("-R", "hw-events", "--group-by", "cpu")) == 2
+    assert "multiplexed" not in result.warnings()
+
+
+def test_exploration_names_what_is_missing_and_leaves_it_out(scenario):
+    result = scenario("exploration")
+    missing = result.warnings()["missing-events"]
+    assert "cache-misses" in missing and "front end" in missing and "cache-misses" in result.stderr
+    assert list(result.rows("-R", "hw-events")[0]) == [
+        "function", "module", "cpu-clock", "cycles", "instructions", "cpi"]
+
+
 @pytest.mark.parametrize("name, words", [
+    ("lacking", ("cannot sample LLC-loads",)),
     ("attach-denied", ("kernel.perf_event_paranoid", "--sampler ptrace")),
     ("all-denied", ("kernel.perf_event_paranoid", "kernel.yama.ptrace_scope")),
 ])

@@ -58,6 +58,13 @@ def test_public_files_give_the_expected_counts(prof, name):
     prof.finalize(PUBLIC / name, "-o", "r")
     assert counts_of(prof.folder / "r") == expected
     assert "damaged-import" not in prof.warnings()
+    report = prof.json("-R", "hw-events")
+    for event, (_, weight) in expected.items():
+        shown = sum(row[event] for row in report["rows"])
+        assert shown * (1e9 if event == "cpu-clock" else 1) == pytest.approx(weight)
+    if "instructions:pp" in expected:
+        assert report["whole_run"]["cpi"] == pytest.approx(
+            expected["cycles:pp"][1] / expected["instructions:pp"][1], abs=1e-4)
 
 
 def module_as_ours(name):

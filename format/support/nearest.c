@@ -1,4 +1,4 @@
-#include "report/query/nearest.h"
+#include "format/support/nearest.h"
 
 #include "format/support/values.h"
 

@@ -1,0 +1,87 @@
+#include "collect/counters/exploration.h"
+
+enum {
+    FAMILY_SIZE = 5
+};
+
+static const char basic_events[] =
+    "cycles,instructions,cache-references,cache-misses,branches,branch-misses";
+
+/* Intel from Ice Lake on. Large cores derive these from the slots counter, in a group that cannot
+ * be sampled. Small cores have no such counter, and need none. */
+static const char *const intel_metrics[FAMILY_SIZE] = {"topdown-retiring", "topdown-bad-spec",
+                                                       "topdown-fe-bound", "topdown-be-bound"};
+static const char *const intel_slots[FAMILY_SIZE] = {
+    "topdown-total-slots", "topdown-slots-issued", "topdown-slots-retired", "topdown-fetch-bubbles",
+    "topdown-recovery-bubbles"};
+static const char *const arm_slots[FAMILY_SIZE] = {"stall_slot_frontend", "stall_slot_backend",
+                                                   "op_retired", "op_spec"};
+
+static bool exports(const struct pmu *pmu, const char *const family[FAMILY_SIZE]) {
+    bool all = pmu->is_core;
+    for (size_t i = 0; i < FAMILY_SIZE && family[i]; i++)
+        all &= pmu_find_event(pmu, family[i]) != NULL;
+    return all;
+}
+
+/* How many operations an arm64 core can issue in a cycle; 0 if it does not say. */
+static uint64_t issue_width(const struct pmu *pmu) {
+    char line[PMU_LINE_SIZE];
+    return pmu && exports(pmu, arm_slots) && pmu_read(pmu, "caps", "slots", line)
+               ? strtoull(line, NULL, 0)
+               : 0;
+}
+
+static struct error *add(const pmu_list *pmus, const char *list, enum counter_role role,
+                         counter_list *counters) {
+    size_t first = counters->count;
+    TRY(counter_list_parse(pmus, list, counters));
+    for (size_t i = first; i < counters->count; i++) {
+        counters->items[i].optional = true;
+        counters->items[i].role = role;
+    }
+    return NULL;
+}
+
+static struct error *add_family(const pmu_list *pmus, const char *const family[FAMILY_SIZE],
+                                enum counter_role role, counter_list *counters) {
+    for (size_t i = 0; i < FAMILY_SIZE && family[i]; i++)
+        TRY(add(pmus, family[i], role, counters));
+    return NULL;
+}
+
+/* Slots are cycles times the width. Cores that lack the family take no part in them. */
+static struct error *add_arm_slots(const pmu_list *pmus, counter_list *counters) {
+    TRY(add(pmus, "cycles/name=slots/", COUNTER_SAMPLED, counters));
+    struct counter *slots = &counters->items[counters->count - 1];
+    size_t kept = 0;
+    for (size_t i = 0; i < slots->encodings.count; i++) {
+        struct encoding encoding = slots->encodings.items[i];
+        encoding.scale = issue_width(encoding.pmu);
+        if (encoding.scale)
+            slots->encodings.items[kept++] = encoding;
+    }
+    slots->encodings.count = kept;
+    return add_family(pmus, arm_slots, COUNTER_SAMPLED, counters);
+}
+
+struct error *exploration_add(const pmu_list *pmus, counter_list *counters, bool *has_shares) {
+    TRY(add(pmus, basic_events, COUNTER_SAMPLED, counters));
+    bool has_leader = false;
+    for (size_t i = 0; i < pmus->count; i++)
+        has_leader |= pmus->items[i].is_core && pmu_find_event(&pmus->items[i], "slots");
+    *has_shares = true;
+    for (const struct pmu *pmu = pmus->items; pmu < pmus->items + pmus->count; pmu++) {
+        if (exports(pmu, intel_metrics)) {
+            TRY(has_leader ? add(pmus, "slots", COUNTER_LEADER, counters) : NULL);
+            return add_family(pmus, intel_metrics, has_leader ? COUNTER_MEMBER : COUNTER_SAMPLED,
+                              counters);
+        }
+        if (exports(pmu, intel_slots))
+            return add_family(pmus, intel_slots, COUNTER_SAMPLED, counters);
+        if (issue_width(pmu))
+            return add_arm_slots(pmus, counters);
+    }
+    *has_shares = false;
+    return NULL;
+}

@@ -1,0 +1,163 @@
+/* One row for each group, with its own amount of every event and the ratios between them. The same
+ * for the whole run stands above, where events that can only be counted have their place too. */
+#include "report/output/numbers.h"
+#include "report/views/filler.h"
+#include "report/views/ratios.h"
+
+struct sheet {
+    const struct answer *answer;
+    const char **names; /* by event; NULL for one that not every result has */
+    uint64_t *amounts;  /* by event, of the row in hand */
+    ratio_list ratios;
+    struct rows groups; /* only their keys */
+};
+
+static void sheet_cleanup(struct sheet *sheet) {
+    free(sheet->names);
+    free(sheet->amounts);
+    array_cleanup(&sheet->ratios);
+    rows_cleanup(&sheet->groups);
+}
+
+static bool is_measured(const struct sheet *sheet, size_t event) {
+    const struct event_sum *sum = &sheet->answer->events.all.items[event];
+    return sum->measured == sum->results || sum->samples;
+}
+
+/* Without samples, a group's amount is known only if the event never happened. */
+static bool is_located(const struct sheet *sheet, size_t event) {
+    const struct event_sum *sum = &sheet->answer->events.all.items[event];
+    return sum->samples || (is_measured(sheet, event) && !sum->whole);
+}
+
+typedef bool event_test(const struct sheet *sheet, size_t event);
+
+static bool has_inputs(const struct sheet *sheet, const struct ratio *ratio, event_test *is_known) {
+    for (size_t i = 0; i < ratio->input_count; i++)
+        if (!is_known(sheet, ratio->inputs[i]))
+            return false;
+    return true;
+}
+
+static struct cell ratio_if(const struct sheet *sheet, const struct ratio *ratio,
+                            event_test *is_known) {
+    return has_inputs(sheet, ratio, is_known) ? ratio_compute(ratio, sheet->amounts)
+                                              : (struct cell){0};
+}
+
+static struct column event_column(const struct sheet *sheet, size_t event, enum column_need need) {
+    bool counts = sheet->answer->events.all.items[event].unit == UNIT_COUNT;
+    return (struct column){sheet->names[event], sheet->names[event],
+                           counts ? CELL_COUNT : CELL_SECONDS, need};
+}
+
+/* A sum over some of the results would not go with the sums over all. */
+static struct error *choose_events(struct sheet *sheet, warning_list *warnings) {
+    const struct event_sums *events = &sheet->answer->events;
+    SCOPED(buffer) struct buffer unshared = {0};
+    for (size_t i = 0; i < events->all.count; i++) {
+        const char *name = event_sums_name(events, i);
+        if (events->all.items[i].results == sheet->answer->overview.results)
+            sheet->names[i] = name;
+        else
+            buffer_printf(&unshared, "%s%s", unshared.size ? ", " : "", name);
+    }
+    if (!unshared.size)
+        return buffer_check(&unshared);
+    return warning_add(warnings, "unshared-events", 1,
+                       "events that only some of the results have are left out: %s; report the "
+                       "results one by one to see them",
+                       buffer_text(&unshared));
+}
+
+static struct error *list_groups(struct sheet *sheet) {
+    for (size_t i = 0; i < sheet->answer->rows.list.count; i++) {
+        struct row_key key = sheet->answer->rows.list.items[i].key;
+        if (sheet->names[key.tag - 1])
+            TRY(rows_add(&sheet->groups, (struct row){{0, key.context, key.frame}}));
+    }
+    return NULL;
+}
+
+static struct error *add_total(struct table *table, struct column column, struct cell value,
+                               struct buffer *line) {
+    if (value.present)
+        buffer_printf(line, "%s%s %s", line->size ? ", " : "", column.title,
+                      rounded_number(column.type, value).text);
+    return array_push(&table->facts, (struct fact){column.id, column.type, value});
+}
+
+static struct error *add_whole_run(struct sheet *sheet, struct table *table) {
+    const struct event_sums *events = &sheet->answer->events;
+    size_t group = table->facts.count;
+    TRY(array_push(&table->facts, (struct fact){"whole_run", .is_group = true}));
+    SCOPED(buffer) struct buffer line = {0};
+    for (size_t i = 0; i < events->all.count; i++) {
+        sheet->amounts[i] = events->all.items[i].whole;
+        if (sheet->names[i])
+            TRY(add_total(table, event_column(sheet, i, COLUMN_ESSENTIAL),
+                          optional_cell(sheet->amounts[i], is_measured(sheet, i)), &line));
+    }
+    TRY(line.size ? table_add_remark(table, "Whole run", &line, false) : NULL);
+    for (size_t i = 0; i < sheet->ratios.count; i++) {
+        const struct ratio *ratio = &sheet->ratios.items[i];
+        TRY(add_total(table, ratio->column, ratio_if(sheet, ratio, is_measured), &line));
+    }
+    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+    return line.size ? table_add_remark(table, "Its ratios", &line, false) : NULL;
+}
+
+static void put_events(struct filler *filler, struct sheet *sheet, struct row_key key) {
+    const struct answer *answer = sheet->answer;
+    const char *main_event =
+        strcmp(answer->event, WALL_TIME_EVENT) ? answer->event : CPU_TIME_EVENT;
+    for (uint32_t i = 0; i < answer->events.all.count; i++) {
+        const char *name = sheet->names[i];
+        if (!name)
+            continue;
+        key.tag = i + 1;
+        uint32_t number = rows_look_up(&answer->rows, key);
+        sheet->amounts[i] = number ? rows_at(&answer->rows, number)->self.weight : 0;
+        bool is_main = !strcmp(name, main_event);
+        enum column_need need = is_main                ? COLUMN_ESSENTIAL
+                                : is_located(sheet, i) ? COLUMN_EXTRA
+                                                       : need_of_programs(filler);
+        filler_put(filler, event_column(sheet, i, need),
+                   optional_cell(sheet->amounts[i], is_located(sheet, i)));
+        if (is_main)
+            filler_sort(filler, true);
+    }
+}
+
+static void put_ratios(struct filler *filler, const struct sheet *sheet) {
+    for (size_t i = 0; i < sheet->ratios.count; i++) {
+        const struct ratio *ratio = &sheet->ratios.items[i];
+        struct column column = ratio->column;
+        if (!has_inputs(sheet, ratio, is_located))
+            column.need = need_of_programs(filler);
+        filler_put(filler, column, ratio_if(sheet, ratio, is_located));
+    }
+}
+
+struct error *hardware_build(const struct view_input *input, struct table *table) {
+    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
+    size_t count = input->answer->events.all.count;
+    SCOPED(sheet) struct sheet sheet = {input->answer};
+    TRY_ALLOCATE(sheet.names, count);
+    TRY_ALLOCATE(sheet.amounts, count);
+    TRY(choose_events(&sheet, input->warnings));
+    TRY(ratios_find(sheet.names, count, table, &sheet.ratios));
+    TRY(list_groups(&sheet));
+    TRY(add_whole_run(&sheet, table));
+    struct filler filler = {input, table};
+    for (size_t number = 0; number <= sheet.groups.list.count; number++) {
+        struct row_key key = number ? rows_at(&sheet.groups, number)->key : (struct row_key){0};
+        filler_put_fields(&filler, key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
+        filler_put_fields(&filler, key, PLACE_AFTER_KEYS, scopes, COLUMN_ESSENTIAL);
+        put_events(&filler, &sheet, key);
+        put_ratios(&filler, &sheet);
+        filler_put_fields(&filler, key, PLACE_AFTER_MEASURES, scopes, COLUMN_ON_REQUEST);
+        TRY(filler_end(&filler));
+    }
+    return NULL;
+}
