@@ -51,7 +51,7 @@ static struct error *read_profile(const struct result *result) {
     SCOPED(profile) struct profile profile = {0};
     TRY(result_map_member(result, MEMBER_PROFILE, &file));
     TRY(profile_open(&profile, mapped_file_bytes(&file)));
-    TRY(profile_load_stacks(&profile));
+    TRY(profile_load_annotations(&profile));
     return profile_scan_samples(&profile, pass_over, NULL);
 }
 

@@ -37,3 +37,13 @@ def test_a_changed_manifest_is_found(prof, tmp_path):
     manifest = shutil.copytree(prof.folder / "r", tmp_path / "r") / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"exit_status": 0', '"exit_status": 1'))
     assert "[damaged-manifest]" in prof.finalize("--check", manifest.parent, status=1).stderr
+
+
+def test_damage_to_any_table_of_the_profile_is_found(prof, tmp_path):
+    profile = shutil.copytree(prof.folder / "r", tmp_path / "r") / "final/profile"
+    data, at = profile.read_bytes(), 8
+    while size := int.from_bytes(data[at + 12:at + 20], "little"):
+        at += 28 + size
+        profile.write_bytes(data[:at - 1] + bytes([data[at - 1] ^ 1]) + data[at:])
+        assert "[damaged-profile]" in prof.finalize("--check", tmp_path / "r", status=1).stderr
+    assert at + 28 == len(data)

@@ -150,7 +150,7 @@ static struct error *read_all(struct bytes file, struct profile *profile, uint32
     profile_cleanup(profile);
     *sample_count = 0;
     TRY(profile_open(profile, file));
-    TRY(profile_load_stacks(profile));
+    TRY(profile_load_annotations(profile));
     return profile_scan_samples(profile, check_samples, sample_count);
 }
 
