@@ -131,7 +131,7 @@ def our_stacks(result):
     for sample in tables[SAMPLES]:
         frames, at = [], sample[5]
         while at:
-            at, location, _ = tables[STACKS][at]
+            at, location = tables[STACKS][at][:2]
             address, function = tables[LOCATIONS][location][:2]
             module = tables[MODULES][tables[FUNCTIONS][function][2]]
             path = tables[1][module[1]:tables[1].index(0, module[1])].decode()
