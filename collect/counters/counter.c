@@ -3,16 +3,17 @@
 
 #include "format/manifest/manifest.h"
 #include "format/support/nearest.h"
+#include "format/support/values.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 
 enum {
     MOST_COUNTERS = 64,
     MOST_PRECISION = 3,
-    PMU_TYPE_SHIFT = 32, /* where a generic event's config says which PMU is meant */
+    SHORTEST_CLOCK_PERIOD = 10000, /* the kernel waits this long, whatever period it reports */
+    PMU_TYPE_SHIFT = 32,           /* where a generic event's config says which PMU is meant */
 };
 
 void counter_cleanup(struct counter *counter) {
@@ -115,6 +116,15 @@ static struct error *rename_counter(struct counter *counter, const char *name) {
     return text_copy(&counter->name, name);
 }
 
+/* A generic event's config is a number of the kernel's, in which a PMU's bits mean another event.
+ */
+static struct error *apply_bits(const char *term, uint64_t value, struct encoding *encoding) {
+    TRY(pmu_set_term(encoding->pmu, term, value, encoding->config));
+    if (!encoding_is_generic(encoding))
+        return NULL;
+    return error_misuse("a generic event takes no %s; give its code, as PMU/event=N,TERMS/", term);
+}
+
 static struct error *apply_term(const pmu_list *pmus, char *term, struct counter *counter,
                                 struct encoding *encoding) {
     const struct pmu *pmu = encoding->pmu;
@@ -137,7 +147,7 @@ static struct error *apply_term(const pmu_list *pmus, char *term, struct counter
                      : !strcmp(term, "freq") ? &counter->frequency
                                              : NULL;
     if (!rate)
-        return pmu_set_term(pmu, term, value, encoding->config);
+        return apply_bits(term, value, encoding);
     *rate = value;
     return value && value <= INT64_MAX
                ? NULL
@@ -228,6 +238,18 @@ static struct error *apply_modifiers(const char *modifiers, struct counter *coun
     return NULL;
 }
 
+static struct error *check_rate(const struct counter *counter) {
+    if (counter->period && counter->frequency)
+        return error_misuse("period and freq both set the rate; give one of them");
+    if (counter_is_clock(counter) &&
+        ((counter->period && counter->period < SHORTEST_CLOCK_PERIOD) ||
+         counter->frequency > NANOSECONDS_PER_SECOND / SHORTEST_CLOCK_PERIOD))
+        return error_misuse("a clock cannot be sampled so often; give a period of at least %d "
+                            "nanoseconds",
+                            SHORTEST_CLOCK_PERIOD);
+    return NULL;
+}
+
 static struct error *parse_event(const pmu_list *pmus, char *text, struct counter *counter) {
     TRY(text_copy(&counter->name, text));
     if (strpbrk(text, "{}"))
@@ -239,7 +261,8 @@ static struct error *parse_event(const pmu_list *pmus, char *text, struct counte
         return error_misuse("a slash is missing; write PMU/TERMS/");
     TRY(apply_modifiers(text ? text : "", counter));
     TRY(resolve(pmus, name, has_terms, counter));
-    return apply_terms(pmus, terms, counter);
+    TRY(apply_terms(pmus, terms, counter));
+    return check_rate(counter);
 }
 
 static struct error *add_event(const pmu_list *pmus, struct bytes typed, counter_list *counters) {

@@ -5,12 +5,15 @@
 #include "collect/counters/pmu.h"
 #include "format/event_names.h"
 
+#include <linux/perf_event.h>
+
 /* How one kind of core counts the event. */
 struct encoding {
     const struct pmu *pmu; /* NULL for the same on every CPU */
     uint32_t type;
     uint64_t config[CONFIG_WORDS];
-    uint64_t scale; /* how many events one count stands for; at least 1 */
+    uint64_t scale;     /* how many events one count stands for; at least 1 */
+    bool counts_guests; /* its PMU cannot leave out guests and the hypervisor */
 };
 
 enum counter_role {
@@ -42,6 +45,10 @@ void counter_list_cleanup(counter_list *counters);
 
 /* NULL if that CPU does not count it. */
 const struct encoding *counter_encoding(const struct counter *counter, int cpu);
+
+static inline bool encoding_is_generic(const struct encoding *encoding) {
+    return encoding->type == PERF_TYPE_HARDWARE || encoding->type == PERF_TYPE_HW_CACHE;
+}
 
 static inline struct event_code counter_code(const struct counter *counter) {
     return (struct event_code){counter->encodings.items->type, counter->encodings.items->config[0]};

@@ -1,7 +1,8 @@
 #include "collect/counters/exploration.h"
 
 enum {
-    FAMILY_SIZE = 5
+    FAMILY_SIZE = 5,
+    INTEL_WIDTH = 4, /* slots in a cycle, before Ice Lake */
 };
 
 static const char basic_events[] =
@@ -83,5 +84,18 @@ struct error *exploration_add(const pmu_list *pmus, counter_list *counters, bool
             return add_arm_slots(pmus, counters);
     }
     *has_shares = false;
+    return NULL;
+}
+
+/* With Hyper-Threading, the kernel gives each thread of a core half of the slots, though one that
+ * runs alone can fill them all. */
+struct error *exploration_explain(const counter_list *counters, warning_list *warnings) {
+    for (size_t i = 0; i < counters->count; i++)
+        if (!strcmp(counters->items[i].name, intel_slots[0]) &&
+            counters->items[i].encodings.items->scale < INTEL_WIDTH)
+            return warning_add(warnings, "shared-slots", 0,
+                               "the pipeline's shares hold only while both threads of a core are "
+                               "busy; beside an idle one, back end is too low and the others are "
+                               "up to twice too high, so load both or switch Hyper-Threading off");
     return NULL;
 }

@@ -47,7 +47,8 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct cou
     attributes.exclude_user = counter->kernel && !counter->user;
     attributes.exclude_kernel |= counter->user && !counter->kernel;
     attributes.exclude_idle = counter_is_clock(counter); /* arm64's PMU refuses it */
-    attributes.exclude_guest = encoding->type != PERF_TYPE_SOFTWARE;
+    attributes.exclude_guest = encoding->type != PERF_TYPE_SOFTWARE && !encoding->counts_guests;
+    attributes.exclude_hv &= !encoding->counts_guests;
     if (!counter_is_clock(counter))
         attributes.read_format |= PERF_FORMAT_TOTAL_TIME_RUNNING;
     set_rate(plan, counter, model, &attributes);
@@ -91,6 +92,7 @@ struct error *plan_make(struct plan *plan, const struct settings *settings,
     choose_frequency(plan, settings, model);
     if (analysis->explores_pipeline && !plan_uses_hardware(plan))
         return trial_refuse_machine("--collect uarch-exploration");
+    TRY(exploration_explain(&plan->counters, warnings));
     if (has_shares)
         return NULL;
     return warning_add(warnings, "missing-events", 0,

@@ -38,12 +38,24 @@ static int try_open(const struct trial *trial, const struct counter *counter,
     return descriptor < 0 ? errno : 0;
 }
 
+/* AMD's IBS, which serves cycles:p there, refuses every bit that leaves something out. */
+static int try_with_guests(const struct trial *trial, const struct counter *counter,
+                           struct encoding *encoding) {
+    int failure = try_open(trial, counter, encoding);
+    struct encoding unfiltered = *encoding;
+    unfiltered.counts_guests = true;
+    if ((failure != EINVAL && failure != EOPNOTSUPP) || try_open(trial, counter, &unfiltered))
+        return failure;
+    *encoding = unfiltered;
+    return 0;
+}
+
 /* Before Linux 6.6, arm64 takes no PMU in a generic event's config, and picks one by the CPU. */
 static int try_encoding(const struct trial *trial, const struct counter *counter,
                         struct encoding *encoding) {
-    int failure = try_open(trial, counter, encoding);
-    bool is_generic = encoding->type == PERF_TYPE_HARDWARE || encoding->type == PERF_TYPE_HW_CACHE;
-    if (!failure || !is_generic || !encoding->pmu || text_starts_with(encoding->pmu->name, "cpu"))
+    int failure = try_with_guests(trial, counter, encoding);
+    if (!failure || !encoding_is_generic(encoding) || !encoding->pmu ||
+        text_starts_with(encoding->pmu->name, "cpu"))
         return failure;
     encoding->config[0] &= UINT32_MAX;
     return try_open(trial, counter, encoding);
@@ -61,7 +73,7 @@ static int try_counter(const struct trial *trial, struct counter *counter) {
     return kept ? 0 : failure;
 }
 
-/* A user's event would open, and stay at zero. */
+/* Without kernel mode, the event would open and stay at zero. */
 static bool needs_kernel(const struct counter *counter) {
     struct event_code code = counter_code(counter);
     return counter->kernel ||
@@ -132,6 +144,8 @@ struct error *trial_run(struct plan *plan, const struct perf_event_attr *model,
         if (model->exclude_kernel && needs_kernel(counter))
             return error_new("%s happens in the kernel, which this user may not sample; %s 1",
                              counter->name, privilege_cure);
+        if (counter->user && !counter->kernel && needs_kernel(counter))
+            return error_misuse("%s happens only in the kernel; leave out the u", counter->name);
         int failure = try_counter(&trial, counter);
         if (failure && !counter->optional)
             return explain(&trial, counter, failure);

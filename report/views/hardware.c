@@ -7,6 +7,7 @@
 struct sheet {
     const struct answer *answer;
     const char **names; /* by event; NULL for one that not every result has */
+    const char **ids;   /* the same, as columns are named */
     uint64_t *amounts;  /* by event, of the row in hand */
     ratio_list ratios;
     struct rows groups; /* only their keys */
@@ -14,6 +15,7 @@ struct sheet {
 
 static void sheet_cleanup(struct sheet *sheet) {
     free(sheet->names);
+    free(sheet->ids);
     free(sheet->amounts);
     array_cleanup(&sheet->ratios);
     rows_cleanup(&sheet->groups);
@@ -47,8 +49,8 @@ static struct cell ratio_if(const struct sheet *sheet, const struct ratio *ratio
 
 static struct column event_column(const struct sheet *sheet, size_t event, enum column_need need) {
     bool counts = sheet->answer->events.all.items[event].unit == UNIT_COUNT;
-    return (struct column){sheet->names[event], sheet->names[event],
-                           counts ? CELL_COUNT : CELL_SECONDS, need};
+    return (struct column){sheet->ids[event], sheet->ids[event], counts ? CELL_COUNT : CELL_SECONDS,
+                           need};
 }
 
 /* A sum over some of the results would not go with the sums over all. */
@@ -68,6 +70,29 @@ static struct error *choose_events(struct sheet *sheet, warning_list *warnings) 
                        "events that only some of the results have are left out: %s; report the "
                        "results one by one to see them",
                        buffer_text(&unshared));
+}
+
+static bool is_taken(const struct sheet *sheet, const char *id) {
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        if (fields[i].column.id && !strcmp(fields[i].column.id, id))
+            return true;
+    for (size_t i = 0; i < sheet->ratios.count; i++)
+        if (!strcmp(sheet->ratios.items[i].column.id, id))
+            return true;
+    return false;
+}
+
+/* The user can give an event any name, and so that of another column. */
+static struct error *name_columns(struct sheet *sheet, struct table *table) {
+    for (size_t i = 0; i < sheet->answer->events.all.count; i++) {
+        sheet->ids[i] = sheet->names[i];
+        if (!sheet->names[i] || !is_taken(sheet, sheet->names[i]))
+            continue;
+        SCOPED(buffer) struct buffer id = {0};
+        buffer_printf(&id, "event:%s", sheet->names[i]);
+        TRY(table_keep_text(table, &id, &sheet->ids[i]));
+    }
+    return NULL;
 }
 
 static struct error *list_groups(struct sheet *sheet) {
@@ -144,9 +169,11 @@ struct error *hardware_build(const struct view_input *input, struct table *table
     size_t count = input->answer->events.all.count;
     SCOPED(sheet) struct sheet sheet = {input->answer};
     TRY_ALLOCATE(sheet.names, count);
+    TRY_ALLOCATE(sheet.ids, count);
     TRY_ALLOCATE(sheet.amounts, count);
     TRY(choose_events(&sheet, input->warnings));
     TRY(ratios_find(sheet.names, count, table, &sheet.ratios));
+    TRY(name_columns(&sheet, table));
     TRY(list_groups(&sheet));
     TRY(add_whole_run(&sheet, table));
     struct filler filler = {input, table};

@@ -117,6 +117,12 @@ def test_a_refusal_comes_before_the_target_starts(prof, options, words):
     assert_refused(prof, options, *words)
 
 
+@needs_root
+@pytest.mark.parametrize("event", ["cs:u", "cpu-migrations/period=1/u"])
+def test_a_kernel_event_is_not_counted_in_user_mode(prof, event):
+    assert_refused(prof, ["-e", event], event, "leave out the u")
+
+
 @without_counters
 @pytest.mark.parametrize("options", [
     "-e faults,cycles", "-e LLC-loads", "-e r3c", "--collect uarch-exploration",

@@ -1,10 +1,13 @@
 /* Event names against made-up sysfs trees, laid out as those of real machines are. */
 #include "collect/counters/exploration.h"
 #include "collect/counters/plan.h"
+#include "collect/counters/trial.h"
+#include "collect/sampler/ring.h"
 #include "format/support/staged.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 static pmu_list pmus;
@@ -19,7 +22,8 @@ static void add_files(const char *pmu, const char *words) {
     for (char *rest = copy, *word; (word = strsep(&rest, " "));) {
         assert_succeeds(text_format(&path, "%s/%s", pmu, strsep(&word, ":")));
         assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
-        assert_succeeds(staged_write_file(path, bytes_of_text(word), STAGED_WITHOUT_SYNC));
+        assert_succeeds(
+            staged_write_file(path, bytes_of_text(word), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
     }
     pmu_list_cleanup(&pmus);
     assert_succeeds(pmu_list_load(".", &pmus));
@@ -131,6 +135,29 @@ TEST(modifiers_and_rates_reach_the_attributes) {
     assert_int_equal(attributes_of("task-clock/freq=100/").sample_period, 10000000);
 }
 
+/* Stands in for the kernel of an AMD machine, where precise events take no filter. */
+int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, int group,
+                    unsigned long flags) {
+    (void)pid, (void)cpu, (void)group, (void)flags;
+    errno = EINVAL;
+    return attributes->precise_ip && (attributes->exclude_guest || attributes->exclude_hv)
+               ? -1
+               : dup(STDERR_FILENO);
+}
+
+TEST(guests_are_counted_only_where_they_cannot_be_left_out) {
+    add_files("cpu", X86_FORMAT "type:4");
+    assert_succeeds(parse("cycles,cycles:p"));
+    const struct perf_event_attr model = {.sample_period = 1000000, .exclude_hv = 1};
+    struct plan plan = {pmus, counters, 500};
+    SCOPED(warning_list) warning_list warnings = {0};
+    assert_succeeds(trial_run(&plan, &model, &warnings));
+    for (const struct counter *at = counters.items; at < counters.items + 2; at++) {
+        struct perf_event_attr made = plan_attributes(&plan, at, at->encodings.items, &model);
+        assert_int_equal(made.exclude_guest + made.exclude_hv, at->precision ? 0 : 2);
+    }
+}
+
 TEST(mistakes_are_answered_with_what_is_right) {
     lay_out_skylake();
     assert_fails_with(parse("instrutions"), "the nearest are: instructions");
@@ -145,6 +172,12 @@ TEST(mistakes_are_answered_with_what_is_right) {
     assert_fails_with(parse("cycles/period=0/"), "out of range");
     assert_fails_with(parse("cycles/name=cpu-clock/"), "give another name");
     assert_fails_with(parse("cycles,faults/name=cycles/"), "two events are named cycles");
+    assert_fails_with(parse("cycles/event=1/"), "a generic event takes no event");
+    assert_fails_with(parse("cpu/LLC-loads,umask=1/"), "a generic event takes no umask");
+    assert_fails_with(parse("faults/period=5,freq=7/"), "give one of them");
+    assert_fails_with(parse("cpu-clock/period=9999/"), "at least 10000 nanoseconds");
+    assert_fails_with(parse("task-clock/freq=100001/"), "at least 10000 nanoseconds");
+    assert_succeeds(parse("cpu-clock/period=10000/,task-clock/freq=100000/"));
     assert_fails_with(parse("cycles:pppp"), "modifiers");
     assert_fails_with(parse("cycles,,faults"), "is empty");
     assert_fails_with(parse("{cycles,faults}"), "without the braces");
@@ -163,6 +196,19 @@ TEST(older_intel_shares_are_sampled_with_their_scale) {
     assert_explores(0, "topdown-total-slots=4:20003c*2 topdown-slots-issued=4:10e "
                        "topdown-slots-retired=4:2c2 topdown-fetch-bubbles=4:19c "
                        "topdown-recovery-bubbles=4:30d");
+}
+
+TEST(slots_that_two_threads_share_are_warned_of) {
+    SCOPED(warning_list) warning_list warnings = {0};
+    lay_out_skylake();
+    assert_succeeds(parse("topdown-total-slots"));
+    assert_succeeds(exploration_explain(&counters, &warnings));
+    assert_true(warning_is_listed(&warnings, "shared-slots"));
+    SCOPED(warning_list) warning_list none = {0};
+    add_files("cpu", "events/topdown-total-slots.scale:4");
+    assert_succeeds(parse("topdown-total-slots"));
+    assert_succeeds(exploration_explain(&counters, &none));
+    assert_int_equal(none.count, 0);
 }
 
 TEST(newer_intel_shares_are_counted_behind_slots) {
@@ -187,9 +233,11 @@ int main(void) {
         IN_SCRATCH_FOLDER(generic_names_have_the_kernel_s_numbers),
         IN_SCRATCH_FOLDER(terms_go_where_the_format_says),
         IN_SCRATCH_FOLDER(modifiers_and_rates_reach_the_attributes),
+        IN_SCRATCH_FOLDER(guests_are_counted_only_where_they_cannot_be_left_out),
         IN_SCRATCH_FOLDER(mistakes_are_answered_with_what_is_right),
         IN_SCRATCH_FOLDER(each_kind_of_core_counts_on_its_own_cpus),
         IN_SCRATCH_FOLDER(older_intel_shares_are_sampled_with_their_scale),
+        IN_SCRATCH_FOLDER(slots_that_two_threads_share_are_warned_of),
         IN_SCRATCH_FOLDER(newer_intel_shares_are_counted_behind_slots),
         IN_SCRATCH_FOLDER(arm_shares_need_the_width_of_the_core),
     };

@@ -54,6 +54,11 @@ TEST(events_pair_up_by_mode_and_kind_of_core) {
     assert_fails_with(run_report(HOT "cpi b", 0), "no column 'cpi'");
 }
 
+TEST(an_event_does_not_take_another_column_s_name) {
+    build("g", "cycles=300 instructions=200 function=7 cpi=9");
+    assert_rows(HOT "function,event:function,cpi,event:cpi g", "hot,7,1.5000,9\n");
+}
+
 TEST(each_family_gives_the_four_shares) {
     build("c", "topdown-total-slots=1000 topdown-slots-issued=500 topdown-slots-retired=400 "
                "topdown-fetch-bubbles=200 topdown-recovery-bubbles=50");
@@ -116,6 +121,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ratios_appear_where_their_events_do),
         cmocka_unit_test(events_pair_up_by_mode_and_kind_of_core),
+        cmocka_unit_test(an_event_does_not_take_another_column_s_name),
         cmocka_unit_test(each_family_gives_the_four_shares),
         cmocka_unit_test(what_is_only_counted_is_given_for_the_whole_run),
         cmocka_unit_test(results_merge_on_the_events_that_they_share),
