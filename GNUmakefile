@@ -14,17 +14,17 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
 
 # The collector is one file to copy, so it is static and stripped. Sanitizers need this emptied.
 COLLECT_LINKAGE ?= -static -s
-FORMAT_LIBS := -larchive -lcjson -lelf -lz -lm
+FORMAT_LIBS := -larchive -lcjson -lelf -ldeflate -lz -lm
 # Newer builds of libelf.a call libzstd; see collect/bundle/libelf_gap.c.
 WITHOUT_ZSTD := $(patsubst %,-Xlinker --defsym=ZSTD_%=libelf_without_zstd,\
 	createCCtx compressStream2 freeCCtx decompress isError)
-COLLECT_LIBS := $(WITHOUT_ZSTD) -larchive -lelf -lz -lm
+COLLECT_LIBS := $(WITHOUT_ZSTD) -larchive -lelf -ldeflate -lz -lm
 FINALIZE_LIBS := -ldw -lcapstone -liberty -lnettle -lzstd $(FORMAT_LIBS)
 
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
 LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
 	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h \
-	libzstd-dev:zstd.h libcapstone-dev:capstone/capstone.h nettle-dev:nettle/md5.h
+	libdeflate-dev:libdeflate.h libzstd-dev:zstd.h libcapstone-dev:capstone/capstone.h nettle-dev:nettle/md5.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
@@ -41,7 +41,7 @@ TEST_PACKAGES += openmpi-bin time
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 LINT_PACKAGES += eslint node-typescript
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
-ARM64_LIBRARIES := libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev
+ARM64_LIBRARIES := libdeflate-dev libarchive-dev libelf-dev zlib1g-dev libzstd-dev libcjson-dev
 GUEST_PACKAGES := linux-image-cloud-arm64 busybox-static
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
@@ -53,7 +53,7 @@ UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests
 # For unit tests. A test takes from an archive only what it uses, so no main() comes along.
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
-.PHONY: all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
+.PHONY: bench samply all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
 	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go duckdb
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -68,6 +68,7 @@ help:
 	@echo '                cross-build the collector into $(BUILD)/aarch64/bin/'
 	@echo 'make demo       profile a small program and print its report'
 	@echo 'make test       run the unit tests (test-unit) and the system tests (test-system)'
+	@echo 'make bench      measure beside perf, samply and llvm-symbolizer, and print ratios'
 	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
 	@echo 'make reformat   format the C sources'
 	@echo 'make clean      remove $(BUILD)/'
@@ -75,7 +76,7 @@ help:
 # ---- Packages
 
 goal = $(filter $(1),$(MAKECMDGOALS))
-PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test%),$(TEST_PACKAGES)) \
+PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test% bench),$(TEST_PACKAGES)) \
 	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) $(if $(call goal,demo),libc6-dbg) \
 	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)))
 # Even with -j, `make deps X` installs before it starts on X.
@@ -192,6 +193,16 @@ test-system: $(PROGRAMS) guest current-go duckdb | \
 		$(call goal,test-unit) $(if $(call goal,test),test-unit)
 	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
 		$(PYTEST_FLAGS)
+
+# ---- Benchmarks
+
+samply: | $(AFTER_DEPS)
+	@$(call from_conda_forge,samply,samply)
+
+# ROWS picks some by name.
+bench: $(PROGRAMS) samply
+	@PATH=$(abspath $(BUILD))/bin:$(abspath $(BUILD))/samply/bin:$$PATH $(PYTHON) -B \
+		tests/bench/bench.py $(ROWS)
 
 # ---- Lint
 

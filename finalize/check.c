@@ -46,11 +46,24 @@ static struct error *pass_over(void *context, const struct profile_sample *sampl
     return NULL;
 }
 
+static struct error *check_head(const struct result *result, struct bytes profile) {
+    SCOPED(mapped_file) struct mapped_file stored = {0};
+    SCOPED(buffer) struct buffer head = {0};
+    if (!result_has_member(result, MEMBER_HEAD))
+        return NULL;
+    TRY(result_map_member(result, MEMBER_HEAD, &stored));
+    TRY(profile_copy_head(profile, &head));
+    return bytes_equal(mapped_file_bytes(&stored), buffer_bytes(&head))
+               ? NULL
+               : error_new(MEMBER_HEAD " is not its beginning");
+}
+
 static struct error *read_profile(const struct result *result) {
     SCOPED(mapped_file) struct mapped_file file = {0};
     SCOPED(profile) struct profile profile = {0};
     TRY(result_map_member(result, MEMBER_PROFILE, &file));
     TRY(profile_open(&profile, mapped_file_bytes(&file)));
+    TRY(check_head(result, mapped_file_bytes(&file)));
     TRY(profile_load_annotations(&profile));
     return profile_scan_samples(&profile, pass_over, NULL);
 }

@@ -60,6 +60,9 @@ struct error *job_finish(struct job *job) {
     struct additions additions = {work->keeps_earlier ? mapped_file_bytes(&work->earlier.file)
                                                       : buffer_bytes(&profile),
                                   carried.members.items, carried.members.count};
+    SCOPED(buffer) struct buffer head = {0};
+    TRY(profile_copy_head(additions.profile, &head));
+    additions.head = buffer_bytes(&head);
     return result_save(job->result, job->destination, &additions);
 }
 

@@ -349,8 +349,13 @@ MUST_USE struct error *profile_encode(const struct profile *profile, struct buff
 /* Reading. `file` must outlive the profile. An error means damage, and finalizing again cures it.
  */
 
-/* Loads the small tables: those before TABLE_LOCATIONS, and concurrency. */
+/* Loads the small tables, which stand first: those before TABLE_LOCATIONS, and concurrency. It
+ * looks no further, so a head will do for `file`. */
 MUST_USE struct error *profile_open(struct profile *profile, struct bytes file);
+/* Makes a profile file of the small tables alone. */
+MUST_USE struct error *profile_copy_head(struct bytes file, struct buffer *head);
+/* Gives a profile that was opened from its head the whole file, which must outlive it too. */
+MUST_USE struct error *profile_attach_body(struct profile *profile, struct bytes file);
 /* Loads locations, stacks, stack_totals and waits, once. */
 MUST_USE struct error *profile_load_stacks(struct profile *profile);
 /* Loads the stacks, and then sources, listings, source_lines and instructions. */
@@ -358,6 +363,7 @@ MUST_USE struct error *profile_load_annotations(struct profile *profile);
 
 typedef struct error *profile_sample_visitor(void *context, const struct profile_sample *samples,
                                              size_t count);
-/* Hands the samples over a block at a time, and stops at the visitor's first error. */
+/* Once the stacks are loaded, hands the samples over a block at a time, and stops at the visitor's
+ * first error. */
 MUST_USE struct error *profile_scan_samples(const struct profile *profile,
                                             profile_sample_visitor *visit, void *context);

@@ -1,6 +1,13 @@
 #include "format/profile/schema.h"
 #include "format/support/cursor.h"
 
+#include <sys/param.h>
+
+enum {
+    MOST_COLUMNS = 16, /* that this version knows in one table */
+    BLOCK_ROWS = 512,  /* are decoded at a time, so that they stay in the cache */
+};
+
 struct section {
     uint32_t table;
     uint32_t columns;
@@ -9,8 +16,8 @@ struct section {
     struct bytes body; /* not yet verified */
 };
 
-static struct cursor first_section(const struct profile *profile) {
-    struct cursor cursor = cursor_over(profile->file);
+static struct cursor first_section(struct bytes file) {
+    struct cursor cursor = cursor_over(file);
     struct bytes magic = cursor_bytes(&cursor, PROFILE_MAGIC_SIZE);
     if (!bytes_equal(magic, bytes_of_text(PROFILE_MAGIC)))
         cursor_fail(&cursor, "the signature is wrong");
@@ -51,34 +58,72 @@ static uint64_t column_most(const struct profile *profile, const struct column_s
     return column->size == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
 }
 
-/* `rows` is zeroed or holds earlier values; `first_row` is the position of the section's first. */
-static struct error *decode(const struct profile *profile, const struct section *section,
-                            uint8_t *rows, uint64_t first_row) {
+/* The columns of a section that has been verified. One that it lacks has no base and no width. */
+struct columns {
+    struct stored_column {
+        uint64_t base;
+        size_t width;
+        const uint8_t *cells;
+    } stored[MOST_COLUMNS];
+    const uint8_t *end; /* of the section */
+    uint32_t table;
+    uint64_t first_row; /* the position of the section's first in its table */
+};
+
+static struct error *find_columns(const struct section *section, uint64_t first_row,
+                                  struct columns *columns) {
     TRY(verify(section));
     const struct table_schema *schema = &table_schemas[section->table];
     struct cursor cursor = cursor_over(section->body);
+    *columns =
+        (struct columns){.end = section->body.data + section->body.size, section->table, first_row};
+    for (size_t i = 0; i < MIN(schema->column_count, section->columns); i++) {
+        struct stored_column *stored = &columns->stored[i];
+        stored->base = cursor_u64(&cursor);
+        stored->width = cursor_u8(&cursor);
+        if (stored->width > 8)
+            cursor_fail(&cursor, "a column is too wide");
+        stored->cells = cursor_bytes(&cursor, stored->width * section->rows).data;
+    }
+    return error_context(cursor_check(&cursor), "in its %s", schema->name);
+}
+
+/* Reads whole words where the section goes on far enough. */
+static void load_values(const struct columns *columns, struct stored_column stored, size_t first,
+                        size_t count, uint64_t *values) {
+    const uint8_t *at = stored.width ? stored.cells + first * stored.width : NULL;
+    uint64_t mask = stored.width == 8 ? UINT64_MAX : (UINT64_C(1) << 8 * stored.width) - 1;
+    if (at && (size_t)(columns->end - at) >= count * stored.width + 8)
+        for (size_t i = 0; i < count; i++)
+            values[i] = stored.base + (bytes_load(at + i * stored.width, 8) & mask);
+    else
+        for (size_t i = 0; i < count; i++)
+            values[i] = stored.base + (at ? bytes_load(at + i * stored.width, stored.width) : 0);
+}
+
+/* Decodes `count` rows of the section from `first` on, at most BLOCK_ROWS, into `rows`. */
+static struct error *decode(const struct profile *profile, const struct columns *columns,
+                            size_t first, size_t count, uint8_t *rows) {
+    const struct table_schema *schema = &table_schemas[columns->table];
+    size_t row_size = schema->row_size;
+    uint64_t first_row = columns->first_row + first;
+    uint64_t values[BLOCK_ROWS];
     for (size_t i = 0; i < schema->column_count; i++) {
         const struct column_schema *column = &schema->columns[i];
-        uint64_t base = i < section->columns ? cursor_u64(&cursor) : 0;
-        size_t width = i < section->columns ? cursor_u8(&cursor) : 0;
-        if (width > 8)
-            cursor_fail(&cursor, "a column is too wide");
-        struct bytes cells = cursor_bytes(&cursor, width * section->rows);
-        TRY(error_context(cursor_check(&cursor), "in its %s", schema->name));
-
         uint64_t most = column_most(profile, column);
-        bool backward = column->target == section->table;
-        for (size_t row = 0; row < section->rows; row++) {
-            uint64_t value = base + (cells.data ? bytes_load(cells.data + row * width, width) : 0);
-            if (value > most || (backward && value && value >= first_row + row))
+        bool backward = column->target == columns->table;
+        load_values(columns, columns->stored[i], first, count, values);
+        for (size_t row = 0; most != UINT64_MAX && row < count; row++)
+            if (values[row] > most || (backward && values[row] && values[row] >= first_row + row))
                 return error_new("row %llu of its %s has a wrong %s",
                                  (unsigned long long)first_row + row, schema->name, column->name);
-            void *field = rows + row * schema->row_size + column->offset;
-            if (column->size == sizeof(uint32_t))
-                *(uint32_t *)field = (uint32_t)value;
-            else
-                *(uint64_t *)field = value;
-        }
+        uint8_t *field = rows + column->offset;
+        if (column->size == sizeof(uint32_t))
+            for (size_t row = 0; row < count; row++)
+                *(uint32_t *)(void *)(field + row * row_size) = (uint32_t)values[row];
+        else
+            for (size_t row = 0; row < count; row++)
+                *(uint64_t *)(void *)(field + row * row_size) = values[row];
     }
     return NULL;
 }
@@ -89,14 +134,18 @@ static struct error *load_table(struct profile *profile, enum profile_table tabl
     SCOPED(memory) uint8_t *rows = calloc(count + 1, schema->row_size);
     if (!rows)
         return error_no_memory();
-    struct cursor cursor = first_section(profile);
+    struct cursor cursor = first_section(profile->file);
     struct section section;
     for (size_t done = 0; done < count && next_section(&cursor, &section);) {
         if (section.table != table)
             continue;
         if (section.rows > count - done)
             return error_new("it changed while it was read");
-        TRY(decode(profile, &section, rows + done * schema->row_size, done));
+        struct columns columns;
+        TRY(find_columns(&section, done, &columns));
+        for (size_t at = 0; at < section.rows; at += BLOCK_ROWS)
+            TRY(decode(profile, &columns, at, MIN(section.rows - at, (size_t)BLOCK_ROWS),
+                       rows + (done + at) * schema->row_size));
         done += section.rows;
     }
     for (size_t i = 0; schema->null_row && i < schema->row_size; i++)
@@ -117,19 +166,26 @@ static struct error *take_strings(struct profile *profile, const struct section 
     return NULL;
 }
 
-static struct error *count_rows(struct profile *profile) {
-    struct cursor cursor = first_section(profile);
+/* Whether the head ends before this section. Tables that are not known may stand in it. */
+static bool ends_head(const struct section *section) {
+    return section->table < TABLE_COUNT && !table_is_small(section->table);
+}
+
+/* Of the small tables, or of the others. */
+static struct error *count_rows(struct profile *profile, bool small) {
+    struct cursor cursor = first_section(profile->file);
     struct section section;
-    while (next_section(&cursor, &section)) {
-        if (section.table == TABLE_STRINGS)
+    while (next_section(&cursor, &section) && !(small && ends_head(&section))) {
+        if (small && section.table == TABLE_STRINGS)
             TRY(take_strings(profile, &section));
-        if (section.table < TABLE_COUNT)
+        if (section.table < TABLE_COUNT && table_is_small(section.table) == small)
             profile->stored_rows[section.table] += section.rows;
     }
     TRY(cursor_check(&cursor));
     for (enum profile_table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
         uint64_t rows = profile->stored_rows[table];
-        bool needed = table <= TABLE_EVENTS || table_schemas[table].null_row;
+        bool needed = table_is_small(table) == small &&
+                      (table <= TABLE_EVENTS || table_schemas[table].null_row);
         if ((needed && !rows) || (table == TABLE_OVERVIEW && rows > 1) ||
             (table != TABLE_SAMPLES && rows > UINT32_MAX))
             return error_new("it has %llu rows of %s", (unsigned long long)rows,
@@ -140,16 +196,44 @@ static struct error *count_rows(struct profile *profile) {
 
 struct error *profile_open(struct profile *profile, struct bytes file) {
     profile->file = file;
-    TRY(count_rows(profile));
-    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_LOCATIONS; table++)
-        TRY(load_table(profile, table));
-    return load_table(profile, TABLE_CONCURRENCY);
+    TRY(count_rows(profile, true));
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++)
+        TRY(table_is_small(table) ? load_table(profile, table) : NULL);
+    return NULL;
+}
+
+static struct error *find_head(struct bytes file, struct bytes *head) {
+    struct cursor cursor = first_section(file);
+    struct section section;
+    do
+        *head = (struct bytes){file.data, cursor.at};
+    while (next_section(&cursor, &section) && !ends_head(&section));
+    return cursor_check(&cursor);
+}
+
+struct error *profile_copy_head(struct bytes file, struct buffer *head) {
+    struct bytes sections;
+    TRY(find_head(file, &sections));
+    buffer_put(head, sections.data, sections.size);
+    profile_put_end(head);
+    return buffer_check(head);
+}
+
+struct error *profile_attach_body(struct profile *profile, struct bytes file) {
+    struct bytes heads[2];
+    TRY(find_head(profile->file, &heads[0]));
+    TRY(find_head(file, &heads[1]));
+    profile->file = file;
+    return bytes_equal(heads[0], heads[1]) ? NULL : error_new("it does not begin with its head");
 }
 
 struct error *profile_load_stacks(struct profile *profile) {
     static const enum profile_table tables[] = {TABLE_LOCATIONS, TABLE_STACKS, TABLE_STACK_TOTALS,
                                                 TABLE_WAITS};
-    for (size_t i = 0; !profile->stacks_loaded && i < COUNT_OF(tables); i++)
+    if (profile->stacks_loaded)
+        return NULL;
+    TRY(count_rows(profile, false));
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
         TRY(load_table(profile, tables[i]));
     profile->stacks_loaded = true;
     return NULL;
@@ -165,14 +249,19 @@ struct error *profile_load_annotations(struct profile *profile) {
 struct error *profile_scan_samples(const struct profile *profile, profile_sample_visitor *visit,
                                    void *context) {
     SCOPED(memory) struct profile_sample *block = NULL;
-    TRY_ALLOCATE(block, SECTION_ROWS);
-    struct cursor cursor = first_section(profile);
+    TRY_ALLOCATE(block, BLOCK_ROWS);
+    struct cursor cursor = first_section(profile->file);
     struct section section;
     for (uint64_t done = 0; next_section(&cursor, &section);) {
         if (section.table != TABLE_SAMPLES)
             continue;
-        TRY(decode(profile, &section, (uint8_t *)block, done));
-        TRY(visit(context, block, section.rows));
+        struct columns columns;
+        TRY(find_columns(&section, done, &columns));
+        for (size_t at = 0; at < section.rows; at += BLOCK_ROWS) {
+            size_t count = MIN(section.rows - at, (size_t)BLOCK_ROWS);
+            TRY(decode(profile, &columns, at, count, (uint8_t *)block));
+            TRY(visit(context, block, count));
+        }
         done += section.rows;
     }
     return cursor_check(&cursor);

@@ -36,3 +36,10 @@ extern const struct table_schema table_schemas[TABLE_COUNT];
 typedef ARRAY(uint8_t) row_array;
 row_array profile_rows(const struct profile *profile, enum profile_table table);
 void profile_set_rows(struct profile *profile, enum profile_table table, row_array rows);
+
+static inline bool table_is_small(uint32_t table) {
+    return (table > TABLE_END && table < TABLE_LOCATIONS) || table == TABLE_CONCURRENCY;
+}
+
+/* Appends the section that ends a file. */
+void profile_put_end(struct buffer *out);

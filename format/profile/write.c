@@ -92,18 +92,24 @@ struct error *profile_add_samples(struct profile *profile, const struct profile_
     return buffer_check(&profile->new_samples);
 }
 
+void profile_put_end(struct buffer *out) {
+    end_section(out, begin_section(out), TABLE_END, 0);
+}
+
 struct error *profile_encode(const struct profile *profile, struct buffer *out) {
     buffer_put(out, PROFILE_MAGIC, PROFILE_MAGIC_SIZE);
     size_t start = begin_section(out);
     buffer_put(out, profile->strings.data, profile->strings.size);
     end_section(out, start, TABLE_STRINGS, profile->strings.size);
-    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++) {
-        if (table == TABLE_SAMPLES)
-            continue;
-        row_array rows = profile_rows(profile, table);
-        put_table(out, table, rows.items, rows.count);
+    for (int small = true; small >= false; small--) {
+        for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++) {
+            if (table == TABLE_SAMPLES || table_is_small(table) != small)
+                continue;
+            row_array rows = profile_rows(profile, table);
+            put_table(out, table, rows.items, rows.count);
+        }
     }
     buffer_put(out, profile->new_samples.data, profile->new_samples.size);
-    end_section(out, begin_section(out), TABLE_END, 0);
+    profile_put_end(out);
     return buffer_check(out);
 }

@@ -39,6 +39,10 @@ void result_destroy(struct result *result) {
     free(result);
 }
 
+bool result_is_only_head(const struct result *result) {
+    return result->is_only_head;
+}
+
 struct error *result_refuse(const struct result *result, const char *reason) {
     return error_new("%s is not a result: %s; give a directory or tarball made by prof-collect",
                      strcmp(result->path, "-") ? result->path : "standard input", reason);

@@ -31,6 +31,7 @@ struct result {
     int format;                          /* libarchive's codes for it */
     int filter;
     char *damage;
+    bool is_only_head;
 };
 
 MUST_USE struct error *result_create(const char *path, struct result **result);
@@ -41,5 +42,10 @@ MUST_USE struct error *result_list_directory(struct result *result);
 MUST_USE struct error *result_read_tarball(struct result *result, enum result_need need);
 MUST_USE struct error *result_map_entry(const struct result *result, size_t entry,
                                         struct mapped_file *file);
+/* Whether finalizing replaces it. */
+static inline bool member_is_final(const char *name) {
+    return !strcmp(name, MEMBER_PROFILE) || !strcmp(name, MEMBER_HEAD);
+}
+
 /* "PATH is not a result: REASON; ..." */
 NEW_ERROR struct error *result_refuse(const struct result *result, const char *reason);

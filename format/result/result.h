@@ -11,6 +11,8 @@
 #define MEMBER_SYMBOLS "raw/symbols"
 #define MEMBER_FILES_PREFIX "raw/files/"
 #define MEMBER_PROFILE "final/profile"
+/* The profile's small tables once more, right after the manifest of a large tarball. */
+#define MEMBER_HEAD "final/head"
 
 /* Added to a tarball's name for the directory in which it is collected. */
 #define STAGING_SUFFIX ".part"
@@ -18,7 +20,10 @@
 /* Which members will be asked for. */
 enum result_need {
     NEED_MANIFEST,
-    NEED_FINAL, /* and final/ */
+    /* The manifest and final/. A tarball that begins with a head is read no further than that,
+     * unless it is piped. */
+    NEED_HEAD,
+    NEED_FINAL, /* the same, to the end */
     NEED_EVERYTHING,
 };
 
@@ -41,6 +46,8 @@ const struct manifest *result_manifest(const struct result *result);
 const char *result_damage(const struct result *result);
 /* Adds warnings of that, and of a manifest that fails its checksum. */
 MUST_USE struct error *result_warn_of_damage(const struct result *result, warning_list *warnings);
+/* Whether reading stopped at a head, so that the manifest and that are its only members. */
+bool result_is_only_head(const struct result *result);
 /* Whether a collector is still writing it. */
 bool result_is_collecting(const struct result *result);
 

@@ -103,11 +103,25 @@ static struct new_member addition_at(const struct additions *additions, size_t i
                                          : (struct new_member){MEMBER_PROFILE, additions->profile};
 }
 
+/* A head that came out of a tarball would no longer be that of the profile. */
 static struct error *update_directory(const struct result *result,
                                       const struct additions *additions) {
+    SCOPED(memory) char *head = NULL;
+    TRY(text_format(&head, "%s/" MEMBER_HEAD, result->path));
+    if (result_has_member(result, MEMBER_HEAD) && unlink(head) && errno != ENOENT)
+        return error_system(errno, "cannot remove %s", head);
     for (size_t i = 0; i <= additions->file_count; i++)
         TRY(add_in_place(result, addition_at(additions, i)));
     return NULL;
+}
+
+static struct bytes head_if_useful(const struct additions *additions) {
+    enum {
+        LARGE_PROFILE = 2 << 20
+    };
+    size_t size = additions->profile.size;
+    return size >= LARGE_PROFILE && size / 2 >= additions->head.size ? additions->head
+                                                                     : (struct bytes){0};
 }
 
 static struct error *finish_tarball(struct tarball_writer *writer, const struct result *result,
@@ -126,8 +140,6 @@ static struct error *update_tarball(const struct result *result,
     SCOPED(memory) char *path = realpath(result->path, NULL);
     if (!path)
         return error_system(errno, "cannot open %s", result->path);
-    SCOPED(memory) char *replaced = NULL;
-    TRY(text_format(&replaced, "%s" MEMBER_PROFILE, result->folder));
     SCOPED(staged) struct staged staged = {0};
     TRY(staged_create_file(&staged, path));
     bool zip = (result->format & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_ZIP;
@@ -137,11 +149,15 @@ static struct error *update_tarball(const struct result *result,
                       filter_of_code(result->filter)));
     for (size_t i = 0; i < result->entries.count; i++) {
         const struct tarball_entry *entry = &result->entries.items[i];
-        if (entry->name && !strcmp(entry->name, replaced))
+        bool is_member = entry->name && text_starts_with(entry->name, result->folder);
+        const char *member = is_member ? entry->name + strlen(result->folder) : "";
+        if (member_is_final(member))
             continue;
         SCOPED(mapped_file) struct mapped_file file = {0};
         TRY(result_map_entry(result, i, &file));
         TRY(tarball_put_entry(&writer, entry->header, mapped_file_bytes(&file)));
+        if (!strcmp(member, MEMBER_MANIFEST))
+            TRY(tarball_put_head(&writer, result, result->folder, head_if_useful(additions)));
     }
     TRY(finish_tarball(&writer, result, result->folder, additions));
     return staged_commit(&staged, STAGED_REPLACE);
@@ -153,7 +169,7 @@ static struct error *save_directory(const struct result *result, const char *des
     TRY(staged_create_folder(&staged, destination));
     const char *name = NULL;
     for (size_t i = 0; (name = result_member_name(result, i)); i++) {
-        if (!strcmp(name, MEMBER_PROFILE))
+        if (member_is_final(name))
             continue;
         SCOPED(mapped_file) struct mapped_file file = {0};
         TRY(result_map_member(result, name, &file));
@@ -183,7 +199,7 @@ static struct error *save_tarball(const struct result *result, const char *desti
     TRY(tarball_begin(&writer, piped ? "standard output" : destination,
                       piped ? STDOUT_FILENO : staged.descriptor, archive_write_set_format_gnutar,
                       compression->filter));
-    TRY(tarball_put_members(&writer, result, folder, MEMBER_PROFILE));
+    TRY(tarball_put_members(&writer, result, folder, head_if_useful(additions)));
     TRY(finish_tarball(&writer, result, folder, additions));
     return piped ? NULL : staged_commit(&staged, STAGED_KEEP_EXISTING);
 }

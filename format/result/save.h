@@ -25,6 +25,7 @@ struct additions {
     struct bytes profile;           /* takes the place of any final/profile */
     const struct new_member *files; /* that the result does not have yet */
     size_t file_count;
+    struct bytes head; /* of the profile, for a tarball that is large enough to gain by it */
 };
 
 /* Stores the result, opened with NEED_EVERYTHING, with the additions: in place, or as a new

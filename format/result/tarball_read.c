@@ -34,8 +34,18 @@ static bool is_manifest(const char *name) {
 static bool is_needed(const char *name, enum result_need need) {
     if (need == NEED_EVERYTHING || is_manifest(name))
         return true;
-    return need == NEED_FINAL && name &&
+    return need != NEED_MANIFEST && name &&
            (text_starts_with(name, "final/") || strstr(name, "/final/"));
+}
+
+/* Only prof-finalize puts a head right after the manifest, with no entry for its folder. So the
+ * tarball holds one result, and the head is that of its profile. */
+static bool is_head_in_place(const struct result *result, const char *name, size_t since_manifest) {
+    const char *manifest = result->entries.count == 1 ? result->entries.items->name : NULL;
+    if (!name || !is_manifest(manifest) || since_manifest != 1 || !strcmp(result->path, "-"))
+        return false;
+    size_t folder = (size_t)(text_base_name(manifest) - manifest);
+    return !strncmp(name, manifest, folder) && !strcmp(name + folder, MEMBER_HEAD);
 }
 
 static struct error *note_damage(struct result *result, struct archive *reader) {
@@ -66,7 +76,8 @@ static struct error *read_entries(struct result *result, struct archive *reader,
     SCOPED(memory) uint8_t *block = NULL;
     TRY_ALLOCATE(block, BLOCK_SIZE);
     TRY(file_create_scratch(&result->spool));
-    while (!result->damage) {
+    for (size_t since_manifest = 0; !result->damage && !result->is_only_head;
+         since_manifest += result->entries.count) {
         struct archive_entry *header = NULL;
         int status = archive_read_next_header(reader, &header);
         if (status == ARCHIVE_EOF)
@@ -79,6 +90,7 @@ static struct error *read_entries(struct result *result, struct archive *reader,
         SCOPED(memory) char *name = NULL;
         if (archive_entry_filetype(header) == AE_IFREG && !archive_entry_hardlink(header))
             TRY(tidy_name(archive_entry_pathname(header), &name));
+        result->is_only_head = need <= NEED_HEAD && is_head_in_place(result, name, since_manifest);
         if (!is_needed(name, need))
             continue;
         if (result->entries.count == MOST_ENTRIES)

@@ -76,6 +76,13 @@ struct error *tarball_put_file(struct tarball_writer *writer, const char *folder
     return put_new(writer, path, AE_IFREG | PRIVATE_FILE, seconds, contents);
 }
 
+struct error *tarball_put_head(struct tarball_writer *writer, const struct result *result,
+                               const char *folder, struct bytes head) {
+    return head.size
+               ? tarball_put_file(writer, folder, MEMBER_HEAD, result->manifest.start_seconds, head)
+               : NULL;
+}
+
 static int rank_of(const char *name) {
     if (!strcmp(name, MEMBER_MANIFEST))
         return 0;
@@ -83,18 +90,19 @@ static int rank_of(const char *name) {
 }
 
 struct error *tarball_put_members(struct tarball_writer *writer, const struct result *result,
-                                  const char *folder, const char *left_out) {
+                                  const char *folder, struct bytes head) {
     uint64_t seconds = result->manifest.start_seconds;
     TRY(put_new(writer, folder, AE_IFDIR | PRIVATE_FOLDER, seconds, (struct bytes){0}));
     for (int rank = 0; rank <= 2; rank++) {
         const char *name = NULL;
         for (size_t i = 0; (name = result_member_name(result, i)); i++) {
-            if (rank_of(name) != rank || (left_out && !strcmp(name, left_out)))
+            if (rank_of(name) != rank || member_is_final(name))
                 continue;
             SCOPED(mapped_file) struct mapped_file file = {0};
             TRY(result_map_member(result, name, &file));
             TRY(tarball_put_file(writer, folder, name, seconds, mapped_file_bytes(&file)));
         }
+        TRY(rank ? NULL : tarball_put_head(writer, result, folder, head));
     }
     return NULL;
 }
@@ -141,7 +149,7 @@ struct error *result_pack(const char *directory, const char *destination, int de
                       plain ? NULL : archive_write_add_filter_gzip));
     SCOPED(memory) char *prefix = NULL;
     TRY(text_format(&prefix, "%s/", folder));
-    TRY(tarball_put_members(&writer, result, prefix, NULL));
+    TRY(tarball_put_members(&writer, result, prefix, (struct bytes){0}));
     TRY(tarball_finish(&writer));
     return piped ? NULL : staged_commit(&staged, STAGED_KEEP_EXISTING);
 }

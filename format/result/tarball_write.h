@@ -21,10 +21,13 @@ MUST_USE struct error *tarball_put_entry(struct tarball_writer *writer,
 /* A private regular file. `folder` is "" or ends with a slash. */
 MUST_USE struct error *tarball_put_file(struct tarball_writer *writer, const char *folder,
                                         const char *name, uint64_t seconds, struct bytes contents);
-/* The folder and all members but `left_out` (or NULL): the manifest first, then the trace, so that
- * a tarball that gets cut keeps what cannot be had again. */
+/* An empty head is left out. */
+MUST_USE struct error *tarball_put_head(struct tarball_writer *writer, const struct result *result,
+                                        const char *folder, struct bytes head);
+/* The folder, the manifest, the head and then the other members but those of final/, in the order
+ * in which a cut does the least harm. */
 MUST_USE struct error *tarball_put_members(struct tarball_writer *writer,
                                            const struct result *result, const char *folder,
-                                           const char *left_out);
+                                           struct bytes head);
 MUST_USE struct error *tarball_finish(struct tarball_writer *writer);
 void tarball_writer_cleanup(struct tarball_writer *writer);

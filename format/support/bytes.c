@@ -1,9 +1,9 @@
 #include "format/support/bytes.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 uint32_t bytes_crc(uint32_t crc, struct bytes bytes) {
-    return bytes.size ? (uint32_t)crc32_z(crc, bytes.data, bytes.size) : crc;
+    return bytes.size ? libdeflate_crc32(crc, bytes.data, bytes.size) : crc;
 }
 
 uint64_t bytes_hash(struct bytes bytes) {

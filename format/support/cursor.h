@@ -64,8 +64,15 @@ uint64_t cursor_long_varint(struct cursor *cursor);
 
 /* Unsigned LEB128. */
 static inline uint64_t cursor_varint(struct cursor *cursor) {
-    if (cursor->at < cursor->size && cursor->data[cursor->at] < 0x80)
-        return cursor->data[cursor->at++];
+    if (cursor_left(cursor) >= 2) {
+        /* Without a branch on the length, which is 1 or 2 by chance. */
+        unsigned first = cursor->data[cursor->at];
+        unsigned second = cursor->data[cursor->at + 1] & (0 - (first >> 7));
+        if (second < 0x80) {
+            cursor->at += 1 + (first >> 7);
+            return (first & 0x7f) | second << 7;
+        }
+    }
     return cursor_long_varint(cursor);
 }
 

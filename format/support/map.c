@@ -4,9 +4,7 @@
 #include <string.h>
 
 static size_t home_of(const struct map *map, uint64_t key, uint64_t subkey) {
-    uint64_t hash = key * 0x9e3779b97f4a7c15U + subkey;
-    hash = (hash ^ (hash >> 32)) * 0xd6e8feb86659fd93U;
-    return (size_t)(hash ^ (hash >> 32)) & (map->capacity - 1);
+    return (size_t)map_hash(key, subkey) & (map->capacity - 1);
 }
 
 /* The key's slot, or the free one where it belongs. */

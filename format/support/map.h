@@ -29,6 +29,12 @@ const struct map_slot *map_next(const struct map *map, size_t *position);
 void map_clear(struct map *map);
 void map_cleanup(struct map *map);
 
+static inline uint64_t map_hash(uint64_t key, uint64_t subkey) {
+    uint64_t hash = key * 0x9e3779b97f4a7c15U + subkey;
+    hash = (hash ^ (hash >> 32)) * 0xd6e8feb86659fd93U;
+    return hash ^ (hash >> 32);
+}
+
 static inline void *map_pointer(uint64_t value) {
     return (void *)(uintptr_t)value; // NOLINT(performance-no-int-to-ptr)
 }

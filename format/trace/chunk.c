@@ -2,14 +2,14 @@
 
 #include "format/support/cursor.h"
 
+#include <libdeflate.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 enum {
     MARKER_SIZE = 8,
     RAW_DEFLATE = -15,
-    DEFLATE_LEVEL = 6,
-    DEFLATE_MEMORY = 8
+    DEFLATE_LEVEL = 6
 };
 /* Deflate cannot do better than this, so a header that claims more is wrong. */
 enum {
@@ -18,8 +18,12 @@ enum {
 
 static const uint8_t marker[MARKER_SIZE] = {0x89, 'P', 'R', 'O', 'F', 'C', 'H', 'K'};
 
-static void deflater_cleanup(z_stream *stream) {
-    (void)deflateEnd(stream);
+static void compressor_cleanup(struct libdeflate_compressor **compressor) {
+    libdeflate_free_compressor(*compressor);
+}
+
+static void decompressor_cleanup(struct libdeflate_decompressor **decompressor) {
+    libdeflate_free_decompressor(*decompressor);
 }
 
 static void inflater_cleanup(z_stream *stream) {
@@ -30,22 +34,21 @@ struct error *chunk_encode(const struct chunk_draft *draft, struct buffer *out) 
     const struct chunk_header *header = &draft->header;
     if (draft->contents.size > LARGEST_CHUNK)
         return error_new("a chunk of the trace is too large to store");
-    SCOPED(deflater) z_stream stream = {0};
-    if (deflateInit2(&stream, DEFLATE_LEVEL, Z_DEFLATED, RAW_DEFLATE, DEFLATE_MEMORY,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
+    SCOPED(compressor)
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(DEFLATE_LEVEL);
+    if (!compressor)
         return error_no_memory();
-    size_t bound = deflateBound(&stream, draft->contents.size);
+    size_t bound = libdeflate_deflate_compress_bound(compressor, draft->contents.size);
     uint8_t *room = buffer_extend(out, CHUNK_HEADER_SIZE + bound);
     TRY(buffer_check(out));
-    stream.next_in = draft->contents.data;
-    stream.avail_in = (uInt)draft->contents.size;
-    stream.next_out = room + CHUNK_HEADER_SIZE;
-    stream.avail_out = (uInt)bound;
-    if (deflate(&stream, Z_FINISH) != Z_STREAM_END)
+    struct bytes stored = {room + CHUNK_HEADER_SIZE};
+    stored.size = libdeflate_deflate_compress(
+        compressor, draft->contents.data ? draft->contents.data : marker, draft->contents.size,
+        room + CHUNK_HEADER_SIZE, bound);
+    if (!stored.size)
         return error_new("cannot compress a chunk of the trace");
-    out->size -= stream.avail_out;
+    out->size -= bound - stored.size;
 
-    struct bytes stored = {room + CHUNK_HEADER_SIZE, stream.total_out};
     memcpy(room, marker, MARKER_SIZE);
     bytes_store(room + 8, 8, header->number);
     bytes_store(room + 16, 8, header->first_sample);
@@ -99,10 +102,24 @@ enum chunk_finding chunk_find(struct bytes file, size_t *at, struct chunk *chunk
     return CHUNK_NONE;
 }
 
+static struct error *inflate_whole(const struct chunk *chunk, uint8_t *room) {
+    SCOPED(decompressor)
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return error_no_memory();
+    if (libdeflate_deflate_decompress(decompressor, chunk->stored.data, chunk->stored.size, room,
+                                      chunk->header.size, NULL))
+        return error_new("it does not inflate to its stated size");
+    return NULL;
+}
+
+/* libdeflate is about three times as fast, but only zlib can stop part of the way. */
 struct error *chunk_inflate(const struct chunk *chunk, uint32_t size, struct buffer *out) {
     out->size = 0;
     uint8_t *room = buffer_extend(out, size);
     TRY(buffer_check(out));
+    if (size && size == chunk->header.size)
+        return inflate_whole(chunk, room);
     SCOPED(inflater) z_stream stream = {0};
     if (inflateInit2(&stream, RAW_DEFLATE) != Z_OK)
         return error_no_memory();

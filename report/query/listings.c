@@ -120,6 +120,7 @@ static struct error *move_to_instructions(struct profile *profile) {
 struct error *listings_add(struct listings *listings, struct tuples *tuples,
                            struct source *source) {
     struct profile *profile = &source->profile;
+    TRY(source_load_stacks(source));
     TRY(source_explain_damage(source, profile_load_annotations(profile)));
     SCOPED(memory) struct vacancy *vacancies = NULL;
     TRY_ALLOCATE(vacancies, profile->functions.count);

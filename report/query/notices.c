@@ -25,7 +25,7 @@ static bool is_stored(const struct profile *profile, const char *code) {
 
 static struct error *add_damage(struct notices *notices, const struct source *source) {
     SCOPED(warning_list) warning_list found = {0};
-    TRY(result_warn_of_damage(source->result, &found));
+    TRY(result_warn_of_damage(source->whole ? source->whole : source->result, &found));
     for (size_t i = 0; i < found.count; i++)
         if (!is_stored(&source->profile, found.items[i].code))
             TRY(add(notices, source, found.items[i].code, found.items[i].message, 1, true));

@@ -103,12 +103,12 @@ static struct error *add_result(const struct query *query, const char *path, enu
     TRY(answer->event ? match_event(&source, answer) : choose_event(query, &source, answer));
     TRY(number_labels(answer, &source));
     TRY(overview_add_source(source.is_baseline ? &answer->baseline : &answer->overview, &source));
-    TRY(notices_add_source(&answer->notices, &source));
 
     SCOPED(selection)
     struct selection selection = {&source, query->criteria, query->style,
                                   query->grouping->scopes & SCOPE_CPU};
     TRY(fill_parts(query, &selection, answer));
+    TRY(notices_add_source(&answer->notices, &source));
     struct amount selected = {source_event(&source)->samples, source_event(&source)->weight};
     if (answer->narrowed)
         selected = selection.all;

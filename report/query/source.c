@@ -17,14 +17,14 @@ struct error *source_explain_damage(const struct source *source, struct error *e
     return advise_finalizing(source, error, "finalize it again");
 }
 
-static struct error *refuse_unfinalized(const struct source *source) {
+static struct error *refuse_unfinalized(const struct source *source, const struct result *result) {
     const char *name = source_name(source);
-    const char *damage = result_damage(source->result);
+    const char *damage = result_damage(result);
     if (damage)
         return advise_finalizing(
             source, error_new("%s is damaged and holds no finalized profile (%s)", name, damage),
             "copy it again, or save what is left");
-    if (result_is_collecting(source->result))
+    if (result_is_collecting(result))
         return advise_finalizing(source, error_new("%s is still being collected", name),
                                  "when that has ended, run");
     return advise_finalizing(source, error_new("%s is not finalized", name), "run");
@@ -51,18 +51,29 @@ static struct error *sum_wall_time(struct source *source) {
 }
 
 struct error *source_open(struct source *source, const char *path) {
-    TRY(result_open(path, NEED_FINAL, &source->result));
+    TRY(result_open(path, NEED_HEAD, &source->result));
     source->path = result_path(source->result);
     source->manifest = result_manifest(source->result);
-    if (!result_has_member(source->result, MEMBER_PROFILE))
-        return refuse_unfinalized(source);
-    TRY(result_map_member(source->result, MEMBER_PROFILE, &source->file));
+    const char *member = result_is_only_head(source->result) ? MEMBER_HEAD : MEMBER_PROFILE;
+    if (!result_has_member(source->result, member))
+        return refuse_unfinalized(source, source->result);
+    TRY(result_map_member(source->result, member, &source->file));
     TRY(source_explain_damage(source,
                               profile_open(&source->profile, mapped_file_bytes(&source->file))));
     return sum_wall_time(source);
 }
 
+static struct error *read_body(struct source *source) {
+    TRY(result_open(source->path, NEED_FINAL, &source->whole));
+    if (!result_has_member(source->whole, MEMBER_PROFILE))
+        return refuse_unfinalized(source, source->whole);
+    TRY(result_map_member(source->whole, MEMBER_PROFILE, &source->body));
+    return source_explain_damage(
+        source, profile_attach_body(&source->profile, mapped_file_bytes(&source->body)));
+}
+
 struct error *source_load_stacks(struct source *source) {
+    TRY(result_is_only_head(source->result) && !source->whole ? read_body(source) : NULL);
     return source_explain_damage(source, profile_load_stacks(&source->profile));
 }
 
@@ -84,5 +95,7 @@ void source_cleanup(struct source *source) {
     free(source->in_wall);
     profile_cleanup(&source->profile);
     mapped_file_cleanup(&source->file);
+    mapped_file_cleanup(&source->body);
     result_destroy(source->result);
+    result_destroy(source->whole);
 }

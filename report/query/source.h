@@ -31,6 +31,9 @@ struct source {
     bool *in_wall;             /* by event; NULL unless waits were recorded */
     struct result *result;
     struct mapped_file file;
+    /* Where those two are only a head, and more is needed. */
+    struct result *whole;
+    struct mapped_file body;
 };
 
 /* Leaves the event and what follows it to the caller. */

@@ -1,12 +1,14 @@
-"""Makes one real result into those of many machines, by rewriting it as docs/format.md says."""
+"""Makes one real result into many, or into a long one, by rewriting it as docs/format.md says."""
 import hashlib
 import json
+import shutil
 import struct
 import zlib
 
 from naming import STRINGS, read_columns
 
 PROCESSES, CGROUP_COLUMN = 5, 4
+CHUNK_HEADER = struct.Struct("<8sQQIIIII")
 
 
 def container_id(number):
@@ -36,14 +38,41 @@ def with_cgroup(profile, cgroup):
     return b"".join(pieces)
 
 
+def write_manifest(result, manifest):
+    fields = {key: value for key, value in manifest.items() if key != "checksum"}
+    text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode()[:-1]
+    (result / "manifest.json").write_bytes(text + b',"checksum":"%08x"}' % zlib.crc32(text))
+
+
 def clone(original, copy, host, container, labels):
     """The copy has what a report needs, and no raw data."""
     manifest = json.loads((original / "manifest.json").read_text())
-    del manifest["checksum"]
     manifest["host"]["name"] = host
     manifest["labels"] = labels
-    text = json.dumps(manifest, separators=(",", ":"), ensure_ascii=False).encode()[:-1]
     (copy / "final").mkdir(parents=True)
-    (copy / "manifest.json").write_bytes(text + b',"checksum":"%08x"}' % zlib.crc32(text))
+    write_manifest(copy, manifest)
     (copy / "final/profile").write_bytes(with_cgroup((original / "final/profile").read_bytes(),
                                                      f"/system.slice/docker-{container}.scope"))
+
+
+def repeat_chunks(result, copy, times):
+    """Makes a raw result whose chunks come so many times over. It has no more distinct stacks."""
+    shutil.copytree(result, copy)
+    files = sorted((copy / "raw").glob("trace-*"))
+    trace = b"".join(file.read_bytes() for file in files)
+    for file in files:
+        file.unlink()
+    chunks = samples = 0
+    with open(files[0], "wb") as out:
+        for _ in range(times):
+            at = 0
+            while at < len(trace):
+                marker, _, _, count, *rest = CHUNK_HEADER.unpack_from(trace, at)
+                header = CHUNK_HEADER.pack(marker, chunks, samples, count, *rest)
+                start, at = at + 48, at + 48 + rest[2]
+                out.write(header + struct.pack("<I", zlib.crc32(header)) + trace[start:at])
+                chunks, samples = chunks + 1, samples + count
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["end"].update(chunks=chunks, samples=samples)
+    write_manifest(copy, manifest)
+    return copy
