@@ -1,5 +1,6 @@
 #include "finalize/chunk_stacks.h"
 
+#include "finalize/unwind/frame_size.h"
 #include "finalize/waits/site.h"
 
 #include <sys/param.h>
@@ -44,6 +45,12 @@ static struct frame frame_at(const struct chunk_work *chunk, uint32_t position) 
     return frame;
 }
 
+/* With the frame's address, the key to what is cached of it. */
+static uint64_t cache_key(const struct chunk_work *chunk, struct frame frame, bool is_return) {
+    bool narrow = chunk->unwinder.architecture->word_size == 4;
+    return (uint64_t)frame.module << 2 | (uint64_t)narrow << 1 | is_return;
+}
+
 static struct error *find_rule(void *context, struct unwound_frame unwound,
                                const struct unwind_rule **rule) {
     static const struct unwind_rule without_tables = {.kind = RULE_NONE};
@@ -55,7 +62,7 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
         return NULL;
     struct frame frame = frame_at(chunk, unwound.position);
     const struct module *module = &chunk->work->modules.items[frame.module];
-    uint64_t key = (uint64_t)frame.module << 2 | (uint64_t)narrow << 1 | unwound.is_return;
+    uint64_t key = cache_key(chunk, frame, unwound.is_return);
     *known = module->recorded->kind == MODULE_JIT
                  ? &without_tables
                  : map_get_pointer(&chunk->cache->rules, key, frame.address);
@@ -68,6 +75,20 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
     }
     *rule = *known;
     return NULL;
+}
+
+static struct error *find_frame_size(void *context, struct unwound_frame unwound, int32_t *size) {
+    struct chunk_work *chunk = context;
+    struct frame frame = frame_at(chunk, unwound.position);
+    uint64_t key = cache_key(chunk, frame, unwound.is_return);
+    uint64_t known = map_get(&chunk->cache->frame_sizes, key, frame.address);
+    *size = (int32_t)known;
+    if (known)
+        return NULL;
+    TRY(frame_size_at(&chunk->work->modules.items[frame.module].binary->tables,
+                      chunk->unwinder.architecture, frame.address, unwound.is_return, size));
+    return map_put(&chunk->cache->frame_sizes, key, frame.address,
+                   UINT64_C(1) << 32 | (uint32_t)*size);
 }
 
 /* A JIT address that has had several names is a frame of its own for each. */
@@ -234,6 +255,7 @@ struct error *chunk_stacks_make(const struct finalization *work, const struct ch
     chunk.unwinder = (struct unwinder){.call_graph = manifest->sampling.call_graph,
                                        .addresses = &chunk.decoder.addresses,
                                        .find_rule = find_rule,
+                                       .find_frame_size = find_frame_size,
                                        .context = &chunk};
     SCOPED(error) struct error *error = read_samples(&chunk, stored);
     return error_is_no_memory(error) ? TAKE(error) : NULL;
@@ -251,5 +273,6 @@ void unwind_cache_cleanup(struct unwind_cache *cache) {
     for (void *rule; (rule = map_next_pointer(&cache->rules, &position));)
         free(rule);
     map_cleanup(&cache->rules);
+    map_cleanup(&cache->frame_sizes);
     buffer_cleanup(&cache->contents);
 }

@@ -33,7 +33,8 @@ MUST_USE static inline struct error *stack_map_put(struct map *map, struct profi
 
 /* What one thread keeps from chunk to chunk. A zeroed one is ready. */
 struct unwind_cache {
-    struct map rules; /* (module and how it is looked up, address) -> struct unwind_rule */
+    struct map rules;       /* (module and how it is looked up, address) -> struct unwind_rule */
+    struct map frame_sizes; /* by the same keys; the size is in the low 32 bits */
     struct buffer contents;
 };
 

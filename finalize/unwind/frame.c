@@ -56,6 +56,14 @@ bool frame_register(const struct frame_walk *walk, uint64_t number, uint64_t *va
     return read_register(walk, number, value) == STEP_DONE;
 }
 
+bool frame_lacks_pointer(const struct frame_walk *walk) {
+    return !(walk->now.known & bit(walk->architecture->fp));
+}
+
+void frame_set_pointer(struct frame_walk *walk, uint64_t value) {
+    set_register(&walk->now, walk->architecture->fp, value, false);
+}
+
 struct evaluation {
     const struct frame_walk *walk;
     enum step_outcome last_read;

@@ -35,6 +35,9 @@ struct frame_walk {
 
 void frame_begin(struct frame_walk *walk);
 bool frame_register(const struct frame_walk *walk, uint64_t number, uint64_t *value);
+/* Whether nothing tells of fp: neither the sample, nor a frame that saved it. */
+bool frame_lacks_pointer(const struct frame_walk *walk);
+void frame_set_pointer(struct frame_walk *walk, uint64_t value);
 enum step_outcome frame_word(const struct frame_walk *walk, uint64_t address, uint64_t *value);
 
 /* Each of these changes nothing unless it succeeds. */

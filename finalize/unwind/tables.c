@@ -26,19 +26,22 @@ static struct error *load_debug_frame(struct unwind_tables *tables, struct elf_f
 }
 
 /* Linkers give libraries an entry too, which means nothing. A library needs others, and asks for
- * no interpreter. */
+ * no interpreter. The 32-bit vDSO, whose entry makes system calls, needs none but has no variables.
+ */
 static void read_layout(struct unwind_tables *tables, const struct elf_file *file) {
     GElf_Ehdr header;
     if (!gelf_getehdr(file->source.elf, &header))
         return;
     bool is_program = header.e_type == ET_EXEC;
     bool needs_others = false;
+    bool has_variables = false;
     size_t stub_count = 0;
     for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
         const char *name = section.name;
         GElf_Shdr found = section.header;
         is_program |= !strcmp(name, ".interp");
         needs_others |= !strcmp(name, ".gnu.version_r") || !strcmp(name, ".init");
+        has_variables |= !strcmp(name, ".bss") || !strcmp(name, ".data");
         if (!strcmp(name, ".text")) {
             tables->code = elf_section_bytes(&section);
             tables->code_address = found.sh_addr;
@@ -49,7 +52,7 @@ static void read_layout(struct unwind_tables *tables, const struct elf_file *fil
                 (struct cfi_entry){found.sh_addr, found.sh_addr + found.sh_size, 0};
     }
     tables->machine = header.e_machine;
-    tables->entry = is_program || !needs_others ? header.e_entry : 0;
+    tables->entry = is_program || (has_variables && !needs_others) ? header.e_entry : 0;
 }
 
 struct error *unwind_tables_load(struct unwind_tables *tables, const struct module_files *files) {
@@ -74,15 +77,15 @@ void unwind_tables_cleanup(struct unwind_tables *tables) {
     cfi_cleanup(&tables->debug_frame);
 }
 
-static const struct cfi_entry *find_entry(const struct unwind_tables *tables, uint64_t address,
-                                          const struct cfi **cfi) {
+const struct cfi_entry *unwind_tables_entry(const struct unwind_tables *tables, uint64_t address,
+                                            const struct cfi **cfi) {
     const struct cfi_entry *entry = cfi_find(*cfi = &tables->eh_frame, address);
     return entry ? entry : cfi_find(*cfi = &tables->debug_frame, address);
 }
 
 uint64_t unwind_tables_start(const struct unwind_tables *tables, uint64_t address) {
     const struct cfi *cfi = NULL;
-    const struct cfi_entry *entry = find_entry(tables, address, &cfi);
+    const struct cfi_entry *entry = unwind_tables_entry(tables, address, &cfi);
     return entry ? entry->start : 0;
 }
 
@@ -177,6 +180,18 @@ static void fill_from_row(struct unwind_rule *rule, const struct cfi_row *row,
                 (struct restored_register){i, row->registers[i]};
 }
 
+/* bl holds a signed count of instructions in its low 26 bits. */
+static uint64_t find_callee(const struct unwind_tables *tables, uint64_t return_address) {
+    uint64_t call = return_address - 4;
+    uint64_t offset = call - tables->code_address;
+    if (tables->machine != EM_AARCH64 || offset > tables->code.size ||
+        tables->code.size - offset < 4)
+        return 0;
+    uint64_t word = bytes_load(tables->code.data + offset, 4);
+    uint64_t sign = UINT64_C(1) << 25;
+    return word >> 26 == 0x25 ? call + 4 * (((word % (2 * sign)) ^ sign) - sign) : 0;
+}
+
 struct error *unwind_tables_rule(const struct unwind_tables *tables,
                                  const struct architecture *architecture, uint64_t address,
                                  bool is_return, struct unwind_rule **out) {
@@ -188,11 +203,11 @@ struct error *unwind_tables_rule(const struct unwind_tables *tables,
     if (*out)
         return NULL;
     const struct cfi *cfi = NULL;
-    const struct cfi_entry *entry = usable ? find_entry(tables, lookup, &cfi) : NULL;
+    const struct cfi_entry *entry = usable ? unwind_tables_entry(tables, lookup, &cfi) : NULL;
     struct cfi_row row;
     bool has_row = entry && cfi_row_at(cfi, entry, lookup, &row);
     /* A signal trampoline ends with its system call, so a sample in that lies just past it. */
-    if (usable && !entry && !is_return && (entry = find_entry(tables, --lookup, &cfi)))
+    if (usable && !entry && !is_return && (entry = unwind_tables_entry(tables, --lookup, &cfi)))
         has_row = cfi_row_at(cfi, entry, lookup, &row) && row.is_signal_frame;
     /* Kernels that have a row for it tell only of the frame record, which skips a leaf. */
     has_row |= usable && signal_return_row(tables, architecture, address, is_return, &row);
@@ -212,6 +227,7 @@ struct error *unwind_tables_rule(const struct unwind_tables *tables,
         rule->kind = RULE_ROOT;
     } else if (has_row) {
         fill_from_row(rule, &row, architecture);
+        rule->callee = is_return ? find_callee(tables, address) : 0;
     } else if (is_return && address && unwind_tables_start(tables, address) == address) {
         rule->kind = RULE_ROOT;
         rule->is_trampoline = true;

@@ -34,6 +34,8 @@ struct unwind_rule {
     enum rule_kind kind;
     /* No call returns here: the kernel or a fiber library made the frame up. */
     bool is_trampoline;
+    /* On aarch64, where the call that returns here went, if the code is at hand and says; or 0. */
+    uint64_t callee;
     /* The rest is for RULE_ROW. */
     bool is_go; /* where it was interrupted, it has saved fp only if fp points to that place */
     struct go_traits go;
@@ -67,6 +69,9 @@ MUST_USE struct error *unwind_tables_load(struct unwind_tables *tables,
                                           const struct module_files *files);
 void unwind_tables_cleanup(struct unwind_tables *tables);
 
+/* The entry that covers an address, and the table that it is in; or NULL. */
+const struct cfi_entry *unwind_tables_entry(const struct unwind_tables *tables, uint64_t address,
+                                            const struct cfi **cfi);
 /* The start of the entry that covers an address, or 0. */
 uint64_t unwind_tables_start(const struct unwind_tables *tables, uint64_t address);
 /* `address` is one that was about to run, or with `is_return` one that a call will return to. The

@@ -1,6 +1,7 @@
 #include "finalize/unwind/unwinder.h"
 
 #include "finalize/unwind/frame.h"
+#include "finalize/unwind/frame_size.h"
 
 enum {
     MOST_FRAMES = 1 << 16,
@@ -225,11 +226,85 @@ static struct error *step_out_of_callback(struct run *run, enum step_outcome *ou
     return NULL;
 }
 
+static bool was_looked_at(const struct trace_sample *sample) {
+    return sample->has_wait && (sample->wait.flags & WAIT_LOOKED_AT);
+}
+
+/* The function's code tells where fp points. The place must hold a return address, and if the
+ * caller there keeps a frame record, a pointer further out. */
+static struct error *step_by_frame_size(struct run *run, uint64_t sp, enum step_outcome *outcome) {
+    const struct bookmark before = bookmark_of(run);
+    struct unwound_frame frame = {run->walk.now.pc, !run->walk.now.interrupted};
+    int32_t size = FRAME_SIZE_UNKNOWN;
+    TRY(run->unwinder->find_frame_size(run->unwinder->context, frame, &size));
+    if (size == FRAME_SIZE_UNKNOWN)
+        return NULL;
+    uint64_t own = sp + (uint64_t)size;
+    frame_set_pointer(&run->walk, own);
+    if ((*outcome = frame_step_by_rule(&run->walk, run->rule)) == STEP_DONE) {
+        TRY(add_present_frame(run));
+        uint64_t outer = 0;
+        if (!run->rule->has_frame_record || run->rule->cfa.source != run->walk.architecture->fp ||
+            run->rule->is_go ||
+            (frame_register(&run->walk, run->walk.architecture->fp, &outer) && outer > own &&
+             !(outer & VALUE_CODE)))
+            return NULL;
+        *outcome = STEP_STUCK;
+    }
+    go_back(run, &before);
+    return NULL;
+}
+
+/* A leaf's return address is in the link register alone, so its caller cannot be known. GCC puts
+ * that caller's record at the bottom of its frame. One that is found there counts only if rules
+ * then lead from it all the way to a root. The call that it returns to may name what was called,
+ * but that may have jumped on, so the gap stays. */
+static struct error *step_over_linked_caller(struct run *run, uint64_t sp,
+                                             enum step_outcome *outcome) {
+    const struct bookmark before = bookmark_of(run);
+    frame_set_pointer(&run->walk, sp + (uint64_t)run->rule->cfa.offset);
+    if (frame_step_by_pointer(&run->walk) == STEP_DONE) {
+        const struct unwind_rule *outer = NULL;
+        struct unwound_frame frame = {run->walk.now.pc, true};
+        TRY(run->unwinder->find_rule(run->unwinder->context, frame, &outer));
+        if (outer->callee)
+            TRY(array_push(&run->stack->frames, (struct unwound_frame){.position = frame.position,
+                                                                       .implied = outer->callee}));
+        note_gap(run->stack, ENDING_NO_REGISTERS);
+        TRY(add_present_frame(run));
+        TRY(follow_rows(run, outcome));
+        if (run->rule->kind == RULE_ROOT)
+            return NULL;
+    }
+    *outcome = STEP_STUCK;
+    go_back(run, &before);
+    return NULL;
+}
+
+/* For a row that needs more than the sp and pc that a look from outside gives. */
+static struct error *step_without_registers(struct run *run, enum step_outcome *outcome) {
+    const struct unwind_rule *rule = run->rule;
+    const struct architecture *architecture = run->walk.architecture;
+    uint64_t sp = 0;
+    if (rule->is_go || !frame_lacks_pointer(&run->walk) ||
+        !frame_register(&run->walk, architecture->sp, &sp))
+        return NULL;
+    if (rule->cfa.kind != RECOVER_REGISTER || rule->cfa.source != architecture->sp)
+        return step_by_frame_size(run, sp, outcome);
+    bool is_leaf = run->walk.now.interrupted && rule->return_address.kind == RECOVER_REGISTER &&
+                   rule->return_address.source == architecture->link;
+    return is_leaf ? step_over_linked_caller(run, sp, outcome) : NULL;
+}
+
 static struct error *step(struct run *run, enum step_outcome *outcome) {
     if (run->rule->kind != RULE_ROW)
         return step_without_row(run, outcome);
-    return run->rule->go.is_callback ? step_out_of_callback(run, outcome)
-                                     : follow_rows(run, outcome);
+    if (run->rule->go.is_callback)
+        return step_out_of_callback(run, outcome);
+    TRY(follow_rows(run, outcome));
+    return *outcome == STEP_STUCK && was_looked_at(run->walk.sample)
+               ? step_without_registers(run, outcome)
+               : NULL;
 }
 
 static enum stack_ending explain_ending(const struct run *run, enum step_outcome outcome) {
@@ -249,7 +324,7 @@ static enum stack_ending explain_ending(const struct run *run, enum step_outcome
         return ENDING_OTHER_STACK;
     if (outcome == STEP_DONE)
         return ENDING_TOO_DEEP;
-    bool looked_at = sample->has_wait && (sample->wait.flags & WAIT_LOOKED_AT);
+    bool looked_at = was_looked_at(sample);
     if (looked_at && !sample->copied)
         return ENDING_NOT_COLLECTED;
     if (outcome == STEP_PAST_COPY || !sample->copied)

@@ -28,6 +28,8 @@ struct unwinder {
     /* The rule must last until unwinder_run() returns. */
     struct error *(*find_rule)(void *context, struct unwound_frame frame,
                                const struct unwind_rule **rule);
+    /* As frame_size_at() does. It is asked only for a thread that was looked at from outside. */
+    struct error *(*find_frame_size)(void *context, struct unwound_frame frame, int32_t *size);
     void *context;
 };
 

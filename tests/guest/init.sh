@@ -53,6 +53,8 @@ done
 scenario binding user "LD_BIND_NOT=1 $collect -- stacks stubs 0.1"
 scenario signal-signed user "$collect -- stacks-signed signal 0.3"
 scenario deep user "$collect -- stacks-signed deep 0.3"
+scenario waits-root root "$collect --collect threading -- waiter kinds 0.5"
+scenario waits-user user "$collect --collect threading -- waiter kinds 0.5"
 
 # This CPU has six counters beside the one for cycles, and no events for caches or branches.
 counting='prof-collect -r r -F 199'

@@ -24,6 +24,7 @@ SUBJECTS = {
     "split-signed": ("split.c", *NO_POINTERS, *SIGNED),
     "stacks": ("stacks.c", *NO_POINTERS),
     "stacks-signed": ("stacks.c", "-fno-omit-frame-pointer", *SIGNED),
+    "waiter": ("waiter.c",),
 }
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import guest
 from harness import Prof, calls, need, share
+from test_threading import KINDS, longest_wait
 
 SYSTEM_CALL = ("__arm64_sys_write", "ksys_write", "vfs_write")
 
@@ -113,6 +114,15 @@ def test_a_handler_on_another_stack_says_so(scenario):
     result = scenario("sigaltstack")
     assert share(below(result.stacks(), "spin"), lambda frames: frames[1] == "[incomplete]") == 100
     assert "other-stack" in result.warnings()["incomplete-stacks"]
+
+
+@pytest.mark.parametrize("who", ["root", "user"])
+def test_waits_get_their_kinds_and_callers(scenario, who):
+    result = scenario(f"waits-{who}")
+    for thread in "on_member", "on_rwlock", "on_pipe", "on_semaphore":
+        assert longest_wait(result, thread)["function"] == thread
+    for thread, (kind, _) in KINDS.items():
+        assert longest_wait(result, thread)["kind"] == kind
 
 
 def test_the_kernel_and_a_module_are_named_under_kaslr(scenario, results):
