@@ -1,6 +1,7 @@
 """The stacks of blocked threads that an ordinary user gets through /proc, which gives only sp and
 pc. Root's samples at the switches have every register, and are the oracle."""
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -62,3 +63,14 @@ def test_the_standard_locks_of_cpp_have_the_stacks_that_root_gets(prof, user_pro
     program = subjects.build("standard_locks.cpp", "-O0")
     known = long_waits(prof, program)
     assert len(known) == 3 and long_waits(user_prof, program) == known
+
+
+@pytest.mark.parametrize("bundle", ["tables", "binaries"])
+def test_a_result_alone_needs_the_code_in_it(user_prof, subjects, bundle):
+    program = shutil.copy(subjects.build("standard_locks.cpp", "-O0"), user_prof.folder / "gone")
+    user_prof.collect("-r", "r", "--collect", "threading", "--bundle", bundle, "--", program)
+    program.unlink()
+    user_prof.finalize("r")
+    [frames] = [frames for frames, microseconds in user_prof.stacks("--event=wait-time")
+                if "pthread_mutex_lock" in frames and microseconds > 60_000]
+    assert ("[incomplete]" in frames) == (bundle == "tables")
