@@ -187,9 +187,19 @@ static struct error *take_user_side(struct recorder *recorder, struct live_proce
     return take_user_chain(recorder, &filter, raw, sample);
 }
 
+/* An unknown call may take no argument, and then the register holds the target's data. */
+static bool may_be_argument(const struct trace_wait *wait) {
+    const uint64_t most_descriptors = 1 << 20;
+    const uint64_t end_of_addresses = UINT64_C(1) << 48;
+    return *wait->call || wait->argument < most_descriptors ||
+           (wait->argument < end_of_addresses && wait->argument % sizeof(uint32_t) == 0);
+}
+
 /* A file's variables follow its code. Only its program headers can tell how far they reach. */
 static struct error *take_wait(struct recorder *recorder, const address_space *space,
                                struct trace_wait *wait) {
+    if (!may_be_argument(wait))
+        wait->flags &= ~(uint64_t)WAIT_HAS_ARGUMENT;
     size_t above = address_space_search(space, wait->argument);
     const struct mapping *mapping = above ? &space->items[above - 1] : NULL;
     if (!(wait->flags & WAIT_HAS_ARGUMENT) || !mapping ||
@@ -229,6 +239,7 @@ struct error *recorder_add_sample(struct recorder *recorder, struct live_thread 
     }
     TRY(sample_encoder_put(&recorder->encoder, &sample));
     recorder->samples++;
+    recorder->waits += sample.has_wait;
     return NULL;
 }
 

@@ -26,6 +26,7 @@ struct recorder {
 
     uint64_t chunks;  /* taken so far */
     uint64_t samples; /* recorded so far */
+    uint64_t waits;   /* those of them that are of time off the CPU */
 
     struct buffer state;
     struct sample_encoder encoder;

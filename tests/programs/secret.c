@@ -1,11 +1,14 @@
-/* Works for a while with $SECRET all over its stack and in a register, then prints it and its
- * address. */
+/* Works for a while with $SECRET all over its stack and in a register, waits so too, then prints it
+ * and its address. */
 #include "burn.h"
 
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     COPIES = 64,
@@ -18,6 +21,24 @@ APART static void hold(const char *secret) {
     REPEAT_FOR(0.4, ESCAPE(word))
 }
 
+static void wake(int number) {
+    (void)number;
+}
+
+/* A call without arguments leaves in their registers whatever was there. */
+static void wait_holding(const char *secret) {
+    long word = 0;
+    memcpy(&word, secret, sizeof word);
+    (void)signal(SIGALRM, wake);
+    (void)ualarm(20000, 20000);
+#ifdef SYS_pause
+    (void)syscall(SYS_pause, word, word, word, word, word, word);
+#else
+    (void)syscall(SYS_ppoll, 0, 0, 0, 0, word, word);
+#endif
+    (void)ualarm(0, 0);
+}
+
 int main(void) {
     const char *secret = getenv("SECRET");
     if (!secret)
@@ -27,5 +48,6 @@ int main(void) {
         (void)snprintf(copies[i], ROOM, "%s", secret);
     ESCAPE(copies);
     hold(copies[0]);
+    wait_holding(copies[0]);
     return printf("%s %p\n", copies[COPIES - 1], (void *)copies) < 0;
 }

@@ -62,7 +62,8 @@ def record(prof, subjects, *options, arguments=()):
     return everything_in(prof.folder / "r.tar.gz"), int(address, 16)
 
 
-@pytest.mark.parametrize("option", ["--bundle=tables", "--bundle=binaries", "--call-graph=fp"])
+@pytest.mark.parametrize("option", ["--bundle=tables", "--bundle=binaries", "--call-graph=fp",
+                                    "--collect=threading"])
 def test_a_secret_appears_nowhere(either_prof, subjects, option):
     pieces, address = record(either_prof, subjects, option)
     assert not holds(pieces, forms_of_secret(address))

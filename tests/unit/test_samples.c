@@ -3,6 +3,8 @@
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 
+#include <inttypes.h>
+
 enum {
     SLOTS = 24,
     ADDRESSES = 40,
@@ -62,6 +64,23 @@ static void make_stack(struct example *example) {
         sample->registers[i] = make_value(i, top);
 }
 
+static void make_wait(struct trace_sample *sample) {
+    static const char *const texts[] = {"", "futex", "pipe:[7]"};
+    sample->has_wait = true;
+    sample->has_pc &= vary(1, 2); /* it may have no address at all */
+    sample->wait = (struct trace_wait){
+        .span = vary(1000, UINT64_MAX),
+        .count = vary(1, UINT32_MAX),
+        .flags = random_below(2ULL * WAIT_ON_FIFO),
+        .call = texts[random_below(COUNT_OF(texts))],
+        .futex_use = random_below(FUTEX_USE_COUNTER + 1),
+        .argument = vary(3, UINT64_MAX),
+        .open_on = texts[random_below(COUNT_OF(texts))],
+        .code = (uint32_t)random_below(ADDRESSES),
+        .distance = random_below(UINT32_MAX),
+    };
+}
+
 static void make_batch(struct sample_encoder *encoder, size_t count, struct batch *batch) {
     for (uint32_t i = 0; i < ADDRESSES; i++) {
         uint32_t position = 0;
@@ -87,6 +106,8 @@ static void make_batch(struct sample_encoder *encoder, size_t count, struct batc
         sample->pc = (uint32_t)random_below(ADDRESSES);
         if (vary(1, 2))
             make_stack(example);
+        if (!random_below(3))
+            make_wait(sample);
         assert_succeeds(sample_encoder_put(encoder, sample));
     }
     assert_succeeds(sample_encoder_finish(encoder, &batch->stored));
@@ -119,14 +140,28 @@ static void spell_chain(struct spelling *spelling, struct call_chain chain) {
         spell_value(spelling, VALUE_CODE | chain.entries[i]);
 }
 
+static void spell_wait(struct spelling *spelling, const struct trace_wait *wait) {
+    buffer_printf(&spelling->text, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %s;", wait->span,
+                  wait->count, wait->flags, wait->call);
+    if (wait->flags & WAIT_HAS_ARGUMENT)
+        buffer_printf(&spelling->text, "%" PRIu64 " %" PRIu64 " %s;", wait->futex_use,
+                      wait->argument, wait->open_on);
+    if (wait->flags & WAIT_NEAR_CODE) {
+        spell_value(spelling, VALUE_CODE | wait->code);
+        buffer_put_varint(&spelling->text, wait->distance);
+    }
+}
+
 static void spell(struct spelling *spelling, const struct trace_sample *sample) {
-    const uint64_t plain[] = {sample->time,   sample->thread, sample->cpu,      sample->event,
-                              sample->weight, sample->has_pc, sample->has_stack};
+    const uint64_t plain[] = {sample->time,   sample->thread, sample->cpu,       sample->event,
+                              sample->weight, sample->has_pc, sample->has_stack, sample->has_wait};
     buffer_put(&spelling->text, plain, sizeof plain);
     spell_chain(spelling, sample->kernel);
     spell_chain(spelling, sample->chain);
     if (sample->has_pc)
         spell_value(spelling, VALUE_CODE | sample->pc);
+    if (sample->has_wait)
+        spell_wait(spelling, &sample->wait);
     if (!sample->has_stack)
         return;
     const uint64_t stack[] = {sample->narrow, sample->window_full, sample->sp, sample->copied,
@@ -186,7 +221,8 @@ TEST(a_cut_leaves_the_samples_before_it) {
         clean_cuts += !error;
         if (error)
             assert_fails_with(error, "the data ends early");
-        assert_true(got.text.size < whole.text.size);
+        if (got.text.size >= whole.text.size || !whole.text.data)
+            FAIL("%s", "a cut lost nothing");
         assert_true(
             bytes_equal(buffer_bytes(&got.text), (struct bytes){whole.text.data, got.text.size}));
     }
