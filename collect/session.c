@@ -190,7 +190,8 @@ static struct error *write_ending(struct session *session, const struct error *f
 
 static struct error *tell_outcome(const struct session *session) {
     const struct recording *recording = &session->recording;
-    struct coverage coverage = {&session->manifest, recording->total, recording->recorder.samples,
+    struct coverage coverage = {&session->manifest, recording->total,
+                                recording->recorder.samples - recording->recorder.waits,
                                 recording->sampled_time};
     SCOPED(warning_list) warning_list warnings = {0};
     warning_list later = session->manifest.warnings;
@@ -212,7 +213,7 @@ static struct error *tell_outcome(const struct session *session) {
         text_put_shell_word(&place, session->output.name);
     }
     uint64_t dropped = session->manifest.end.first_sample;
-    uint64_t kept = coverage.samples - dropped;
+    uint64_t kept = recording->recorder.samples - dropped;
     console_note("%" PRIu64 " sample%s %s %s%s", kept, plural(kept),
                  dropped ? "from the end of" : "in", duration_phrase(recording->total.end).text,
                  buffer_text(&place));

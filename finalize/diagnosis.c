@@ -66,8 +66,10 @@ struct error *finalize_diagnosis(struct finalization *work) {
     const struct trace_usage *usage = &work->trace.usage;
     struct coverage coverage = {.manifest = manifest, .usage = *usage};
     for (size_t i = 0; i < work->profile.events.count; i++) {
-        coverage.samples += work->profile.events.items[i].samples;
-        if (!strcmp(manifest->events.items[i].name, CPU_TIME_EVENT))
+        const char *name = manifest->events.items[i].name;
+        if (strcmp(name, WAIT_TIME_EVENT) != 0 && strcmp(name, READY_TIME_EVENT) != 0)
+            coverage.samples += work->profile.events.items[i].samples;
+        if (!strcmp(name, CPU_TIME_EVENT))
             coverage.cpu_time += work->profile.events.items[i].weight;
     }
     work->profile.overview.items[0] = (struct profile_overview){

@@ -38,8 +38,14 @@ static void tell_outcome(const struct job *job, bool among_several) {
         buffer_printf(&text, ", %.1f%% with complete stacks, %.1f%% named",
                       100 * (double)event->complete_samples / (double)event->samples,
                       100 * (double)event->resolved_samples / (double)event->samples);
+    bool has_waits = profile->concurrency.count;
+    uint64_t waits = 0;
+    for (size_t i = 1; i < profile->threads.count; i++)
+        waits += profile->threads.items[i].waits;
+    if (has_waits)
+        buffer_printf(&text, ", and %" PRIu64 " wait%s", waits, plural(waits));
     if (strcmp(name, "-") != 0) {
-        buffer_put_text(&text, "; next: prof-report ");
+        buffer_printf(&text, "; next: prof-report %s", has_waits ? "-R waits " : "");
         text_put_shell_word(&text, name);
     }
     console_note("%" PRIu64 " sample%s%s", event->samples, plural(event->samples),

@@ -25,10 +25,11 @@ static double share_of(uint64_t part, uint64_t whole) {
 
 /* NULL if only other events were sampled. */
 static const struct manifest_event *clock_of(const struct manifest *manifest) {
-    for (size_t i = 0; i < manifest->events.count; i++)
-        if (!strcmp(manifest->events.items[i].name, CPU_TIME_EVENT))
-            return &manifest->events.items[i];
-    return NULL;
+    return manifest_find_event(manifest, CPU_TIME_EVENT);
+}
+
+static bool has_waits(const struct manifest *manifest) {
+    return manifest_find_event(manifest, WAIT_TIME_EVENT);
 }
 
 uint64_t coverage_unsampled(const struct coverage *coverage) {
@@ -116,8 +117,11 @@ static void describe_scarcity(const struct coverage *coverage, struct buffer *ou
     else if (cpu < active / 10 && active >= SHORT_RUN / 5)
         buffer_printf(out,
                       "the target slept or waited nearly throughout, and used %s of CPU time in "
-                      "%s; profile it under load, or profile the process that does its work",
-                      duration_phrase(cpu).text, duration_phrase(active).text);
+                      "%s; %s",
+                      duration_phrase(cpu).text, duration_phrase(active).text,
+                      has_waits(manifest)
+                          ? "prof-report -R waits shows for what"
+                          : "profile it under load, or profile the process that does its work");
     else if (active < SHORT_RUN)
         buffer_printf(out, "the %s ran for only %s; %s, or raise the rate with -F",
                       launched ? "target" : "collection", duration_phrase(active).text,
@@ -162,13 +166,15 @@ struct error *coverage_explain(const struct coverage *coverage, warning_list *wa
     if (coverage->samples < FEW_SAMPLES) {
         describe_scarcity(coverage, &cause);
         TRY(buffer_check(&cause));
+        bool waits = has_waits(coverage->manifest);
         if (!coverage->samples)
-            TRY(warning_add(warnings, "no-samples", 1, "there are no samples: %s",
-                            buffer_text(&cause)));
+            TRY(warning_add(warnings, "no-samples", 1, "there are no %ssamples: %s",
+                            waits ? "CPU " : "", buffer_text(&cause)));
         else
             TRY(warning_add(warnings, "few-samples", 1,
-                            "with only %" PRIu64 " sample%s the shares are rough: %s",
-                            coverage->samples, plural(coverage->samples), buffer_text(&cause)));
+                            "with only %" PRIu64 " %ssample%s the shares%s are rough: %s",
+                            coverage->samples, waits ? "CPU " : "", plural(coverage->samples),
+                            waits ? " of CPU time" : "", buffer_text(&cause)));
     }
     if (!has_notable_gap(coverage))
         return NULL;

@@ -8,7 +8,7 @@
 struct coverage {
     const struct manifest *manifest;
     struct trace_usage usage;
-    uint64_t samples;  /* of all events */
+    uint64_t samples;  /* of all events but those of time off the CPU */
     uint64_t cpu_time; /* that the samples stand for */
 };
 

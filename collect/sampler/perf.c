@@ -6,6 +6,7 @@
 #include "collect/sampler/denial.h"
 #include "collect/sampler/sampler.h"
 #include "collect/sampler/switches.h"
+#include "collect/threading/looks.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -77,13 +78,13 @@ static void describe_events(struct perf *perf, const struct settings *settings,
     samples->enable_on_exec &= !settings->start_paused;
     samples->exclude_kernel = 0;
     samples->exclude_idle = 1;
+    samples->sample_regs_user = architecture ? register_mask(architecture) : 0;
     if (settings->call_graph == CALL_GRAPH_NONE)
         return;
     samples->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (!architecture)
         return;
     samples->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    samples->sample_regs_user = register_mask(architecture);
     samples->sample_stack_user =
         settings->call_graph == CALL_GRAPH_FP ? LEAF_WINDOW : LARGEST_WINDOW;
 }
@@ -114,7 +115,8 @@ static struct error *open_channels(struct perf *perf) {
     uint64_t room = perf->channels.ring_size / MAX(LEAST_SLACK / interval, 4U);
     samples->sample_stack_user =
         (uint32_t)MIN(samples->sample_stack_user, MAX(room, (uint64_t)SMALLEST_WINDOW) & ~7ULL);
-    perf->events.attributes[CHANNEL_WAITS].sample_stack_user = samples->sample_stack_user;
+    /* Registers without a word of stack would pass for those from before an exec. */
+    perf->events.attributes[CHANNEL_WAITS].sample_stack_user = MAX(samples->sample_stack_user, 8U);
     for (size_t kind = 0; kind < CHANNEL_KINDS; kind++)
         perf->channels.shapes[kind] =
             (struct record_shape){perf->events.attributes[kind].sample_type,
@@ -161,7 +163,7 @@ static struct error *start(struct sampler *sampler, struct recording *recording)
         return NULL;
     events_enable(&((struct perf *)sampler)->events, CHANNEL_TASKS, true);
     events_enable(&((struct perf *)sampler)->events, CHANNEL_SWITCHES, true);
-    TRY(recording->threading ? threading_adopt(recording->threading) : NULL);
+    TRY(recording->threading ? looks_adopt(recording->threading) : NULL);
     for (size_t i = 0; i < target->attached.count; i++) {
         struct live_thread *thread = NULL;
         uint32_t pid = target->attached.items[i].pid;
@@ -234,8 +236,8 @@ static struct error *look_at_waits(struct perf *perf, bool is_last) {
     if (!is_last && clock_now() < perf->sampler.next_drain)
         return NULL;
     bool samples_switches = perf->channels.last_kind == CHANNEL_WAITS;
-    TRY(threading_look(perf->recording->threading, samples_switches, is_last,
-                       &perf->sampler.next_drain));
+    TRY(looks_take(perf->recording->threading, samples_switches, is_last,
+                   &perf->sampler.next_drain));
     return channels_drain(&perf->channels, deliver, perf);
 }
 

@@ -22,6 +22,11 @@ void switches_describe(struct events *events, struct channels *channels) {
     samples->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     samples->freq = 0;
     samples->sample_period = 1;
+    /* Even without call graphs: the kernel's frames tell the call, and the registers its object. */
+    samples->exclude_callchain_user = !(samples->sample_type & PERF_SAMPLE_CALLCHAIN);
+    samples->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    samples->sample_type |=
+        samples->sample_regs_user ? PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER : 0;
     channels->last_kind = samples->exclude_kernel ? CHANNEL_SWITCHES : CHANNEL_WAITS;
 }
 

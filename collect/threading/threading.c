@@ -2,48 +2,12 @@
 
 #include "collect/clock.h"
 #include "collect/intake.h"
-#include "collect/threading/ledger.h"
+#include "collect/threading/followed.h"
 
 #include <sys/param.h>
 
-/* In nanoseconds. */
-enum {
-    LOOK_INTERVAL = 2000000,
-    RARE_LOOK_INTERVAL = 10000000, /* where most waits have a sample */
-    LONGEST_LOOK = 1000000,
-    LOOK_COST_FACTOR = 10, /* looking takes at most one such part of the time */
-};
-
 /* For so long, a debt waits for a sample to take it along. */
 static const uint64_t debt_term = 5 * NANOSECONDS_PER_SECOND;
-
-enum activity {
-    ACTIVITY_READY,
-    ACTIVITY_RUNNING,
-    ACTIVITY_BLOCKED,
-};
-
-struct followed {
-    struct ledger ledger;
-    enum activity activity;
-    uint64_t since;                  /* its time is counted up to here */
-    struct trace_thread_times times; /* that are not yet recorded */
-    LIST_ENTRY(followed) all;
-    bool is_queued;
-    TAILQ_ENTRY(followed) queue;
-};
-
-struct threading {
-    struct bookkeeper keeper;
-    struct painter painter;
-    struct map by_tid; /* -> struct followed */
-    LIST_HEAD(, followed) all;
-    TAILQ_HEAD(, followed) unseen; /* blocked and not yet looked at, the longest first */
-    uint64_t now;                  /* the trace's time of the last record; it never goes back */
-    size_t running;
-    ARRAY(uint64_t) concurrency; /* time that is not yet recorded, by `running` */
-    unsigned short chance[3];
-};
 
 struct error *threading_add_events(struct manifest *manifest) {
     TRY(manifest_add_event(manifest, WAIT_TIME_EVENT, UNIT_NANOSECONDS, 0));
@@ -52,16 +16,14 @@ struct error *threading_add_events(struct manifest *manifest) {
 
 struct error *threading_create(struct recording *recording, struct threading **threading) {
     const struct manifest *manifest = recording->manifest;
-    for (size_t i = 0; i < manifest->events.count; i++) {
-        if (strcmp(manifest->events.items[i].name, WAIT_TIME_EVENT) != 0)
-            continue;
-        TRY_ALLOCATE(*threading, 1);
-        (*threading)->keeper = (struct bookkeeper){recording, {i, i + 1}};
-        (*threading)->painter =
-            (struct painter){&recording->recorder, &recording->tracker, manifest};
-        TAILQ_INIT(&(*threading)->unseen);
-        break;
-    }
+    const struct manifest_event *event = manifest_find_event(manifest, WAIT_TIME_EVENT);
+    if (!event)
+        return NULL;
+    uint64_t position = (uint64_t)(event - manifest->events.items);
+    TRY_ALLOCATE(*threading, 1);
+    (*threading)->keeper = (struct bookkeeper){recording, {position, position + 1}};
+    (*threading)->painter = (struct painter){&recording->recorder, &recording->tracker, manifest};
+    TAILQ_INIT(&(*threading)->unseen);
     return NULL;
 }
 
@@ -108,7 +70,7 @@ static void count_time(const struct threading *threading, struct followed *threa
     }
 }
 
-static void set_queued(struct threading *threading, struct followed *thread, bool queued) {
+void followed_set_queued(struct threading *threading, struct followed *thread, bool queued) {
     if (thread->is_queued && !queued)
         TAILQ_REMOVE(&threading->unseen, thread, queue);
     else if (queued && !thread->is_queued)
@@ -118,8 +80,8 @@ static void set_queued(struct threading *threading, struct followed *thread, boo
 
 /* A sample at a switch comes just before the record of it, and a look may be ahead of the records.
  */
-static struct error *change(struct threading *threading, struct followed *thread,
-                            enum activity activity, uint64_t clock) {
+struct error *followed_change(struct threading *threading, struct followed *thread,
+                              enum activity activity, uint64_t clock) {
     if (activity == thread->activity)
         return NULL;
     count_time(threading, thread);
@@ -128,7 +90,8 @@ static struct error *change(struct threading *threading, struct followed *thread
     struct portrait *portrait = &thread->ledger.portrait;
     portrait->present &=
         portrait->stack_time ? clock <= portrait->stack_time : activity == ACTIVITY_BLOCKED;
-    set_queued(threading, thread, activity == ACTIVITY_BLOCKED && !thread->ledger.portrait.present);
+    followed_set_queued(threading, thread,
+                        activity == ACTIVITY_BLOCKED && !thread->ledger.portrait.present);
     threading->running += activity == ACTIVITY_RUNNING;
     threading->running -= thread->activity == ACTIVITY_RUNNING;
     thread->activity = activity;
@@ -150,7 +113,7 @@ static struct error *record_times(struct threading *threading, struct followed *
 }
 
 static struct error *forget(struct threading *threading, struct followed *thread, uint64_t clock) {
-    TRY(change(threading, thread, ACTIVITY_READY, clock));
+    TRY(followed_change(threading, thread, ACTIVITY_READY, clock));
     TRY(record_times(threading, thread));
     TRY(ledger_settle(&threading->keeper, &thread->ledger, threading->now, UINT64_MAX));
     map_remove(&threading->by_tid, thread->ledger.tid, 0);
@@ -177,10 +140,8 @@ static struct error *start(struct threading *threading, uint32_t pid, uint32_t t
     return NULL;
 }
 
-/* NULL for the idle task, for what is outside our PID namespace, and for a thread that has exited.
- */
-static struct error *find(struct threading *threading, const struct kernel_record *record,
-                          struct followed **thread) {
+struct error *followed_find(struct threading *threading, const struct kernel_record *record,
+                            struct followed **thread) {
     struct recording *recording = threading->keeper.recording;
     *thread = map_get_pointer(&threading->by_tid, record->tid, 0);
     if (*thread || !record->pid || record->pid == UINT32_MAX || record->tid == UINT32_MAX)
@@ -203,7 +164,7 @@ static struct error *follow_exec(struct threading *threading, const struct kerne
         TRY(forget_tid(threading, tids.items[i], record->time));
     struct followed *thread = NULL;
     TRY(start(threading, record->pid, record->pid, &thread));
-    return change(threading, thread, ACTIVITY_RUNNING, record->time);
+    return followed_change(threading, thread, ACTIVITY_RUNNING, record->time);
 }
 
 struct error *threading_follow(struct threading *threading, const struct kernel_record *record) {
@@ -220,7 +181,7 @@ struct error *threading_follow(struct threading *threading, const struct kernel_
     case KERNEL_EXIT:
         return forget_tid(threading, record->tid, record->time);
     case KERNEL_RENAME:
-        TRY(find(threading, record, &thread));
+        TRY(followed_find(threading, record, &thread));
         return thread ? record_times(threading, thread) : NULL;
     case KERNEL_SWITCH_IN:
     case KERNEL_PREEMPTED:
@@ -229,7 +190,7 @@ struct error *threading_follow(struct threading *threading, const struct kernel_
     default:
         return NULL;
     }
-    TRY(find(threading, record, &thread));
+    TRY(followed_find(threading, record, &thread));
     if (!thread)
         return NULL;
     thread->ledger.cpu = record->cpu;
@@ -237,19 +198,19 @@ struct error *threading_follow(struct threading *threading, const struct kernel_
                                  thread->activity == ACTIVITY_RUNNING &&
                                  threading->keeper.recording->sampling;
     enum activity off = record->kind == KERNEL_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_READY;
-    return change(threading, thread, record->kind == KERNEL_SWITCH_IN ? ACTIVITY_RUNNING : off,
-                  record->time);
+    return followed_change(threading, thread,
+                           record->kind == KERNEL_SWITCH_IN ? ACTIVITY_RUNNING : off, record->time);
 }
 
 /* It also shows that a thread runs where no record has said so. */
 struct error *threading_note_cpu_sample(struct threading *threading,
                                         const struct kernel_record *record) {
     struct followed *thread = NULL;
-    TRY(threading ? find(threading, record, &thread) : NULL);
+    TRY(threading ? followed_find(threading, record, &thread) : NULL);
     if (!thread)
         return NULL;
     TRY(advance(threading, record->time));
-    TRY(change(threading, thread, ACTIVITY_RUNNING, record->time));
+    TRY(followed_change(threading, thread, ACTIVITY_RUNNING, record->time));
     return ledger_pay_ready_time(&threading->keeper, &thread->ledger, threading->now,
                                  &record->sample);
 }
@@ -257,76 +218,12 @@ struct error *threading_note_cpu_sample(struct threading *threading,
 struct error *threading_take_switch_sample(struct threading *threading,
                                            const struct kernel_record *record) {
     struct followed *thread = NULL;
-    TRY(find(threading, record, &thread));
+    TRY(followed_find(threading, record, &thread));
     if (!thread)
         return NULL;
     TRY(advance(threading, record->time));
-    TRY(change(threading, thread, ACTIVITY_RUNNING, record->time));
+    TRY(followed_change(threading, thread, ACTIVITY_RUNNING, record->time));
     return portrait_from_sample(&threading->painter, record, &thread->ledger.portrait);
-}
-
-static struct error *adopt_process(struct threading *threading, uint32_t pid) {
-    SCOPED(array) pid_list tids = {0};
-    TRY(proc_list(proc_path(pid, "task").text, &tids));
-    for (size_t i = 0; i < tids.count; i++) {
-        struct proc_status status;
-        struct followed *thread = NULL;
-        SCOPED(memory) char *path = NULL;
-        TRY(text_format(&path, "/proc/%u/task/%u/stat", pid, tids.items[i]));
-        /* The kernel's own threads have no layout. */
-        if (!proc_read_status_at(path, &status) || status.exiting || !status.layout)
-            continue;
-        TRY(find(threading, &(struct kernel_record){.pid = pid, .tid = tids.items[i]}, &thread));
-        if (!thread)
-            continue;
-        thread->ledger.cpu = status.cpu;
-        TRY(status.state == 'R' ? NULL : change(threading, thread, ACTIVITY_BLOCKED, 0));
-    }
-    return NULL;
-}
-
-struct error *threading_adopt(struct threading *threading) {
-    SCOPED(array) pid_list pids = {0};
-    TRY(target_list_processes(threading->keeper.recording->target, &pids));
-    for (size_t i = 0; i < pids.count; i++)
-        TRY(adopt_process(threading, pids.items[i]));
-    return NULL;
-}
-
-static struct error *warn_of_refusal(struct recording *recording) {
-    warning_list *warnings = &recording->manifest->warnings;
-    if (warning_is_listed(warnings, "waits-hidden"))
-        return NULL;
-    return warning_add(
-        warnings, "waits-hidden", 0,
-        "the system lets the collector look at no blocked thread of some process (as with "
-        "kernel.yama.ptrace_scope), so its waits have times but no stacks; collect as "
-        "root, or launch the target with prof-collect");
-}
-
-/* The interval varies, so that it does not fall into step with the target. */
-struct error *threading_look(struct threading *threading, bool samples_switches, bool is_last,
-                             uint64_t *next) {
-    struct recording *recording = threading->keeper.recording;
-    uint64_t began = clock_now();
-    uint64_t now = began;
-    for (struct followed *thread; recording->sampling && (is_last || now - began < LONGEST_LOOK) &&
-                                  (thread = TAILQ_FIRST(&threading->unseen));
-         now = clock_now()) {
-        struct ledger *ledger = &thread->ledger;
-        bool refused = false;
-        set_queued(threading, thread, false);
-        TRY(portrait_from_look(&threading->painter, ledger->pid, ledger->tid, &ledger->portrait,
-                               &refused));
-        /* A thread that is gone belongs to root in /proc, and refuses too. */
-        struct proc_status status;
-        if (refused && proc_read_status(ledger->tid, &status) && !status.exiting)
-            TRY(warn_of_refusal(recording));
-    }
-    double interval = samples_switches || !recording->sampling ? RARE_LOOK_INTERVAL : LOOK_INTERVAL;
-    *next = now + MAX((uint64_t)(interval * (0.5 + erand48(threading->chance))),
-                      MIN(now - began, 2U * LONGEST_LOOK) * (LOOK_COST_FACTOR - 1));
-    return NULL;
 }
 
 static struct error *settle(struct threading *threading, bool all_debts) {

@@ -14,14 +14,8 @@ struct threading;
 /* For the sampler. */
 
 MUST_USE struct error *threading_add_events(struct manifest *manifest);
-/* Takes on the threads that a running target has, once its switches are being recorded. */
-MUST_USE struct error *threading_adopt(struct threading *threading);
 MUST_USE struct error *threading_take_switch_sample(struct threading *threading,
                                                     const struct kernel_record *record);
-/* Looks through /proc at waits that have no portrait: at all if `is_last`, and otherwise for a
- * bounded time. `*next` is when to look again. The records must be drained before and after. */
-MUST_USE struct error *threading_look(struct threading *threading, bool samples_switches,
-                                      bool is_last, uint64_t *next);
 
 /* For the recording and the intake. */
 

@@ -23,18 +23,18 @@ static const struct call_class {
 } call_classes[] = {
     {" futex futex_time32 futex_wait ", {WAIT_OTHER, OBJECT_ADDRESS}},
     {" read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 pread pwrite ioctl "
-     "splice "
-     "sendfile sendfile64 ",
+     "splice sendfile sendfile64 ",
      {WAIT_OTHER, OBJECT_DESCRIPTOR}},
     {" fsync fdatasync flock fcntl getdents64 fallocate ftruncate ",
      {WAIT_FILE, OBJECT_DESCRIPTOR}},
     {" accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg ",
      {WAIT_SOCKET, OBJECT_DESCRIPTOR}},
+    {" socketcall ", {WAIT_SOCKET}}, /* its first argument picks one of those */
     {" epoll_wait epoll_pwait epoll_pwait2 ", {WAIT_POLL, OBJECT_DESCRIPTOR}},
     {" poll ppoll select pselect pselect6 restart_poll ", {WAIT_POLL}},
     {" nanosleep clock_nanosleep pause sigsuspend rt_sigsuspend sigtimedwait rt_sigtimedwait ",
      {WAIT_SLEEP}},
-    {" wait wait4 waitid waitpid ", {WAIT_JOIN}},
+    {" wait wait4 waitid waitpid vfork spawnix ", {WAIT_JOIN}},
     {" semop semtimedop ", {WAIT_SEMAPHORE}},
     {" open openat openat2 sync msync unlinkat ", {WAIT_FILE}},
 };
@@ -59,6 +59,7 @@ static const struct hint futex_hints[] = {{"pthread_mutex_", WAIT_MUTEX},
                                           {"lll_lock_wait", WAIT_MUTEX},
                                           {"mtx_lock", WAIT_MUTEX},
                                           {"Mutex::lock", WAIT_MUTEX},
+                                          {"Mutex>::lock", WAIT_MUTEX},
                                           {"mutex::lock", WAIT_MUTEX},
                                           {"runtime.lock2", WAIT_MUTEX},
                                           {"gomp_mutex_lock", WAIT_MUTEX},
@@ -68,8 +69,10 @@ static const struct hint futex_hints[] = {{"pthread_mutex_", WAIT_MUTEX},
                                           {"omp_set_nest_lock", WAIT_MUTEX},
                                           {"pthread_rwlock_", WAIT_READ_WRITE_LOCK},
                                           {"RwLock::", WAIT_READ_WRITE_LOCK},
+                                          {"RwLock>::", WAIT_READ_WRITE_LOCK},
                                           {"pthread_cond_", WAIT_CONDITION},
                                           {"Condvar::wait", WAIT_CONDITION},
+                                          {"Condvar>::wait", WAIT_CONDITION},
                                           {"sem_wait", WAIT_SEMAPHORE},
                                           {"sem_timedwait", WAIT_SEMAPHORE},
                                           {"sem_clockwait", WAIT_SEMAPHORE},
@@ -175,6 +178,25 @@ static enum wait_kind classify_descriptor(const struct wait_site *site) {
     return *site->open_on == '/' ? WAIT_FILE : WAIT_OTHER;
 }
 
+static bool has_name(const struct stack_names *names, const char *part) {
+    for (size_t i = 0; i < names->user_count; i++)
+        if (strstr(names->user[i], part))
+            return true;
+    return false;
+}
+
+/* A read-write lock and a condition variable have two words to wait on, side by side. In glibc,
+ * those of the first stand 8 bytes into it. Rust's readers wait on its first word and writers on
+ * its second, and its condition variable has only one. */
+static uint64_t distance_into_object(const struct stack_names *names, enum wait_kind kind,
+                                     uint64_t address) {
+    if (kind == WAIT_READ_WRITE_LOCK && has_name(names, "pthread_rwlock_"))
+        return address % 8 + 8;
+    if (kind == WAIT_READ_WRITE_LOCK)
+        return has_name(names, "::write_contended") ? sizeof(uint32_t) : 0;
+    return kind == WAIT_CONDITION && has_name(names, "pthread_cond_") ? address % 8 : 0;
+}
+
 struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
                                 const struct wait_site *site) {
     struct stack_names names = {0};
@@ -186,6 +208,7 @@ struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
         class.kind = classify_descriptor(site);
     if (!class.kind)
         class.kind = follow_hints(kernel_hints, names.kernel, names.kernel_count);
+    class.distance = distance_into_object(&names, class.kind, site->argument);
     if (!(site->flags & WAIT_HAS_ARGUMENT))
         class.object = OBJECT_NONE;
     return class;

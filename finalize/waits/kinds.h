@@ -14,6 +14,7 @@ enum wait_object {
 struct wait_class {
     enum wait_kind kind;
     enum wait_object object; /* what the call's first argument is */
+    uint64_t distance;       /* how far into the object an address lies */
 };
 
 /* `stack` is the wait's innermost node, and has its names. */

@@ -46,16 +46,8 @@ struct error *waits_ask_names(struct finalization *work) {
     return NULL;
 }
 
-/* A read-write lock and a condition variable have two words to wait on, side by side. In glibc,
- * those of the first stand 8 bytes into it. */
-static uint64_t distance_into_object(enum wait_kind kind, uint64_t address) {
-    if (kind == WAIT_READ_WRITE_LOCK)
-        return address % 8 + 8;
-    return kind == WAIT_CONDITION ? address % 8 : 0;
-}
-
 static bool put_variable(const struct finalization *work, const struct wait_site *site,
-                         enum wait_kind kind, struct buffer *out) {
+                         struct wait_class class, struct buffer *out) {
     const struct binary *binary = work->modules.items[site->module].binary;
     const struct module_names *names = &binary->names;
     size_t rank = site->module ? array_rank(&binary->queries, address, site->variable) : 0;
@@ -66,10 +58,10 @@ static bool put_variable(const struct finalization *work, const struct wait_site
     if (variable->flags & FUNCTION_UNNAMED)
         return false;
     uint64_t offset = site->variable - variable->start_address;
-    offset -= MIN(offset, distance_into_object(kind, site->variable));
+    offset -= MIN(offset, class.distance);
     buffer_put(out, interner_get(&names->strings, variable->name).data,
                interner_get(&names->strings, variable->name).size);
-    if (offset && (kind != WAIT_CONDITION || variable->line > LARGEST_LOCK))
+    if (offset && (class.kind != WAIT_CONDITION || variable->line > LARGEST_LOCK))
         buffer_printf(out, "+0x%" PRIx64, offset);
     return true;
 }
@@ -91,9 +83,9 @@ static struct error *describe(struct finalization *work, uint32_t stack, struct 
     SCOPED(buffer) struct buffer object = {0};
     *row = (struct profile_wait){class.kind, .estimated = !!(site.flags & WAIT_ESTIMATED)};
     if (class.object == OBJECT_ADDRESS) {
-        row->address = site.argument - distance_into_object(class.kind, site.argument);
+        row->address = site.argument - class.distance;
         const char *earlier = earlier_object(work, stack, row->address);
-        if (!put_variable(work, &site, class.kind, &object))
+        if (!put_variable(work, &site, class, &object))
             earlier ? buffer_put_text(&object, earlier)
                     : buffer_printf(&object, "0x%" PRIx64, row->address);
     } else if (class.object == OBJECT_DESCRIPTOR && *site.open_on) {

@@ -68,6 +68,14 @@ uint32_t manifest_checksum(struct bytes text) {
     return crc;
 }
 
+const struct manifest_event *manifest_find_event(const struct manifest *manifest,
+                                                 const char *name) {
+    for (size_t i = 0; i < manifest->events.count; i++)
+        if (!strcmp(manifest->events.items[i].name, name))
+            return &manifest->events.items[i];
+    return NULL;
+}
+
 struct error *manifest_add_event(struct manifest *manifest, const char *name, enum event_unit unit,
                                  uint64_t period) {
     TRY(array_push(&manifest->events, (struct manifest_event){.unit = unit, .period = period}));

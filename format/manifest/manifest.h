@@ -113,6 +113,8 @@ struct manifest {
     bool damaged; /* not stored: the checksum did not match */
 };
 
+/* NULL if it has none of that name. */
+const struct manifest_event *manifest_find_event(const struct manifest *manifest, const char *name);
 MUST_USE struct error *manifest_add_event(struct manifest *manifest, const char *name,
                                           enum event_unit unit, uint64_t period);
 /* A key that is there already gets the new value. */

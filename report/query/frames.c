@@ -6,6 +6,7 @@
 struct progress {
     uint32_t node; /* the innermost that is shown so far, or 0 */
     bool in_user_code;
+    uint32_t waiter; /* the location that stands for a wait while none is shown, or 0 */
 };
 
 struct building {
@@ -42,6 +43,16 @@ static struct error *list_chain(struct building *building, uint32_t location) {
     return NULL;
 }
 
+/* Every wait ends in the kernel and nearly every one in the C library, so those tell the least. */
+static int rank_as_waiter(const struct profile *profile, uint32_t location) {
+    uint32_t function = profile->locations.items[location].function;
+    const struct profile_module *module =
+        &profile->modules.items[profile->functions.items[function].module];
+    if (!location || module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
+        return 0;
+    return text_starts_with(profile_text(profile, module->name), "libc.so") ? 1 : 2;
+}
+
 static struct error *add_stack(struct building *building, size_t stack) {
     const struct profile *profile = building->profile;
     struct progress progress = building->progress[profile->stacks.items[stack].caller];
@@ -52,10 +63,15 @@ static struct error *add_stack(struct building *building, size_t stack) {
         if (is_user || (progress.in_user_code && building->style.mode == STACKS_USER_PLUS_ONE))
             TRY(add_node(building->frames, location, &progress.node));
         progress.in_user_code = is_user;
+        if (!progress.node &&
+            rank_as_waiter(profile, location) >= rank_as_waiter(profile, progress.waiter))
+            progress.waiter = location;
     }
     building->progress[stack] = progress;
     if (!progress.node && building->chain.count)
-        TRY(add_node(building->frames, building->chain.items[0], &progress.node));
+        TRY(add_node(building->frames,
+                     profile->stacks.items[stack].wait ? progress.waiter : building->chain.items[0],
+                     &progress.node));
     building->frames->of_stack[stack] = progress.node;
     return NULL;
 }

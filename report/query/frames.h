@@ -26,7 +26,8 @@ struct frames {
     uint32_t *of_stack;              /* the innermost node of each of the profile's stacks */
 };
 
-/* The profile's stacks are loaded. A stack with no user code keeps its innermost frame. */
+/* The profile's stacks are loaded. A stack with no user code keeps its innermost frame, and that of
+ * a wait its innermost outside the kernel and the C library, if it has one. */
 MUST_USE struct error *frames_build(struct frames *frames, const struct profile *profile,
                                     struct frame_style style);
 void frames_cleanup(struct frames *frames);

@@ -52,10 +52,14 @@ static struct error *add_empty_event(struct notices *notices, const struct sourc
     return add(notices, source, "empty-event", message, 1, false);
 }
 
-static bool is_of_cpu_samples(const char *code) {
-    static const char *const codes[] = {"no-samples",   "few-samples", "unsampled-time",
-                                        "lost-samples", "throttled",   "incomplete-stacks"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
+/* Wall time lacks what CPU samples miss, but does not suffer from there being few. */
+static bool is_beside_the_point(const char *code, const char *event) {
+    static const char *const codes[] = {"unsampled-time", "lost-samples", "throttled",
+                                        "incomplete-stacks"};
+    bool is_of_waits = !strcmp(event, WAIT_TIME_EVENT);
+    if (!strcmp(code, "no-samples") || !strcmp(code, "few-samples"))
+        return is_of_waits || !strcmp(event, WALL_TIME_EVENT);
+    for (size_t i = 0; is_of_waits && i < COUNT_OF(codes); i++)
         if (!strcmp(code, codes[i]))
             return true;
     return false;
@@ -72,14 +76,17 @@ static struct error *add_estimates(struct notices *notices, const struct source 
     if (share < 0.001)
         return NULL;
     bool thinned = source->manifest->sampling.kernel;
+    const char *cause =
+        thinned ? "threads switched too often for each wait to get a stack"
+                : "without privilege, only waits that last until the collector looks get a stack";
+    if (is_stored(&source->profile, "waits-hidden"))
+        cause = "not every wait could be looked at";
     SCOPED(memory) char *message = NULL;
     TRY(text_format(
         &message,
         "%s, so %.1f%% of the wait time is estimated from like waits, and %.1f%% has no "
         "stack; each thread's totals are exact%s",
-        thinned ? "threads switched too often for each wait to get a stack"
-                : "without privilege, only waits that last until the collector looks get a stack",
-        100 * (double)overview->estimated_waits / whole,
+        cause, 100 * (double)overview->estimated_waits / whole,
         100 * (double)overview->unseen_waits / whole, thinned ? "" : ", and root sees every wait"));
     return add(notices, source, thinned ? "thinned-waits" : "estimated-waits", message, share,
                false);
@@ -90,8 +97,7 @@ struct error *notices_add_source(struct notices *notices, const struct source *s
     TRY(add_damage(notices, source));
     for (size_t i = 0; i < profile->warnings.count; i++) {
         const struct profile_warning *row = &profile->warnings.items[i];
-        if (!strcmp(source_event_name(source), WAIT_TIME_EVENT) &&
-            is_of_cpu_samples(profile_text(profile, row->code)))
+        if (is_beside_the_point(profile_text(profile, row->code), source_event_name(source)))
             continue;
         TRY(add(notices, source, profile_text(profile, row->code),
                 profile_text(profile, row->message), row->share / 1e6, row->serious));

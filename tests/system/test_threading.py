@@ -1,6 +1,7 @@
 """--collect threading, held against programs that time their own waits."""
 import collections
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import time
 
 import pytest
 
-from harness import calls, error_line, need, needs_root, share
+from harness import PROGRAMS, calls, error_line, need, needs_root, share
 from live import control, launch, process_fields, wait_for
 from locked import LockedProf
 from running import collecting, inside, started
@@ -45,12 +46,13 @@ def threads(prof, *arguments):
     return prof.json("-R", "threads", *arguments)["rows"]
 
 
-def longest_wait(prof, thread):
-    return waits(prof, f"--filter=thread={thread}", "-S", "wait_seconds")[0]
+def longest_wait(prof, thread, *filters):
+    return waits(prof, f"--filter=thread={thread}", *filters, "-S", "wait_seconds")[0]
 
 
-def check_kinds(prof):
-    for thread, (kind, pattern) in KINDS.items():
+def check_kinds(prof, *only):
+    for thread in only or KINDS:
+        kind, pattern = KINDS[thread]
         row = longest_wait(prof, thread)
         assert row["kind"] == kind and re.fullmatch(pattern, str(row["object"])), (thread, row)
 
@@ -104,6 +106,57 @@ def test_each_kind_of_wait_is_told_and_named(either_prof, waiter, symbols):
 def test_locks_are_named_in_other_layouts(prof, subjects, flags):
     play(prof, subjects.build("waiter.c", *flags), "kinds", 0.1)
     check_kinds(prof)
+
+
+def test_waits_are_told_without_call_graphs(either_prof, waiter):
+    either_prof.profile(*THREADING, "--call-graph=none", "--", waiter, "kinds", 0.25)
+    check_kinds(either_prof, "on_sleep", "on_pipe", "on_socket", "on_poll", "on_file")
+    assert longest_wait(either_prof, "on_member")["object"] == "state+0x40"
+    # The C library's own symbols name the function in which it waits.
+    assert longest_wait(either_prof, "on_member")["kind"] == "mutex"
+
+
+@needs_root
+def test_a_32_bit_socket_call_is_not_taken_for_a_descriptor(prof, subjects):
+    if platform.machine() != "x86_64":
+        pytest.skip("needs x86-64")
+    play(prof, subjects.build("waiter.c", "-static", compiler="i686-linux-gnu-gcc"), "kinds", 0.25)
+    check_kinds(prof, "on_sleep", "on_pipe", "on_poll", "on_file")
+    row = longest_wait(prof, "on_socket")
+    assert row["kind"] == "socket" and re.fullmatch(r"None|socket:.*", str(row["object"]))
+
+
+@pytest.mark.parametrize("mangling", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+def test_rust_locks_are_told_and_named(either_prof, mangling):
+    program = either_prof.folder / "locks"
+    subprocess.run([need("rustc"), "-g", *mangling, PROGRAMS / "locks.rs", "-o", program],
+                   check=True)
+    either_prof.profile(*THREADING, "--", program)
+    rows = [longest_wait(either_prof, thread) for thread in ("on_mutex", "reader", "writer")]
+    assert [row["kind"] for row in rows] == ["mutex", "read-write lock", "read-write lock"]
+    assert rows[0]["object"].startswith("locks::LEDGER")
+    assert rows[1]["object"] == rows[2]["object"]
+    assert rows[1]["object"].startswith("locks::TABLE")
+
+
+def test_a_wait_for_vfork_is_a_join_and_one_in_a_library_is_charged_to_it(either_prof, subjects):
+    either_prof.profile(*THREADING, "--", subjects.build("borrowed_waits.cpp"))
+    [join, *_] = waits(either_prof, "--filter=kind=join")
+    assert join["wait_seconds"] > 0.25
+    [row] = waits(either_prof, "--filter=object=guard", "--column=function,module")
+    assert (row["function"], row["module"][:9]) == ("__cxa_guard_acquire", "libstdc++")
+
+
+def test_a_target_that_only_waits_is_no_mistake(prof, waiter):
+    done = prof.collect("-r", "r", *THREADING, "--", waiter, "kinds", 0.5)
+    assert "-R waits shows" in done.stderr and "under load" not in done.stderr
+    said = prof.finalize("r").stderr
+    count = sum(row["wait_count"] for row in threads(prof))
+    assert f"and {count} waits; next: prof-report -R waits r\n" in said
+    samples = prof.summary()["samples"]
+    for text in done.stderr, prof.report("r").stderr:
+        assert (f"only {samples} CPU sample" if samples else "no CPU samples") in text
+    assert "CPU sample" not in prof.report("r", "--event=wall-time").stderr
 
 
 def test_finalizing_again_keeps_the_names_of_locks(prof, waiter):
@@ -183,7 +236,7 @@ def test_waits_that_span_the_collection_count(prof, waiter, target, request):
     if "waits-hidden" in prof.warnings() and not prof.is_root:
         pytest.skip("Yama hides the waits of a process that is no child")
     check_kinds(prof)
-    row = longest_wait(prof, "on_member")
+    row = longest_wait(prof, "on_member", f"--filter=pid={process.pid}")
     assert row["wait_count"] == 1
     assert row["wait_seconds"] == pytest.approx(prof.summary()["elapsed_seconds"], abs=0.02)
 
