@@ -1,16 +1,26 @@
 #include "finalize/chunk_stacks.h"
 
 #include "finalize/unwind/frame_size.h"
+#include "finalize/unwind/plain.h"
 #include "finalize/waits/site.h"
 
 #include <sys/param.h>
 
 /* What is known of one of the chunk's code addresses, as a sampled and as a return address. */
 struct address_facts {
+    uint64_t address; /* these two are set once `is_placed` */
+    uint32_t module;
+    bool is_placed;
     const struct unwind_rule *rules[2][2]; /* in wide and in narrow samples */
     uint32_t frames[2];                    /* 1 + a position in chunk_stacks.frames, or 0 */
     bool varies[2];                        /* with the time */
     uint32_t implied_frame;                /* as in frames */
+};
+
+struct known_frame {
+    uint32_t position;
+    bool is_return;
+    uint32_t row;
 };
 
 struct chunk_work {
@@ -22,27 +32,38 @@ struct chunk_work {
     const struct architecture *architectures[2]; /* for wide and narrow samples */
     struct address_facts *facts;                 /* by position */
     struct unwound_stack stack;
-    uint32_t unseen_frame; /* as in address_facts */
-    struct map callees;    /* for stack_map_get() */
-    ARRAY(uint32_t) path;  /* the last sample's rows, from its root */
+    uint32_t unseen_frame;       /* as in address_facts */
+    struct plain_step *steps[2]; /* for wide and narrow samples */
+    struct stack_tree tree;
+    /* The last sample's frames from its root, as far as their rows would serve another. */
+    ARRAY(struct known_frame) path;
+    uint32_t path_ending;
 };
 
 static void chunk_work_cleanup(struct chunk_work *chunk) {
     sample_decoder_cleanup(&chunk->decoder);
     free(chunk->facts);
     array_cleanup(&chunk->stack.frames);
-    map_cleanup(&chunk->callees);
+    free(chunk->steps[false]);
+    free(chunk->steps[true]);
+    stack_tree_cleanup(&chunk->tree);
     array_cleanup(&chunk->path);
 }
 
 /* Without the file's program headers an offset stays an offset, and nothing will name it. */
 static struct frame frame_at(const struct chunk_work *chunk, uint32_t position) {
-    struct code_address code = chunk->decoder.addresses.items[position];
-    uint64_t found = map_get(&chunk->work->module_of_id, code.module, 0);
-    struct frame frame = {.module = found ? (uint32_t)found - 1 : 0, .address = code.offset};
-    segments_translate(buffer_bytes(&chunk->work->modules.items[frame.module].binary->segments),
-                       code.offset, &frame.address);
-    return frame;
+    struct address_facts *facts = &chunk->facts[position];
+    if (!facts->is_placed) {
+        struct code_address code = chunk->decoder.addresses.items[position];
+        uint64_t found = map_get(&chunk->work->module_of_id, code.module, 0);
+        facts->module = found ? (uint32_t)found - 1 : 0;
+        facts->address = code.offset;
+        facts->is_placed = true;
+        segments_translate(
+            buffer_bytes(&chunk->work->modules.items[facts->module].binary->segments), code.offset,
+            &facts->address);
+    }
+    return (struct frame){.module = facts->module, .address = facts->address};
 }
 
 /* With the frame's address, the key to what is cached of it. */
@@ -140,33 +161,33 @@ static struct error *intern_frame(struct chunk_work *chunk, struct unwound_frame
     return NULL;
 }
 
-static struct error *intern_node(struct chunk_work *chunk, struct profile_stack node,
-                                 uint32_t *row) {
-    if ((*row = stack_map_get(&chunk->callees, node)))
-        return NULL;
-    *row = (uint32_t)chunk->out->stacks.count;
-    TRY(array_push(&chunk->out->stacks, node));
-    return stack_map_put(&chunk->callees, node, *row);
-}
-
 /* Most of a stack is as it was in the last sample, and needs no look-up. */
 static struct error *intern_stack(struct chunk_work *chunk, uint64_t time, uint32_t wait,
                                   uint32_t *row) {
     const struct unwound_stack *stack = &chunk->stack;
     uint32_t ending = stack->ending | (stack->has_gap ? ENDING_WITH_GAP : 0U);
-    size_t shared = chunk->path.count;
-    chunk->path.count = 0;
-    TRY(array_reserve(&chunk->path, stack->frames.count));
-    *row = 0;
-    for (size_t depth = 0; depth < stack->frames.count; depth++) {
+    size_t count = stack->frames.count;
+    const struct unwound_frame *root = &stack->frames.items[count - 1];
+    size_t most_shared = ending == chunk->path_ending ? MIN(chunk->path.count, count - !!wait) : 0;
+    size_t depth = 0;
+    for (const struct known_frame *known = chunk->path.items; depth < most_shared; depth++, known++)
+        if (known->position != (root - depth)->position ||
+            known->is_return != (root - depth)->is_return || (root - depth)->implied)
+            break;
+    *row = depth ? chunk->path.items[depth - 1].row : 0;
+    chunk->path.count = depth;
+    chunk->path_ending = ending;
+    TRY(array_reserve(&chunk->path, count));
+    for (; depth < count; depth++) {
+        struct unwound_frame frame = *(root - depth);
         struct profile_stack node = {
-            .caller = *row, .ending = ending, .wait = depth + 1 == stack->frames.count ? wait : 0};
-        TRY(intern_frame(chunk, stack->frames.items[stack->frames.count - 1 - depth], time,
-                         &node.location));
-        *row = depth < shared ? chunk->path.items[depth] : 0;
-        if (!*row || memcmp(&chunk->out->stacks.items[*row], &node, sizeof node) != 0)
-            TRY(intern_node(chunk, node, row));
-        chunk->path.items[chunk->path.count++] = *row;
+            .caller = *row, .ending = ending, .wait = depth + 1 == count ? wait : 0};
+        TRY(intern_frame(chunk, frame, time, &node.location));
+        TRY(stack_tree_add(&chunk->tree, node, row));
+        if (chunk->path.count == depth && !node.wait && !frame.implied &&
+            !chunk->facts[frame.position].varies[frame.is_return])
+            chunk->path.items[chunk->path.count++] =
+                (struct known_frame){frame.position, frame.is_return, *row};
     }
     return NULL;
 }
@@ -176,8 +197,9 @@ static struct error *intern_unseen(struct chunk_work *chunk, uint32_t wait, uint
         TRY(array_push(&chunk->out->frames, (struct frame){.address = UNSEEN_ADDRESS}));
         chunk->unseen_frame = (uint32_t)chunk->out->frames.count;
     }
-    return intern_node(
-        chunk, (struct profile_stack){0, chunk->unseen_frame - 1, ENDING_NOT_COLLECTED, wait}, row);
+    return stack_tree_add(
+        &chunk->tree,
+        (struct profile_stack){0, chunk->unseen_frame - 1, ENDING_NOT_COLLECTED, wait}, row);
 }
 
 static struct error *intern_wait(struct chunk_work *chunk, const struct trace_sample *sample,
@@ -206,7 +228,10 @@ static struct error *add_sample(struct chunk_work *chunk, const struct trace_sam
     if (!trace_position(&chunk->work->trace, RECORD_THREAD, sample->thread, &thread) ||
         sample->event >= chunk->work->profile.events.count)
         return error_new("a sample refers to nothing");
+    if (!chunk->steps[sample->narrow])
+        TRY_ALLOCATE(chunk->steps[sample->narrow], 2 * chunk->decoder.addresses.count);
     chunk->unwinder.architecture = chunk->architectures[sample->narrow];
+    chunk->unwinder.steps = chunk->steps[sample->narrow];
     TRY(unwinder_run(&chunk->unwinder, sample, &chunk->stack));
     struct profile_sample row = {.time = sample->time,
                                  .thread = (uint32_t)thread + 1,
@@ -249,7 +274,9 @@ struct error *chunk_stacks_make(const struct finalization *work, const struct ch
     interner_cleanup(&stacks->wait_sites);
     TRY(array_push(&stacks->stacks, (struct profile_stack){0}));
     const struct manifest *manifest = result_manifest(work->result);
-    SCOPED(chunk_work) struct chunk_work chunk = {.work = work, .cache = cache, .out = stacks};
+    SCOPED(chunk_work)
+    struct chunk_work chunk = {
+        .work = work, .cache = cache, .out = stacks, .tree = {&stacks->stacks}};
     chunk.architectures[false] = architecture_find(manifest->host.architecture, false);
     chunk.architectures[true] = architecture_find(manifest->host.architecture, true);
     chunk.unwinder = (struct unwinder){.call_graph = manifest->sampling.call_graph,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "finalize/finalization.h"
+#include "finalize/stack_tree.h"
 #include "finalize/unwind/unwinder.h"
 
 /* A zeroed one is ready, and it can be used again. */
@@ -12,24 +13,12 @@ struct chunk_stacks {
     uint64_t estimated_waits;   /* as in the overview */
     uint64_t unseen_waits;
     /* With a null row. A location is a position in `frames`. */
-    ARRAY(struct profile_stack) stacks;
+    stack_list stacks;
     /* A stack is a row above. */
     ARRAY(struct profile_sample) samples;
 };
 
 void chunk_stacks_cleanup(struct chunk_stacks *stacks);
-
-/* A map from nodes to their rows. */
-static inline uint32_t stack_map_get(const struct map *map, struct profile_stack node) {
-    return (uint32_t)map_get(map, (uint64_t)node.wait << 32 | node.caller,
-                             (uint64_t)node.ending << 32 | node.location);
-}
-
-MUST_USE static inline struct error *stack_map_put(struct map *map, struct profile_stack node,
-                                                   uint32_t row) {
-    return map_put(map, (uint64_t)node.wait << 32 | node.caller,
-                   (uint64_t)node.ending << 32 | node.location, row);
-}
 
 /* What one thread keeps from chunk to chunk. A zeroed one is ready. */
 struct unwind_cache {

@@ -2,9 +2,9 @@
 
 #include "finalize/unwind/frame.h"
 #include "finalize/unwind/frame_size.h"
+#include "finalize/unwind/plain.h"
 
 enum {
-    MOST_FRAMES = 1 << 16,
     MOST_PUSHES = 8, /* by assembly code without a rule: the callee-saved registers, and a spare */
 };
 
@@ -369,6 +369,11 @@ struct error *unwinder_run(const struct unwinder *unwinder, const struct trace_s
     if (!sample->has_pc)
         return NULL;
     if (collected && unwinder->architecture) {
+        bool done = false;
+        TRY(unwinder->steps && sample->has_stack ? plain_unwind(unwinder, sample, stack, &done)
+                                                 : NULL);
+        if (done)
+            return NULL;
         struct run run = {.unwinder = unwinder,
                           .stack = stack,
                           .walk = {unwinder->architecture, sample, unwinder->addresses}};

@@ -7,6 +7,10 @@
 #include "format/profile/profile.h"
 #include "format/trace/sample.h"
 
+enum {
+    MOST_FRAMES = 1 << 16
+};
+
 struct unwound_frame {
     uint32_t position; /* of its code address in the chunk */
     bool is_return;    /* the call lies before the address, so it is looked up less one */
@@ -31,6 +35,9 @@ struct unwinder {
     /* As frame_size_at() does. It is asked only for a thread that was looked at from outside. */
     struct error *(*find_frame_size)(void *context, struct unwound_frame frame, int32_t *size);
     void *context;
+    /* Two for each address, zeroed, and used with one architecture; or NULL to do without plain.h.
+     */
+    struct plain_step *steps;
 };
 
 MUST_USE struct error *unwinder_run(const struct unwinder *unwinder,
