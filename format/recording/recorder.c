@@ -195,12 +195,13 @@ static bool may_be_argument(const struct trace_wait *wait) {
            (wait->argument < end_of_addresses && wait->argument % sizeof(uint32_t) == 0);
 }
 
-/* A file's variables follow its code. Only its program headers can tell how far they reach. */
+/* A file's variables follow its code. Only its program headers can tell how far they reach. Where
+ * the code comes first in the file, its mapping is announced as if it covered them too. */
 static struct error *take_wait(struct recorder *recorder, const address_space *space,
                                struct trace_wait *wait) {
     if (!may_be_argument(wait))
         wait->flags &= ~(uint64_t)WAIT_HAS_ARGUMENT;
-    size_t above = address_space_search(space, wait->argument);
+    size_t above = array_rank(space, start, wait->argument);
     const struct mapping *mapping = above ? &space->items[above - 1] : NULL;
     if (!(wait->flags & WAIT_HAS_ARGUMENT) || !mapping ||
         mapping->module->record.kind != MODULE_FILE || wait->argument - mapping->start > UINT32_MAX)

@@ -65,6 +65,28 @@ static bool is_beside_the_point(const char *code, const char *event) {
     return false;
 }
 
+/* The finalizer judges only the stacks of the main event. */
+static struct error *add_short_stacks(struct notices *notices, const struct source *source) {
+    const struct profile *profile = &source->profile;
+    uint64_t samples = 0;
+    for (size_t i = 0; i < profile->ending_totals.count; i++) {
+        const struct profile_ending_total *row = &profile->ending_totals.items[i];
+        samples += row->ending == ENDING_NO_REGISTERS && source_covers(source, row->event)
+                       ? row->samples
+                       : 0;
+    }
+    double share = samples ? (double)samples / (double)source_event(source)->samples : 0;
+    if (share < 0.01)
+        return NULL;
+    SCOPED(memory) char *message = NULL;
+    TRY(text_format(
+        &message,
+        "%.1f%% of the stacks are incomplete (no-registers): /proc does not give a "
+        "blocked thread's frame pointer; finalize where the binaries are, or collect as root",
+        100 * share));
+    return add(notices, source, "incomplete-stacks", message, share, false);
+}
+
 static struct error *add_estimates(struct notices *notices, const struct source *source) {
     const struct profile_overview *overview = source->profile.overview.items;
     uint32_t event = 0;
@@ -103,6 +125,7 @@ struct error *notices_add_source(struct notices *notices, const struct source *s
                 profile_text(profile, row->message), row->share / 1e6, row->serious));
     }
     TRY(add_estimates(notices, source));
+    TRY(add_short_stacks(notices, source));
     return add_empty_event(notices, source);
 }
 

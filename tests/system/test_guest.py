@@ -117,12 +117,15 @@ def test_a_handler_on_another_stack_says_so(scenario):
 
 
 @pytest.mark.parametrize("who", ["root", "user"])
-def test_waits_get_their_kinds_and_callers(scenario, who):
+def test_waits_get_their_kinds_names_and_callers(scenario, who):
     result = scenario(f"waits-{who}")
     for thread in "on_member", "on_rwlock", "on_pipe", "on_semaphore":
         assert longest_wait(result, thread)["function"] == thread
     for thread, (kind, _) in KINDS.items():
         assert longest_wait(result, thread)["kind"] == kind
+    assert [longest_wait(result, f"on_{name}")["object"]
+            for name in ("member", "condition", "semaphore")] == [
+        "state+0x40", "work_ready", "tickets"]
 
 
 def test_the_kernel_and_a_module_are_named_under_kaslr(scenario, results):

@@ -74,3 +74,5 @@ def test_a_result_alone_needs_the_code_in_it(user_prof, subjects, bundle):
     [frames] = [frames for frames, microseconds in user_prof.stacks("--event=wait-time")
                 if "pthread_mutex_lock" in frames and microseconds > 60_000]
     assert ("[incomplete]" in frames) == (bundle == "tables")
+    assert ("[incomplete-stacks]" in user_prof.report("r", "-R", "waits").stderr) == (
+        bundle == "tables")
