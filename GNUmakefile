@@ -24,8 +24,10 @@ FINALIZE_LIBS := -ldw -lcapstone -liberty -lnettle -lzstd $(FORMAT_LIBS)
 # Debian and Ubuntu packages. Each library is listed with a header that shows it is there.
 LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf-dev:libelf.h \
 	libdw-dev:elfutils/libdw.h libcjson-dev:cjson/cJSON.h libiberty-dev:libiberty/demangle.h \
-	libdeflate-dev:libdeflate.h libzstd-dev:zstd.h libcapstone-dev:capstone/capstone.h nettle-dev:nettle/md5.h
+	libdeflate-dev:libdeflate.h libzstd-dev:zstd.h libcapstone-dev:capstone/capstone.h \
+	nettle-dev:nettle/md5.h
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+ON_UBUNTU := $(shell grep -sx ID=ubuntu /etc/os-release)
 CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
 	binutils elfutils util-linux xz-utils zstd
@@ -33,9 +35,10 @@ TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
 TEST_PACKAGES += debuginfod libdebuginfod1
 TEST_PACKAGES += libtbb-dev golang-go
-TEST_PACKAGES += $(if $(shell grep -sx ID=ubuntu /etc/os-release),linux-tools-generic,linux-perf)
+TEST_PACKAGES += $(if $(ON_UBUNTU),linux-tools-generic,linux-perf)
 TEST_PACKAGES += lld mold dwz rustc gfortran
-TEST_PACKAGES += chromium chromium-driver python3-selenium
+# Ubuntu has Chromium only as a snap, so there the tests of the page are skipped.
+TEST_PACKAGES += $(if $(ON_UBUNTU),,chromium chromium-driver python3-selenium)
 TEST_PACKAGES += locales nodejs default-jdk-headless strace
 TEST_PACKAGES += openmpi-bin time
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8

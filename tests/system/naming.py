@@ -92,7 +92,7 @@ class Namer:
                    *top.glob("format/go/*.c"), top / "format/identity.c"]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
-                                      "-lm")
+                                      "-ldeflate", "-lm")
         self.problem = ""
 
     def chains(self, binary, addresses, debug=None, table_start=0):
