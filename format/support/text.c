@@ -70,9 +70,20 @@ static bool steers_terminal(uint32_t code_point) {
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
+/* Passes whole words of printable ASCII, which is what nearly all names are. */
+static const char *skip_plain_words(const char *text, const char *end) {
+    const uint64_t ones = UINT64_MAX / 0xff;
+    for (; end - text >= 8; text += 8) {
+        uint64_t word = bytes_load((const uint8_t *)text, 8);
+        if (((word - ones * ' ') | (word + ones) | word) & (ones * 0x80))
+            break;
+    }
+    return text;
+}
+
 static void put_escaped(struct buffer *out, const char *text, bool printable) {
     const char *plain = text;
-    while (*text) {
+    for (const char *end = text + strlen(text); (text = skip_plain_words(text, end)) < end;) {
         uint32_t code_point = 0;
         size_t length = text_decode(text, &code_point);
         if (length && !(printable && steers_terminal(code_point))) {

@@ -51,9 +51,9 @@ void call_tree_fold_name(struct buffer *line, const char *name) {
     buffer_put_text(line, line->size ? ";" : "");
     size_t start = line->size;
     text_put_printable(line, *name ? name : "[unknown]");
-    for (size_t i = start; i < line->size; i++)
-        if (line->data[i] == ';')
-            line->data[i] = ':';
+    for (uint8_t *at;
+         start < line->size && (at = memchr(line->data + start, ';', line->size - start));)
+        *at = ':';
 }
 
 struct error *call_tree_add(struct rows *rows, struct tuple_cache *cache,

@@ -25,6 +25,18 @@ TEST(nothing_printable_steers_a_terminal) {
     assert_put(text_put_printable, "\xe2\x80\xa8", "\\xe2\\x80\\xa8");
 }
 
+TEST(every_byte_is_judged_at_every_place_in_a_long_text) {
+    for (int byte = 1; byte <= UINT8_MAX; byte++) {
+        for (int place = 0; place < 16; place++) {
+            SCOPED(memory) char *text = NULL;
+            SCOPED(memory) char *escaped = NULL;
+            assert_succeeds(text_format(&text, "%*s%c~~~~~~~~", place, "", byte));
+            assert_succeeds(text_format(&escaped, "%*s\\x%02x~~~~~~~~", place, "", byte));
+            assert_put(text_put_printable, text, byte >= ' ' && byte <= '~' ? text : escaped);
+        }
+    }
+}
+
 TEST(shell_words_are_quoted_when_needed) {
     assert_put(text_put_shell_word, "./a-b.c", "./a-b.c");
     assert_put(text_put_shell_word, "", "''");
@@ -61,6 +73,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bytes_that_are_no_utf8_are_escaped),
         cmocka_unit_test(nothing_printable_steers_a_terminal),
+        cmocka_unit_test(every_byte_is_judged_at_every_place_in_a_long_text),
         cmocka_unit_test(shell_words_are_quoted_when_needed),
         cmocka_unit_test(durations_are_seconds_or_carry_a_unit),
         cmocka_unit_test(counts_keep_to_their_range),
