@@ -27,10 +27,47 @@ struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *m
                             module->record.kind == MODULE_JIT ? raw->start : offset, module};
 }
 
+enum {
+    MOST_GROWTH = 2 /* a mapping that splits another */
+};
+
+/* Gives `space` these mappings, which may be its own, with room for more at either end. */
+static struct error *rehouse(address_space *space, const struct mapping *mappings, size_t count) {
+    size_t margin = count / 4 + (size_t)2 * MOST_GROWTH;
+    struct mapping *room = NULL;
+    TRY_ALLOCATE(room, count + 2 * margin);
+    if (count)
+        memcpy(room + margin, mappings, count * sizeof *room);
+    free(space->room);
+    *space = (address_space){room + margin, count, room, count + 2 * margin, space->edits + 1};
+    return NULL;
+}
+
+static bool has_room(const address_space *space) {
+    size_t before = space->room ? (size_t)(space->items - space->room) : 0;
+    return before >= MOST_GROWTH && space->capacity - before - space->count >= MOST_GROWTH;
+}
+
+/* Puts `count` pieces in place of [first, last), and moves the shorter side to fit. */
+static void splice_in(address_space *space, size_t first, size_t last, const struct mapping *pieces,
+                      size_t count) {
+    size_t after = space->count - last;
+    if (first < after) {
+        struct mapping *moved = space->items + last - count - first;
+        space->items = memmove(moved, space->items, first * sizeof *pieces);
+    } else {
+        memmove(space->items + first + count, space->items + last, after * sizeof *pieces);
+    }
+    memcpy(space->items + first, pieces, count * sizeof *pieces);
+    space->count = first + count + after;
+    space->edits++;
+}
+
 struct error *address_space_map(address_space *space, struct mapping mapping) {
     if (mapping.end <= mapping.start)
         return NULL;
-    TRY(array_reserve(space, 2));
+    if (!has_room(space))
+        TRY(rehouse(space, space->items, space->count));
     size_t first = address_space_search(space, mapping.start);
     size_t last = first;
     while (last < space->count && space->items[last].start < mapping.end)
@@ -53,24 +90,20 @@ struct error *address_space_map(address_space *space, struct mapping mapping) {
         pieces[i].module->mappings++;
     for (size_t i = first; i < last; i++)
         space->items[i].module->mappings--;
-    memmove(space->items + first + count, space->items + last,
-            (space->count - last) * sizeof mapping);
-    memcpy(space->items + first, pieces, count * sizeof mapping);
-    space->count += count - (last - first);
+    splice_in(space, first, last, pieces, count);
     return NULL;
 }
 
 struct error *address_space_copy(address_space *space, const address_space *original) {
-    TRY(array_reserve(space, original->count));
-    for (size_t i = 0; i < original->count; i++) {
-        space->items[space->count++] = original->items[i];
+    TRY(rehouse(space, original->items, original->count));
+    for (size_t i = 0; i < original->count; i++)
         original->items[i].module->mappings++;
-    }
     return NULL;
 }
 
 void address_space_cleanup(address_space *space) {
     for (size_t i = 0; i < space->count; i++)
         space->items[i].module->mappings--;
-    array_cleanup(space);
+    free(space->room);
+    *space = (address_space){.edits = space->edits + 1};
 }

@@ -27,8 +27,14 @@ MUST_USE struct error *mapping_module_path(enum module_kind kind, const char *ma
 /* With the offset that the module's kind calls for. */
 struct mapping mapping_onto(const struct raw_mapping *raw, struct live_module *module);
 
-/* Sorted and disjoint. */
-typedef ARRAY(struct mapping) address_space;
+/* A zeroed one is empty. New mappings come mostly near one end, so there is room at both. */
+typedef struct {
+    struct mapping *items; /* sorted and disjoint; they lie within `room` */
+    size_t count;
+    struct mapping *room;
+    size_t capacity; /* of `room` */
+    uint64_t edits;  /* grows with every change, cleaning up included */
+} address_space;
 
 /* Whatever was there is cut away. */
 MUST_USE struct error *address_space_map(address_space *space, struct mapping mapping);

@@ -129,6 +129,80 @@ bool recorder_user_pc(const struct recorder *recorder, const struct raw_sample *
     return *pc;
 }
 
+/* Appends the words of the bytes [from, to) of a stack. */
+static struct error *filter_part(struct recorder *recorder, const struct stack_filter *filter,
+                                 struct bytes stack, size_t from, size_t to, bool *firm) {
+    if (from == to)
+        return NULL;
+    TRY(stack_filter_words(filter, (struct bytes){stack.data + from, to - from}, filter->sp + from,
+                           &recorder->kept, firm));
+    size_t count = MIN(recorder->kept.count, (size_t)MOST_SAMPLE_WORDS);
+    const struct kept_word *kept = recorder->kept.items + recorder->kept.count - count;
+    TRY(array_reserve(&recorder->words, count));
+    struct stack_word *words = recorder->words.items + recorder->words.count;
+    for (size_t i = 0; i < count; i++) {
+        words[i].address = kept[i].address;
+        TRY(value_of(recorder, &kept[i], &words[i].value));
+    }
+    recorder->words.count += count;
+    return NULL;
+}
+
+static size_t count_words_from(stack_word_list words, uint64_t address) {
+    size_t low = 0;
+    for (size_t high = words.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (words.items[middle].address >= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Appends the words that lay in [from, to) in the thread's last sample. */
+static struct error *reuse_part(struct recorder *recorder, uint64_t thread, uint64_t from,
+                                uint64_t to) {
+    stack_word_list old = sample_encoder_last_words(&recorder->encoder, thread);
+    size_t first = count_words_from(old, to);
+    size_t count = count_words_from(old, from) - first;
+    TRY(array_reserve(&recorder->words, count));
+    if (count)
+        memcpy(recorder->words.items + recorder->words.count, old.items + first,
+               count * sizeof *old.items);
+    recorder->words.count += count;
+    return NULL;
+}
+
+/* Filters only what has changed since the thread's last sample. A full window moves with sp, so
+ * nothing is remembered of it. */
+static struct error *take_words(struct recorder *recorder, const struct stack_filter *filter,
+                                const struct raw_sample *raw, uint64_t thread) {
+    struct bytes stack = raw->stack;
+    struct stack_memo *memo = &recorder->memos[thread % STACK_MEMOS];
+    struct stack_setting setting = {thread, recorder->chunks, filter->space->edits,
+                                    filter->word_size, filter->sp + stack.size};
+    bool firm = stack.size && stack.size <= LONGEST_FIRM_COPY && !raw->window_full &&
+                setting.end % filter->word_size == 0;
+    bool same[MEMO_BLOCKS] = {0};
+    if (firm)
+        TRY(stack_memo_update(memo, setting, stack, same));
+    recorder->words.count = 0;
+    size_t left = stack.size;
+    for (const bool *run = same, *end = same + MEMO_BLOCKS;
+         (run = memchr(run, true, (size_t)(end - run)));) {
+        size_t to = stack.size - (size_t)(run - same) * MEMO_BLOCK;
+        TRY(filter_part(recorder, filter, stack, to, left, &firm));
+        for (left = to; run < end && *run; run++)
+            left -= MEMO_BLOCK;
+        TRY(reuse_part(recorder, thread, filter->sp + left, filter->sp + to));
+    }
+    TRY(filter_part(recorder, filter, stack, 0, left, &firm));
+    if (!firm)
+        memo->size = 0;
+    return NULL;
+}
+
 static struct error *take_stack(struct recorder *recorder, const struct stack_filter *filter,
                                 const struct raw_sample *raw, struct trace_sample *sample) {
     const struct architecture *architecture = architecture_of(recorder, raw);
@@ -147,16 +221,9 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
             TRY(value_of(recorder, &word, &sample->registers[i]));
         }
     }
-    TRY(stack_filter_words(filter, raw->stack, &recorder->kept));
-    size_t count = MIN(recorder->kept.count, (size_t)MOST_SAMPLE_WORDS);
-    const struct kept_word *kept = recorder->kept.items + recorder->kept.count - count;
-    TRY(array_reserve(&recorder->words, count));
-    for (size_t i = 0; i < count; i++) {
-        recorder->words.items[i].address = kept[i].address;
-        TRY(value_of(recorder, &kept[i], &recorder->words.items[i].value));
-    }
+    TRY(take_words(recorder, filter, raw, sample->thread));
     sample->words = recorder->words.items;
-    sample->word_count = count;
+    sample->word_count = recorder->words.count;
     return NULL;
 }
 
@@ -263,6 +330,8 @@ void recorder_cleanup(struct recorder *recorder) {
     address_space_cleanup(&recorder->kernel_modules);
     buffer_cleanup(&recorder->state);
     sample_encoder_cleanup(&recorder->encoder);
+    for (size_t i = 0; i < STACK_MEMOS; i++)
+        stack_memo_cleanup(&recorder->memos[i]);
     array_cleanup(&recorder->kept);
     array_cleanup(&recorder->words);
     array_cleanup(&recorder->kernel_chain);

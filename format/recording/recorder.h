@@ -5,7 +5,7 @@
 #pragma once
 
 #include "format/recording/kernel_record.h"
-#include "format/recording/stack_filter.h"
+#include "format/recording/stack_memo.h"
 #include "format/recording/tracker.h"
 #include "format/trace/chunk.h"
 #include "format/trace/sample.h"
@@ -30,6 +30,7 @@ struct recorder {
 
     struct buffer state;
     struct sample_encoder encoder;
+    struct stack_memo memos[STACK_MEMOS]; /* shared among threads by their ids */
     kept_word_list kept;
     stack_word_list words;
     position_list kernel_chain;

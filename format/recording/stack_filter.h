@@ -5,6 +5,10 @@
 
 #include "format/recording/address_space.h"
 
+enum {
+    LONGEST_FIRM_COPY = 1 << 16
+};
+
 struct stack_filter {
     const address_space *space;
     uint64_t word_size;
@@ -21,9 +25,11 @@ struct kept_word {
 
 typedef ARRAY(struct kept_word) kept_word_list;
 
-/* Replaces `kept` with the words of `stack`, which begins at sp, the highest address first. */
-MUST_USE struct error *stack_filter_words(const struct stack_filter *filter, struct bytes stack,
-                                          kept_word_list *kept);
+/* Replaces `kept` with the words of `part`, which lay at `address` within the copy, the highest
+ * address first. `*firm` is cleared if other words might be kept of the same bytes in another copy
+ * that has the same end and mappings, and at most LONGEST_FIRM_COPY bytes. */
+MUST_USE struct error *stack_filter_words(const struct stack_filter *filter, struct bytes part,
+                                          uint64_t address, kept_word_list *kept, bool *firm);
 /* Whether a register is kept. If so, `kept` has its value and mapping. */
 bool stack_filter_register(const struct stack_filter *filter, uint64_t value,
                            struct kept_word *kept);

@@ -119,6 +119,8 @@ struct sample_encoder {
 MUST_USE struct error *sample_encoder_intern(struct sample_encoder *encoder,
                                              struct code_address address, uint32_t *position,
                                              bool *is_new);
+/* Lends those of the thread's last stack in this chunk, until the next sample is put. */
+stack_word_list sample_encoder_last_words(const struct sample_encoder *encoder, uint64_t thread);
 MUST_USE struct error *sample_encoder_put(struct sample_encoder *encoder,
                                           const struct trace_sample *sample);
 /* Appends the chunk's addresses and samples, and makes the encoder ready for the next chunk. */

@@ -1,5 +1,12 @@
 #include "format/trace/history.h"
 
+#include <sys/param.h>
+
+/* Words that are compared at once. */
+enum {
+    STRIDE = 32
+};
+
 struct error *sample_encoder_intern(struct sample_encoder *encoder, struct code_address address,
                                     uint32_t *position, bool *is_new) {
     uint64_t known = map_get(&encoder->positions, address.module, address.offset);
@@ -13,6 +20,11 @@ struct error *sample_encoder_intern(struct sample_encoder *encoder, struct code_
     }
     *position = (uint32_t)(known - 1);
     return NULL;
+}
+
+stack_word_list sample_encoder_last_words(const struct sample_encoder *encoder, uint64_t thread) {
+    const struct thread_history *last = map_get_pointer(&encoder->history.threads, thread, 0);
+    return last ? last->words : (stack_word_list){0};
 }
 
 /* 0 means the next address of the chunk's list, which saves spelling out its place. */
@@ -66,11 +78,15 @@ static size_t unchanged_run(const struct trace_sample *sample, size_t at,
                             const stack_word_list *old, size_t *old_at) {
     while (*old_at < old->count && old->items[*old_at].address > sample->words[at].address)
         ++*old_at;
+    const struct stack_word *words = sample->words + at;
+    size_t most = MIN(sample->word_count - at, old->count - *old_at);
     size_t run = 0;
-    while (at + run < sample->word_count && *old_at + run < old->count &&
-           sample->words[at + run].address == old->items[*old_at + run].address &&
-           sample->words[at + run].value == old->items[*old_at + run].value)
-        run++;
+    while (run < most && !memcmp(words + run, old->items + *old_at + run, sizeof *words)) {
+        /* A run that has got this far is likely to be long. */
+        for (run++; run % STRIDE == 0 && most - run >= STRIDE; run += STRIDE)
+            if (memcmp(words + run, old->items + *old_at + run, STRIDE * sizeof *words) != 0)
+                break;
+    }
     return run;
 }
 

@@ -41,7 +41,8 @@ static void assert_filters(const struct architecture *architecture, bool executa
     struct stack_filter filter = {&space, architecture->word_size, architecture->code_mask,
                                   SP - skew, stack.size};
     SCOPED(array) kept_word_list kept = {0};
-    assert_succeeds(stack_filter_words(&filter, buffer_bytes(&stack), &kept));
+    bool firm = true;
+    assert_succeeds(stack_filter_words(&filter, buffer_bytes(&stack), filter.sp, &kept, &firm));
     size_t found = 0;
     for (size_t i = count; i--;) {
         if (words[i].fate == DROPPED)
