@@ -2,8 +2,6 @@
 
 #include "format/support/text.h"
 
-#include <stdio.h>
-
 enum {
     LONGEST_LINE = 1024,
     BASE_WITHIN_LINES = 8192,
@@ -15,25 +13,38 @@ struct symbol_line {
     uint64_t address;
     char type;
     const char *name;
+    size_t name_length;
     const char *module; /* with its brackets, or "" */
 };
 
 static void stream_cleanup(FILE **stream) {
     if (*stream)
-        (void)fclose(*stream);
+        (void)fclose(TAKE(*stream));
+}
+
+/* Several times as fast as strtoull(), for digits that the kernel wrote. */
+static char *read_address(char *at, uint64_t *address) {
+    uint64_t value = 0;
+    for (; *at >= '0'; at++)
+        value = value << 4 | (uint64_t)((*at & 15) + (*at >> 6) * 9);
+    *address = value;
+    return at;
 }
 
 /* ADDRESS TYPE NAME, and for a module a tab and [MODULE]. */
 static bool next_line(FILE *stream, struct symbol_line *line) {
-    while (stream && fgets(line->text, sizeof line->text, stream)) {
-        char *rest = NULL;
-        line->address = strtoull(line->text, &rest, 16);
-        if (strlen(rest) < 4)
+    while (stream && fgets_unlocked(line->text, sizeof line->text, stream)) {
+        char *rest = read_address(line->text, &line->address);
+        char *end = strchrnul(rest, '\n');
+        if (end - rest < 4)
             continue;
+        *end = 0;
         line->type = rest[1];
-        rest += 3;
-        line->name = strsep(&rest, "\t\n");
-        line->module = rest ? strsep(&rest, "\n") : "";
+        line->name = rest + 3;
+        char *tab = strchrnul(line->name, '\t');
+        line->name_length = (size_t)(tab - line->name);
+        line->module = tab + (tab < end);
+        *tab = 0;
         return true;
     }
     return false;
@@ -57,23 +68,42 @@ void kallsyms_find_base(const char **name, uint64_t *address) {
     }
 }
 
+/* With a literal, these compile to a few comparisons. */
+static inline bool name_starts_with(const struct symbol_line *line, const char *start) {
+    return line->name_length >= strlen(start) && !memcmp(line->name, start, strlen(start));
+}
+
+static inline bool name_ends_with(const struct symbol_line *line, const char *end) {
+    size_t length = strlen(end);
+    return line->name_length >= length &&
+           !memcmp(line->name + line->name_length - length, end, length);
+}
+
+static bool is_code(const struct symbol_line *line) {
+    return line->type == 't' || line->type == 'T' || line->type == 'w' || line->type == 'W';
+}
+
 /* Labels only bound their neighbours. So does code that comes and goes, such as BPF programs: the
  * file gives no sizes, and a newer program would get an older one's name. */
 static bool is_function(const struct symbol_line *line) {
-    return strchr("tTwW", line->type) && line->name[0] != '$' &&
-           !text_starts_with(line->name, "__pfx_") && !text_ends_with(line->name, "_text_end") &&
-           strcmp(line->name, "_etext") != 0 && strcmp(line->name, "_einittext") != 0 &&
-           strcmp(line->module, "[bpf]") != 0 && !text_starts_with(line->module, "[__builtin__");
+    if (!is_code(line) || line->name[0] == '$' || name_starts_with(line, "__pfx_") ||
+        name_ends_with(line, "_text_end"))
+        return false;
+    if (name_starts_with(line, "_e") &&
+        (!strcmp(line->name, "_etext") || !strcmp(line->name, "_einittext")))
+        return false;
+    return !line->module[0] ||
+           (strcmp(line->module, "[bpf]") != 0 && !text_starts_with(line->module, "[__builtin__"));
 }
 
 static uint8_t rank_of(const struct symbol_line *line) {
     if (!is_function(line))
         return WORST_RANK;
-    if (text_ends_with(line->name, "_text_start") || text_ends_with(line->name, "text"))
+    if (name_ends_with(line, "_text_start") || name_ends_with(line, "text"))
         return WORST_RANK - 1;
     /* One body serves several entry points of a system call, and a 32-bit one is the least apt. */
-    return (uint8_t)((text_starts_with(line->name, "__ia32_") ? 8 : 0) +
-                     (line->name[0] == '_' ? 2 : 0) + (line->type == 'T' ? 0 : 1));
+    return (uint8_t)((name_starts_with(line, "__ia32_") ? 8 : 0) + (line->name[0] == '_' ? 2 : 0) +
+                     (line->type == 'T' ? 0 : 1));
 }
 
 static int compare_functions(const void *left_item, const void *right_item) {
@@ -84,25 +114,56 @@ static int compare_functions(const void *left_item, const void *right_item) {
     return order ? order : COMPARE(left->name, right->name);
 }
 
-struct error *kallsyms_read(struct kallsyms *table) {
-    SCOPED(stream) FILE *stream = fopen("/proc/kallsyms", "re");
-    struct symbol_line line;
-    while (next_line(stream, &line) && table->names.size < UINT32_MAX) {
-        /* The kernel's own data lies beyond _etext, and is most of the file. */
-        if (!line.address || (!line.module[0] && !strchr("tTwW", line.type)))
-            continue;
-        struct kernel_function function = {line.address, (uint32_t)table->names.size,
-                                           rank_of(&line)};
-        TRY(array_push(&table->functions, function));
-        if (function.rank != WORST_RANK)
-            buffer_put(&table->names, line.name, strlen(line.name) + 1);
-    }
+static void put_in_order(struct kallsyms *table) {
     array_sort(&table->functions, compare_functions);
     size_t kept = 0;
     for (size_t i = 0; i < table->functions.count; i++)
         if (!kept || table->functions.items[kept - 1].start != table->functions.items[i].start)
             table->functions.items[kept++] = table->functions.items[i];
     table->functions.count = kept;
+}
+
+/* Clears `*in_order` if the line lies below the one before. */
+static struct error *add_line(struct kallsyms *table, const struct symbol_line *line,
+                              bool *in_order) {
+    struct kernel_function function = {line->address, (uint32_t)table->names.size, rank_of(line)};
+    if (function.rank != WORST_RANK)
+        buffer_put(&table->names, line->name, line->name_length + 1);
+    size_t count = table->functions.count;
+    struct kernel_function *last = count ? &table->functions.items[count - 1] : NULL;
+    *in_order &= !last || last->start <= function.start;
+    if (!last || last->start != function.start)
+        return array_push(&table->functions, function);
+    if (function.rank < last->rank)
+        *last = function;
+    return NULL;
+}
+
+static bool reaches_past(const struct kallsyms *table, uint64_t address) {
+    size_t count = table->functions.count;
+    return count && table->functions.items[count - 1].start > address;
+}
+
+/* The kernel's own symbols come first, by address. Those of modules follow in any order. */
+struct error *kallsyms_read_past(struct kallsyms *table, uint64_t address) {
+    if (table->complete)
+        return NULL;
+    if (!table->stream)
+        table->stream = fopen("/proc/kallsyms", "re");
+    bool in_order = true;
+    bool in_modules = false;
+    struct symbol_line line;
+    while (!in_order || in_modules || !reaches_past(table, address)) {
+        table->complete = table->names.size >= UINT32_MAX || !next_line(table->stream, &line);
+        if (table->complete)
+            break;
+        in_modules |= line.module[0] != 0;
+        /* The kernel's own data lies beyond _etext, and can be most of the file. */
+        if (line.address && (line.module[0] || is_code(&line)))
+            TRY(add_line(table, &line, &in_order));
+    }
+    if (!in_order)
+        put_in_order(table);
     return buffer_check(&table->names);
 }
 
@@ -118,6 +179,7 @@ const char *kallsyms_find(const struct kallsyms *table, uint64_t address, uint64
 }
 
 void kallsyms_cleanup(struct kallsyms *table) {
+    stream_cleanup(&table->stream);
     array_cleanup(&table->functions);
     buffer_cleanup(&table->names);
 }

@@ -41,7 +41,6 @@ struct kernel_image {
     struct worker *worker;
 
     /* The worker's. */
-    bool read;
     struct kallsyms kallsyms;
     struct map stored; /* the starts of the symbols that are in the result */
 };
@@ -157,11 +156,13 @@ static struct error *name_address(struct naming *naming, const struct kernel_mod
     struct kernel_image *image = naming->image;
     uint64_t start = 0;
     uint64_t end = 0;
+    bool is_core = module->live.record.kind == MODULE_KERNEL;
+    TRY(kallsyms_read_past(&image->kallsyms, is_core ? address : UINT64_MAX));
     const char *name = kallsyms_find(&image->kallsyms, address, &start, &end);
     if (!name || start < module->start || start >= module->end || map_get(&image->stored, start, 0))
         return NULL;
     /* Past the kernel's own code, only a module's bounds tell where a function ends. */
-    if (module->live.record.kind == MODULE_KERNEL && end - start > UINT32_C(1) << 20)
+    if (is_core && end - start > UINT32_C(1) << 20)
         return NULL;
     struct trace_symbol symbol = {.module = module->live.record.id,
                                   .start = start - module->start,
@@ -172,10 +173,6 @@ static struct error *name_address(struct naming *naming, const struct kernel_mod
 }
 
 static struct error *name_hits(struct naming *naming) {
-    struct kernel_image *image = naming->image;
-    if (!image->read)
-        TRY(kallsyms_read(&image->kallsyms));
-    image->read = true;
     /* A return address is looked up less one, which can be in the function before. */
     for (size_t i = 0; i < naming->hits.count; i++) {
         TRY(name_address(naming, naming->hits.items[i].module, naming->hits.items[i].address));
@@ -211,7 +208,7 @@ struct error *kernel_image_use(struct kernel_image *image, struct live_module *l
         image->next->image = image;
     }
     TRY(array_push(&image->next->hits, (struct hit){module, address}));
-    /* The first address sets the reading off, so that it is done by the time it is needed. */
+    /* The first address sets the reading off, so that much is done by the time it is needed. */
     if (image->asked.count == 1)
         kernel_image_flush(image);
     return NULL;
