@@ -82,6 +82,7 @@ struct error *channels_open(struct channels *channels, size_t wanted) {
     SCOPED(array) cpu_list cpus = {0};
     TRY(list_online_cpus(channels, &cpus));
     TRY(array_reserve(&channels->all, cpus.count * CHANNEL_KINDS));
+    TRY(array_reserve(&channels->waiting, cpus.count * CHANNEL_KINDS));
     /* Sample rings stand last, and so lose a tie in time. */
     for (int kind = (int)channels->last_kind; kind >= CHANNEL_SAMPLES; kind--)
         for (size_t i = 0; i < cpus.count; i++)
@@ -104,6 +105,7 @@ bool channels_cpus_changed(const struct channels *channels, char now[CPU_LIST_SI
 void channels_cleanup(struct channels *channels) {
     close_rings(channels);
     array_cleanup(&channels->all);
+    array_cleanup(&channels->waiting);
     map_cleanup(&channels->fixed_periods);
 }
 
@@ -134,23 +136,47 @@ static struct error *load(const struct channels *channels, struct channel *chann
     return NULL;
 }
 
+static bool goes_before(const struct channel *one, const struct channel *other) {
+    return one->record.time != other->record.time ? one->record.time < other->record.time
+                                                  : one < other;
+}
+
+/* Moves the channel at `at` down the heap until none below it has an older record. */
+static void sink(struct channels *channels, size_t at) {
+    struct channel **heap = channels->waiting.items;
+    struct channel *sinking = heap[at];
+    for (size_t child; (child = 2 * at + 1) < channels->waiting.count; at = child) {
+        child += child + 1 < channels->waiting.count && goes_before(heap[child + 1], heap[child]);
+        if (!goes_before(heap[child], sinking))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = sinking;
+}
+
 struct error *channels_drain(struct channels *channels, channel_visitor *visit, void *context) {
     uint64_t limit = clock_now();
     struct channel *all = channels->all.items;
+    struct channel **heap = channels->waiting.items;
     for (size_t i = 0; i < channels->all.count; i++)
         ring_refresh(&all[i].ring);
-    for (size_t i = 0; i < channels->all.count; i++)
+    channels->waiting.count = 0;
+    for (size_t i = 0; i < channels->all.count; i++) {
         TRY(load(channels, &all[i], limit));
-    for (;;) {
-        struct channel *oldest = NULL;
-        for (size_t i = 0; i < channels->all.count; i++)
-            if (all[i].bytes.size && (!oldest || all[i].record.time < oldest->record.time))
-                oldest = &all[i];
-        if (!oldest)
-            return NULL;
+        if (all[i].bytes.size)
+            heap[channels->waiting.count++] = &all[i];
+    }
+    for (size_t i = channels->waiting.count / 2; i--;)
+        sink(channels, i);
+    while (channels->waiting.count) {
+        struct channel *oldest = heap[0];
         struct error *error = visit(context, oldest);
         ring_consume(&oldest->ring, oldest->bytes);
         TRY(error);
         TRY(load(channels, oldest, limit));
+        if (!oldest->bytes.size)
+            heap[0] = heap[--channels->waiting.count];
+        sink(channels, 0);
     }
+    return NULL;
 }

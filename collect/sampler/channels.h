@@ -32,6 +32,7 @@ struct channels {
     enum channel_kind last_kind; /* that there are rings of; set by the caller */
     char online[CPU_LIST_SIZE];  /* the CPUs that have channels, as the kernel lists them */
     ARRAY(struct channel) all;
+    ARRAY(struct channel *) waiting; /* while they are drained: a heap of those with a record */
     struct record_shape shapes[CHANNEL_KINDS]; /* set by the caller */
     struct map fixed_periods; /* by the id of an event whose samples lack that field */
     size_t ring_size;         /* of each sample ring */
