@@ -7,9 +7,11 @@ import shutil
 import sys
 import tempfile
 
+import collector
+import scaling
 import throughput
 
-ROWS = {row.__name__: row for module in (throughput,) for row in module.ROWS}
+ROWS = {row.__name__: row for module in (collector, throughput, scaling) for row in module.ROWS}
 PEERS = ("perf", "samply", "llvm-symbolizer", "redis-server", "/usr/bin/time")
 
 

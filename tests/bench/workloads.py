@@ -24,9 +24,9 @@ def fresh(name):
 
 
 @functools.cache
-def built(source, *flags):
+def built(source, *flags, name=None):
     compiler = "g++" if source.endswith(".cpp") else "gcc"
-    output = pathlib.Path(source).with_suffix("").absolute()
+    output = pathlib.Path(name or pathlib.Path(source).stem).absolute()
     run(compiler, "-D_GNU_SOURCE", "-O2", "-g", "-pthread", PROGRAMS / source, *flags, "-o", output)
     return output
 
