@@ -8,11 +8,12 @@ static bool may_gain(const struct module *module) {
            locator_could_download(module->recorded, &module->binary->files);
 }
 
-/* It shares all but the frames and the profile with the real work. */
+/* It shares all but the frames, the scaling and the profile with the real work. */
 static void trial_cleanup(struct finalization *trial) {
     array_cleanup(&trial->frames);
     interner_cleanup(&trial->wait_sites);
     profile_cleanup(&trial->profile);
+    scaling_cleanup(&trial->scaling);
 }
 
 static struct error *find_needed(const struct finalization *work, bool *needed) {
@@ -25,6 +26,7 @@ static struct error *find_needed(const struct finalization *work, bool *needed) 
     TRY(profile_begin(&trial.profile));
     while (trial.profile.events.count < work->profile.events.count)
         TRY(array_push(&trial.profile.events, (struct profile_event){0}));
+    TRY(scaling_begin(&trial.scaling, &trial.trace, &trial.profile));
     TRY(finalize_stacks(&trial));
     for (size_t i = 0; i < trial.frames.count; i++)
         needed[trial.frames.items[i].module] = true;
