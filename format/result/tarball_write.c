@@ -3,21 +3,76 @@
 #include "format/result/save.h"
 #include "format/support/staged.h"
 
+#include <libdeflate.h>
+#include <pthread.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <time.h>
 
 enum {
-    WRITE_BLOCK = 1 << 20
+    WRITE_BLOCK = 1 << 20,
+    GZIP_BATCH = 2 << 20,
+    GZIP_LEVEL = 2
 };
+
+struct gzip_member {
+    struct bytes plain;
+    struct buffer packed; /* marked as failed if there was no memory */
+};
+
+static void gzip_member_cleanup(struct gzip_member *member) {
+    buffer_cleanup(&member->packed);
+}
+
+static void *compress_member(void *argument) {
+    struct gzip_member *member = argument;
+    struct bytes plain = member->plain;
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(GZIP_LEVEL);
+    size_t bound = compressor ? libdeflate_gzip_compress_bound(compressor, plain.size) : 0;
+    uint8_t *room = compressor ? buffer_extend(&member->packed, bound) : NULL;
+    member->packed.size =
+        room ? libdeflate_gzip_compress(compressor, plain.data, plain.size, room, bound) : 0;
+    member->packed.failed = !member->packed.size;
+    libdeflate_free_compressor(compressor);
+    return NULL;
+}
+
+/* libdeflate is several times as fast as libarchive's zlib, but takes its input whole. So the file
+ * is a row of gzip members, which gzip and tar read as one stream. They are made two at a time. */
+static struct error *write_gzip_members(struct tarball_writer *writer) {
+    struct bytes plain = buffer_bytes(&writer->plain);
+    writer->plain.size = 0;
+    size_t half = plain.size < GZIP_BATCH / 4 ? plain.size : plain.size / 2;
+    SCOPED(gzip_member) struct gzip_member first = {{plain.data, half}};
+    SCOPED(gzip_member) struct gzip_member second = {{plain.data + half, plain.size - half}};
+    pthread_t helper;
+    bool is_helped = second.plain.size && !pthread_create(&helper, NULL, compress_member, &second);
+    compress_member(&first);
+    if (is_helped)
+        pthread_join(helper, NULL);
+    else if (second.plain.size)
+        compress_member(&second);
+    TRY(buffer_check(&first.packed));
+    TRY(buffer_check(&second.packed));
+    TRY(file_write_all(writer->descriptor, writer->name, buffer_bytes(&first.packed)));
+    return file_write_all(writer->descriptor, writer->name, buffer_bytes(&second.packed));
+}
+
+static struct error *write_bytes(struct tarball_writer *writer, struct bytes bytes) {
+    if (!writer->is_gzip)
+        return file_write_all(writer->descriptor, writer->name, bytes);
+    if (writer->plain.size >= GZIP_BATCH)
+        TRY(write_gzip_members(writer));
+    buffer_put(&writer->plain, bytes.data, bytes.size);
+    return buffer_check(&writer->plain);
+}
 
 static la_ssize_t write_block(struct archive *archive, void *context, const void *data,
                               size_t size) {
     (void)archive;
     struct tarball_writer *writer = context;
     if (!writer->failure)
-        writer->failure =
-            file_write_all(writer->descriptor, writer->name, (struct bytes){data, size});
+        writer->failure = write_bytes(writer, (struct bytes){data, size});
     return writer->failure ? -1 : (la_ssize_t)size;
 }
 
@@ -36,10 +91,8 @@ struct error *tarball_begin(struct tarball_writer *writer, const char *name, int
     if (!writer->archive)
         return error_no_memory();
     TRY(check(writer, format(writer->archive)));
-    TRY(check(writer, filter ? filter(writer->archive) : ARCHIVE_OK));
-    /* Without the time in the gzip header, the same contents give the same bytes. */
-    if (filter == archive_write_add_filter_gzip)
-        TRY(check(writer, archive_write_set_options(writer->archive, "gzip:!timestamp")));
+    writer->is_gzip = filter == archive_write_add_filter_gzip;
+    TRY(check(writer, filter && !writer->is_gzip ? filter(writer->archive) : ARCHIVE_OK));
     TRY(check(writer, archive_write_set_bytes_in_last_block(writer->archive, 1)));
     return check(writer, archive_write_open(writer->archive, writer, NULL, write_block, NULL));
 }
@@ -108,7 +161,8 @@ struct error *tarball_put_members(struct tarball_writer *writer, const struct re
 }
 
 struct error *tarball_finish(struct tarball_writer *writer) {
-    return check(writer, archive_write_close(writer->archive));
+    TRY(check(writer, archive_write_close(writer->archive)));
+    return writer->is_gzip ? write_gzip_members(writer) : NULL;
 }
 
 void tarball_writer_cleanup(struct tarball_writer *writer) {
@@ -117,6 +171,7 @@ void tarball_writer_cleanup(struct tarball_writer *writer) {
         writer->descriptor = -1;
         (void)archive_write_free(writer->archive);
     }
+    buffer_cleanup(&writer->plain);
     error_destroy(writer->failure);
     *writer = (struct tarball_writer){0};
 }

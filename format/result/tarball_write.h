@@ -9,6 +9,8 @@ struct tarball_writer {
     const char *name; /* for messages */
     int descriptor;
     struct error *failure; /* of a write, kept while libarchive unwinds */
+    bool is_gzip;
+    struct buffer plain; /* what is yet to be compressed, if it is gzip */
 };
 
 typedef int archive_setting(struct archive *archive);
