@@ -70,8 +70,10 @@ struct error *finalization_begin(struct finalization *work, struct locator *loca
     TRY(copy_moments(work));
     TRY(copy_tasks(work));
     TRY(finalize_modules(work, locator, catalog));
-    TRY(waits_copy_times(work));
-    TRY(finalize_stacks(work));
+    return waits_copy_times(work);
+}
+
+struct error *finalization_ask_names(struct finalization *work) {
     TRY(waits_ask_names(work));
     return finalize_queries(work);
 }
@@ -101,7 +103,7 @@ static struct error *weigh_earlier(struct finalization *work) {
     return NULL;
 }
 
-struct error *finalization_continue(struct finalization *work) {
+struct error *finalization_name(struct finalization *work) {
     if (!work->afresh)
         TRY(earlier_open(work->result, &work->earlier));
     TRY(weigh_earlier(work));

@@ -73,10 +73,11 @@ MUST_USE struct error *finalize_naming(struct finalization *work);
 /* Fills the overview and the warnings. */
 MUST_USE struct error *finalize_diagnosis(struct finalization *work);
 
-/* The stages before catalog_name(), those before catalog_disassemble(), and the rest. `work` is
- * zeroed but for the fields before `earlier`. */
+/* The stages before finalize_stacks(), those from there to catalog_name(), those from there to
+ * annotate_ask(), and the rest. `work` is zeroed but for the fields before `earlier`. */
 MUST_USE struct error *finalization_begin(struct finalization *work, struct locator *locator,
                                           struct catalog *catalog);
-MUST_USE struct error *finalization_continue(struct finalization *work);
+MUST_USE struct error *finalization_ask_names(struct finalization *work);
+MUST_USE struct error *finalization_name(struct finalization *work);
 MUST_USE struct error *finalization_finish(struct finalization *work);
 void finalization_cleanup(struct finalization *work);

@@ -1,6 +1,8 @@
 #include "finalize/job.h"
 
+#include "finalize/annotate/annotate.h"
 #include "finalize/locate/carried.h"
+#include "finalize/memory.h"
 #include "format/support/console.h"
 
 static struct error *open_input(struct job *job, const struct settings *settings) {
@@ -21,6 +23,10 @@ static struct error *open_input(struct job *job, const struct settings *settings
                                          : result_check_destination(job->result, job->destination);
 }
 
+static struct error *in_context(const struct job *job, struct error *error) {
+    return error_context(error, "cannot finalize %s", job->input);
+}
+
 struct error *job_begin(struct job *job, const struct settings *settings, struct locator *locator,
                         struct source_finder *sources, struct catalog *catalog, const char *input) {
     job->input = input;
@@ -31,17 +37,31 @@ struct error *job_begin(struct job *job, const struct settings *settings, struct
                                       .afresh = settings->afresh,
                                       .most_annotated = settings->most_annotated,
                                       .sources = sources};
-    return error_context(finalization_begin(&job->work, locator, catalog), "cannot finalize %s",
-                         input);
+    return in_context(job, finalization_begin(&job->work, locator, catalog));
 }
 
-struct error *job_continue(struct job *job) {
-    return error_context(finalization_continue(&job->work), "cannot finalize %s", job->input);
+struct error *job_unwind(struct job *job) {
+    TRY(in_context(job, finalize_stacks(&job->work)));
+    for (size_t i = 0; i < job->work.trace.files.count; i++)
+        bytes_evict(mapped_file_bytes(&job->work.trace.files.items[i]));
+    return NULL;
+}
+
+struct error *job_ask_names(struct job *job) {
+    return in_context(job, finalization_ask_names(&job->work));
+}
+
+struct error *job_name(struct job *job) {
+    return in_context(job, finalization_name(&job->work));
+}
+
+struct error *job_ask_code(struct job *job) {
+    return job->work.keeps_earlier ? NULL : in_context(job, annotate_ask(&job->work));
 }
 
 struct error *job_finish(struct job *job) {
     struct finalization *work = &job->work;
-    TRY(error_context(finalization_finish(work), "cannot finalize %s", job->input));
+    TRY(in_context(job, finalization_finish(work)));
     if (job->import.staged.path && !job->destination)
         TRY(import_default_name(job->input, &job->destination));
     console_progress("writing", job_outcome(job), 1, 1);

@@ -1,6 +1,6 @@
 /* prof-finalize: raw results in, finalized results out. */
+#include "finalize/batch.h"
 #include "finalize/check.h"
-#include "finalize/job.h"
 #include "format/support/console.h"
 
 #include <inttypes.h>
@@ -9,11 +9,6 @@
 enum {
     EXIT_MISUSE = 2,
     EXIT_STRICT = 3
-};
-/* Results are named together, and so held in memory together, up to these bounds. */
-enum {
-    BATCH_RESULTS = 128,
-    BATCH_STACKS = 2000000
 };
 
 static void tell_of_sources(const struct profile *profile) {
@@ -80,44 +75,20 @@ static bool report(struct error *error, int *exit_status) {
     return true;
 }
 
-static void finish_job(const struct settings *settings, struct job *job, int *exit_status) {
-    if (report(job_finish(job), exit_status))
-        return;
-    tell_outcome(job, settings->results.count > 1);
-    int ignored = 0;
-    if (settings->strict && report(check_strictly(job), &ignored) && !*exit_status)
-        *exit_status = EXIT_STRICT;
-}
+struct audience {
+    const struct settings *settings;
+    int exit_status;
+};
 
-/* Takes inputs from `*next` on. One that fails does not stop the others. */
-static struct error *finalize_batch(const struct settings *settings, struct locator *locator,
-                                    struct source_finder *sources, size_t *next, int *exit_status) {
-    SCOPED(catalog) struct catalog catalog = {0};
-    SCOPED(memory) struct job *jobs = NULL;
-    TRY_ALLOCATE(jobs, BATCH_RESULTS);
-    size_t count = 0;
-    for (size_t stacks = 0;
-         *next < settings->results.count && count < BATCH_RESULTS && stacks < BATCH_STACKS;
-         ++*next) {
-        struct job *job = &jobs[count];
-        if (report(job_begin(job, settings, locator, sources, &catalog,
-                             settings->results.items[*next]),
-                   exit_status))
-            job_cleanup(job);
-        else
-            stacks += jobs[count++].work.profile.stacks.count;
-    }
-    struct error *error = catalog_name(&catalog, settings->jobs, settings->most_annotated);
-    for (size_t i = 0; !error && i < count; i++)
-        if (report(job_continue(&jobs[i]), exit_status))
-            job_cleanup(&jobs[i]);
-    error = error ? error : catalog_disassemble(&catalog);
-    for (size_t i = 0; i < count; i++) {
-        if (!error && jobs[i].result)
-            finish_job(settings, &jobs[i], exit_status);
-        job_cleanup(&jobs[i]);
-    }
-    return error;
+static void tell(void *context, const struct job *job, struct error *error) {
+    struct audience *audience = context;
+    if (report(error, &audience->exit_status))
+        return;
+    tell_outcome(job, audience->settings->results.count > 1);
+    int ignored = 0;
+    if (audience->settings->strict && report(check_strictly(job), &ignored) &&
+        !audience->exit_status)
+        audience->exit_status = EXIT_STRICT;
 }
 
 static struct error *check(const char *path) {
@@ -144,12 +115,13 @@ int main(int argc, char **argv) {
         console_note("using the newest result, %s", settings.results.items[0]);
     SCOPED(source_finder)
     struct source_finder sources = {&settings.locator, {&settings.source_dirs}};
-    int exit_status = EXIT_SUCCESS;
+    struct audience audience = {&settings, EXIT_SUCCESS};
+    struct batch_plan plan = {&settings, locator, &sources, tell, &audience};
     for (size_t next = 0; locator && !error && next < settings.results.count;)
         if (settings.only_check)
-            report(check(settings.results.items[next++]), &exit_status);
+            report(check(settings.results.items[next++]), &audience.exit_status);
         else
-            error = finalize_batch(&settings, locator, &sources, &next, &exit_status);
-    report(error, &exit_status);
-    return exit_status;
+            error = batch_run(&plan, &next);
+    report(error, &audience.exit_status);
+    return audience.exit_status;
 }

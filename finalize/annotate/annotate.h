@@ -16,8 +16,10 @@ struct own_line {
 
 typedef ARRAY(struct own_line) own_line_list;
 
-/* Marks the functions, once the profile has its totals, and asks their binaries for the code. */
+/* Marks the functions, once the profile has its totals. */
 MUST_USE struct error *annotate_choose(struct finalization *work);
+/* Asks their binaries for the code. */
+MUST_USE struct error *annotate_ask(struct finalization *work);
 /* Whether a chosen function is among the frames of an address. */
 bool annotate_is_wanted(const struct finalization *work, uint32_t location);
 /* Fills the instructions, the blocks and the modules' code problems, and appends the lines that

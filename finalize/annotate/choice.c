@@ -82,6 +82,11 @@ struct error *annotate_choose(struct finalization *work) {
     TRY(line_up(profile, &all));
     for (size_t i = 0; i < all.count && work->annotated.count < work->most_annotated; i++)
         TRY(map_put(&work->annotated, all.items[i].function, 0, 1));
+    return NULL;
+}
+
+struct error *annotate_ask(struct finalization *work) {
+    const struct profile *profile = &work->profile;
     SCOPED(memory) bool *sampled = NULL;
     TRY_ALLOCATE(sampled, profile->locations.count);
     for (size_t i = 0; i < profile->stack_totals.count; i++)

@@ -44,6 +44,9 @@ static void classify_x86(csh handle, const cs_insn *instruction, struct decoded 
             out->address = (uint64_t)operand->imm;
         }
     }
+    /* A single byte could be a prefix that capstone found no use for. */
+    out->is_movable =
+        out->flow < FLOW_CALL && !out->has_datum && id != X86_INS_XBEGIN && instruction->size > 1;
 }
 
 static size_t aarch64_length(struct bytes code) {

@@ -16,6 +16,7 @@ struct decoded {
     enum flow flow;
     bool has_target; /* of a call or a jump; the text then ends with it */
     bool has_datum;  /* an address that it refers to relative to its own */
+    bool is_movable; /* its bytes are known to have this text wherever they stand */
     uint64_t address;
 };
 

@@ -3,13 +3,16 @@
 #include "finalize/annotate/decoder.h"
 #include "finalize/annotate/extents.h"
 #include "finalize/annotate/labels.h"
+#include "finalize/annotate/repeats.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 enum {
-    MOST_BYTES_PER_ROW = 15
+    MOST_BYTES_PER_ROW = 15,
+    USUAL_BYTES = 4, /* of an instruction */
+    USUAL_FRAMES = 3
 };
 
 /* Addresses are those of the profile, but for those of extents and queries. */
@@ -19,6 +22,7 @@ struct disassembly {
     struct decoder *decoder; /* NULL if the code is not at hand */
     struct labels labels;
     struct map leaders; /* (copy, an address at which a block begins) -> 1 */
+    struct repeats repeats;
     struct buffer text;
     ARRAY(struct name_query) queries; /* one for each instruction */
     struct module_code code;          /* its names are the resolver's */
@@ -29,6 +33,7 @@ static void disassembly_cleanup(struct disassembly *work) {
     decoder_destroy(work->decoder);
     labels_cleanup(&work->labels);
     map_cleanup(&work->leaders);
+    repeats_cleanup(&work->repeats);
     buffer_cleanup(&work->text);
     array_cleanup(&work->queries);
     module_code_cleanup(&work->code);
@@ -53,14 +58,20 @@ static struct error *open_decoder(struct disassembly *work) {
     return take_text(work, &work->code.problem);
 }
 
-static struct error *add_instruction(struct disassembly *work, const struct extent *extent,
-                                     uint64_t address, uint64_t size) {
+static struct error *add_with_text(struct disassembly *work, const struct extent *extent,
+                                   uint64_t address, uint64_t size, uint32_t text) {
     struct code_instruction instruction = {
-        .address = address, .size = (uint32_t)size, .copy = extent->copy};
-    TRY(take_text(work, &instruction.text));
+        .address = address, .size = (uint32_t)size, .text = text, .copy = extent->copy};
     TRY(array_push(&work->queries,
                    (struct name_query){work->request.base + address, extent->table_start}));
     return array_push(&work->code.instructions, instruction);
+}
+
+static struct error *add_instruction(struct disassembly *work, const struct extent *extent,
+                                     uint64_t address, uint64_t size) {
+    uint32_t text = 0;
+    TRY(take_text(work, &text));
+    return add_with_text(work, extent, address, size, text);
 }
 
 static struct error *add_line_rows(struct disassembly *work, const struct extent *extent) {
@@ -141,6 +152,22 @@ static struct error *add_next(struct disassembly *work, const struct extent *ext
     return add_instruction(work, extent, address, size);
 }
 
+static struct error *recall_or_add_next(struct disassembly *work, const struct extent *extent,
+                                        uint64_t address, struct bytes code,
+                                        struct decoded *decoded) {
+    struct repeat known = repeats_find(&work->repeats, code);
+    if (known.size && size_until_sample(&work->request, address, known.size) == known.size) {
+        *decoded = (struct decoded){known.size, known.is_padding ? FLOW_PADDING : FLOW_ON};
+        return add_with_text(work, extent, address, known.size, known.text);
+    }
+    TRY(add_next(work, extent, address, code, decoded));
+    if (!decoded->is_movable)
+        return NULL;
+    uint32_t text = work->code.instructions.items[work->code.instructions.count - 1].text;
+    return repeats_add(&work->repeats, code,
+                       (struct repeat){decoded->size, text, decoded->flow == FLOW_PADDING});
+}
+
 /* What follows the padding after a jump without a known target is reached through a table. */
 static struct error *add_extent(struct disassembly *work, const struct extent *extent) {
     struct bytes code = work->decoder ? elf_file_code(work->resolver->files->loaded, extent->start,
@@ -153,8 +180,8 @@ static struct error *add_extent(struct disassembly *work, const struct extent *e
     for (size_t at = 0; at < code.size;) {
         uint64_t address = extent->start - work->request.base + at;
         struct decoded decoded;
-        TRY(add_next(work, extent, address, (struct bytes){code.data + at, code.size - at},
-                     &decoded));
+        TRY(recall_or_add_next(work, extent, address,
+                               (struct bytes){code.data + at, code.size - at}, &decoded));
         if (begins_block || (is_gap && decoded.flow != FLOW_PADDING))
             TRY(map_put(&work->leaders, extent->copy, address, 1));
         begins_block = decoded.flow == FLOW_BRANCH;
@@ -174,6 +201,19 @@ static void assign_blocks(struct disassembly *work) {
     }
 }
 
+/* Arrays that grow step by step would leave as much again behind them. */
+static struct error *make_room(struct disassembly *work, const extent_list *extents) {
+    size_t count = 0;
+    for (size_t i = 0; work->decoder && i < extents->count; i++)
+        count += elf_file_code(work->resolver->files->loaded, extents->items[i].start,
+                               extents->items[i].end - extents->items[i].start)
+                     .size /
+                 USUAL_BYTES;
+    TRY(array_reserve(&work->code.instructions, count));
+    TRY(array_reserve(&work->queries, count));
+    return array_reserve(&work->resolver->names->frames, USUAL_FRAMES * count);
+}
+
 struct error *disassembly_answer(struct resolver *resolver, struct bytes request,
                                  struct buffer *answer) {
     SCOPED(disassembly) struct disassembly work = {resolver, .labels = {resolver}};
@@ -181,6 +221,7 @@ struct error *disassembly_answer(struct resolver *resolver, struct bytes request
     TRY(code_request_decode(request, &work.request));
     TRY(extents_find(resolver, &work.request, &extents));
     TRY(open_decoder(&work));
+    TRY(make_room(&work, &extents));
     for (size_t i = 0; i < extents.count; i++)
         TRY(add_extent(&work, &extents.items[i]));
     assign_blocks(&work);

@@ -4,23 +4,46 @@
 
 #include "finalize/entry.h"
 
+enum {
+    RECENT_LINES = 64
+};
+
+/* What the numbers of a code have become in the profile; 0 until they are first needed. */
+struct translation {
+    const struct module_code *code;
+    uint32_t *functions; /* by position */
+    uint32_t *paths;     /* by string */
+    uint32_t *texts;     /* likewise */
+};
+
 struct coder {
     struct finalization *work;
     struct module *module;
     own_line_list *lines;
-    struct interner keys; /* of the module's functions, by all that their rows say */
-    position_list rows;   /* by the number of a key */
-    struct map known;     /* (the names, a position of a function in them) -> row */
-    struct map paths;     /* (the names, a string of them) -> that of the profile */
-    struct map noted;     /* (a function and a path, a line) -> 1 */
-    struct map holders;   /* (the code, a wanted copy) -> the row of the function that it is */
+    struct interner keys;               /* of the module's functions, by all that their rows say */
+    position_list rows;                 /* by the number of a key */
+    struct translation translations[2]; /* of the binary's code, and of the earlier profile's */
+    struct own_line recent[RECENT_LINES]; /* that have been looked at, by the rest of their line */
+    struct map noted;                     /* (a function and a path, a line) -> 1 */
+    struct map holders; /* (the code, a wanted copy) -> the row of the function that it is */
 };
+
+static struct error *translation_begin(struct translation *from, const struct module_code *code) {
+    from->code = code;
+    TRY_ALLOCATE(from->functions, code->names.functions.count);
+    TRY_ALLOCATE(from->paths, interner_count(&code->names.strings));
+    TRY_ALLOCATE(from->texts, interner_count(&code->names.strings));
+    return NULL;
+}
 
 static void coder_cleanup(struct coder *coder) {
     interner_cleanup(&coder->keys);
     array_cleanup(&coder->rows);
-    map_cleanup(&coder->known);
-    map_cleanup(&coder->paths);
+    for (size_t i = 0; i < COUNT_OF(coder->translations); i++) {
+        free(coder->translations[i].functions);
+        free(coder->translations[i].paths);
+        free(coder->translations[i].texts);
+    }
     map_cleanup(&coder->noted);
     map_cleanup(&coder->holders);
 }
@@ -38,42 +61,55 @@ static struct error *claim_row(struct coder *coder, const struct profile_functio
     return NULL;
 }
 
-static struct error *find_function(struct coder *coder, const struct module_names *names,
+static struct error *find_function(struct coder *coder, const struct translation *from,
                                    uint32_t position, uint32_t *row) {
     struct profile *profile = &coder->work->profile;
-    if ((*row = (uint32_t)map_get(&coder->known, (uintptr_t)names, position)))
+    if ((*row = from->functions[position]))
         return NULL;
     struct profile_function function;
-    TRY(entry_make_function(profile, coder->module->row, names, position, &function));
+    TRY(entry_make_function(profile, coder->module->row, &from->code->names, position, &function));
     *row = (uint32_t)profile->functions.count;
     TRY(claim_row(coder, &function, row));
-    if (*row == profile->functions.count)
-        TRY(array_push(&profile->functions, function));
-    return map_put(&coder->known, (uintptr_t)names, position, *row);
+    from->functions[position] = *row;
+    return *row == profile->functions.count ? array_push(&profile->functions, function) : NULL;
 }
 
-static struct error *find_path(struct coder *coder, const struct module_names *names,
+static struct error *find_path(struct profile *profile, const struct translation *from,
                                uint32_t number, uint32_t *string) {
-    if (!number || (*string = (uint32_t)map_get(&coder->paths, (uintptr_t)names, number)))
-        return NULL;
-    TRY(entry_copy_text(&coder->work->profile, names, number, string));
-    return *string ? map_put(&coder->paths, (uintptr_t)names, number, *string) : NULL;
+    if (number && !from->paths[number])
+        TRY(entry_copy_text(profile, &from->code->names, number, &from->paths[number]));
+    *string = from->paths[number];
+    return NULL;
+}
+
+static struct error *find_text(struct profile *profile, const struct translation *from,
+                               uint32_t number, uint32_t *string) {
+    if (!from->texts[number])
+        TRY(profile_append_text(profile, interner_get(&from->code->names.strings, number),
+                                &from->texts[number]));
+    *string = from->texts[number];
+    return NULL;
 }
 
 static struct error *note_line(struct coder *coder, const struct profile_location *location) {
+    struct own_line line = {location->function, location->source_file, location->line};
+    struct own_line *recent = &coder->recent[line.line % RECENT_LINES];
+    if (recent->line == line.line && recent->function == line.function && recent->path == line.path)
+        return NULL;
+    *recent = line;
     uint64_t key = (uint64_t)location->function << 32 | location->source_file;
     if (!location->line || !location->source_file ||
         !map_get(&coder->work->annotated, location->function, 0) ||
         map_get(&coder->noted, key, location->line))
         return NULL;
     TRY(map_put(&coder->noted, key, location->line, 1));
-    return array_push(coder->lines,
-                      (struct own_line){location->function, location->source_file, location->line});
+    return array_push(coder->lines, line);
 }
 
 /* Without the code, only the lines are of use. */
-static struct error *add_frames(struct coder *coder, const struct module_code *code, size_t query,
+static struct error *add_frames(struct coder *coder, const struct translation *from, size_t query,
                                 uint32_t *innermost) {
+    const struct module_code *code = from->code;
     struct profile *profile = &coder->work->profile;
     const struct code_instruction *instruction = &code->instructions.items[query];
     const struct module_names *names = &code->names;
@@ -89,8 +125,8 @@ static struct error *add_frames(struct coder *coder, const struct module_code *c
         if (is_poorer && i == first)
             row.function = (uint32_t)map_get(&coder->holders, (uintptr_t)code, instruction->copy);
         else
-            TRY(find_function(coder, names, frame->function, &row.function));
-        TRY(find_path(coder, names, frame->source_file, &row.source_file));
+            TRY(find_function(coder, from, frame->function, &row.function));
+        TRY(find_path(profile, from, frame->source_file, &row.source_file));
         TRY(note_line(coder, &row));
         if (!instruction->text)
             continue;
@@ -100,11 +136,11 @@ static struct error *add_frames(struct coder *coder, const struct module_code *c
     return NULL;
 }
 
-static struct error *add_instruction(struct coder *coder, const struct module_code *code,
+static struct error *add_instruction(struct coder *coder, const struct translation *from,
                                      size_t query) {
     struct profile *profile = &coder->work->profile;
     const struct module *module = coder->module;
-    const struct code_instruction *instruction = &code->instructions.items[query];
+    const struct code_instruction *instruction = &from->code->instructions.items[query];
     struct profile_instruction row = {.size = instruction->size};
     for (size_t rank = array_rank(&module->queries, address, instruction->address + row.size - 1);
          rank && module->queries.items[rank - 1].address >= instruction->address; rank--) {
@@ -115,13 +151,17 @@ static struct error *add_instruction(struct coder *coder, const struct module_co
             row.location = module->locations[rank - 1];
     }
     if (!row.location)
-        TRY(add_frames(coder, code, query, &row.location));
-    TRY(entry_copy_text(profile, &code->names, instruction->text, &row.text));
-    return instruction->text ? array_push(&profile->instructions, row) : NULL;
+        TRY(add_frames(coder, from, query, &row.location));
+    if (!instruction->text)
+        return NULL;
+    TRY(find_text(profile, from, instruction->text, &row.text));
+    return array_push(&profile->instructions, row);
 }
 
 /* Merges the wanted copies of two codes by address. */
 static struct error *add_copies(struct coder *coder, const struct module_code *codes[2]) {
+    TRY(translation_begin(&coder->translations[0], codes[0]));
+    TRY(translation_begin(&coder->translations[1], codes[1]));
     size_t next[2] = {0, 0};
     uint64_t end = 0;
     while (next[0] < codes[0]->instructions.count || next[1] < codes[1]->instructions.count) {
@@ -135,7 +175,7 @@ static struct error *add_copies(struct coder *coder, const struct module_code *c
         if (instruction->address < end ||
             !map_get(&coder->holders, (uintptr_t)code, instruction->copy))
             continue;
-        TRY(add_instruction(coder, code, query));
+        TRY(add_instruction(coder, &coder->translations[second], query));
         end = instruction->address + instruction->size;
     }
     return NULL;
@@ -211,6 +251,11 @@ static struct error *enter_module(struct finalization *work, struct module *modu
 }
 
 struct error *annotate_instructions(struct finalization *work, own_line_list *lines) {
+    size_t frames = 0;
+    for (size_t i = 0; i < work->modules.count; i++)
+        if (work->modules.items[i].is_annotated)
+            frames += work->modules.items[i].binary->code.names.frames.count;
+    TRY(array_reserve(&work->profile.locations, frames));
     for (size_t i = 0; i < work->modules.count; i++)
         if (work->modules.items[i].is_annotated)
             TRY(enter_module(work, &work->modules.items[i], lines));

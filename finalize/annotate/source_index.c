@@ -2,6 +2,7 @@
 
 #include "format/support/file.h"
 
+#include <pthread.h>
 #include <sys/stat.h>
 
 static struct error *add_file(struct source_index *index, const char *path) {
@@ -83,8 +84,11 @@ static int compare_matches(const void *left_item, const void *right_item) {
 }
 
 struct error *source_index_find(struct source_index *index, const char *path, text_list *found) {
-    if (!index->is_filled)
-        TRY(fill(index));
+    static pthread_mutex_t filling = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&filling);
+    struct error *error = index->is_filled ? NULL : fill(index);
+    pthread_mutex_unlock(&filling);
+    TRY(error);
     uint32_t name = 0;
     if (!interner_find(&index->names, bytes_of_text(text_base_name(path)), &name))
         return NULL;

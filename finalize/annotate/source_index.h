@@ -20,7 +20,8 @@ struct source_index {
     struct map last; /* (the number of a base name, 0) -> position + 1 */
 };
 
-/* Appends the files with the base name of `path`, those that share more of its tail first. */
+/* Appends the files with the base name of `path`, those that share more of its tail first. Safe
+ * in any thread. */
 MUST_USE struct error *source_index_find(struct source_index *index, const char *path,
                                          text_list *found);
 void source_index_cleanup(struct source_index *index);

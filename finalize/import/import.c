@@ -2,6 +2,7 @@
 
 #include "finalize/import/order.h"
 #include "finalize/import/replay.h"
+#include "finalize/import/residency.h"
 #include "finalize/import/stream.h"
 #include "format/result/result.h"
 #include "format/support/console.h"
@@ -24,6 +25,7 @@ struct conversion {
     struct perf_stream stream;
     struct record_order order;
     struct replay replay;
+    struct residency residency;
 };
 
 static void conversion_cleanup(struct conversion *conversion) {
@@ -43,13 +45,23 @@ static uint64_t time_of(const struct perf_events *events, struct bytes bytes) {
     return record.time == UINT64_MAX ? 0 : record.time;
 }
 
+static struct error *take_due(void *context, struct bytes record) {
+    struct conversion *conversion = context;
+    residency_note(&conversion->residency, record);
+    return replay_take(&conversion->replay, record);
+}
+
 static struct error *replay_all(struct conversion *conversion, const char *name) {
     const struct perf_events *events = &conversion->facts.events;
     const struct cursor *stored = &conversion->stream.stored;
     enum perf_item_kind kind = ITEM_LASTING;
     for (unsigned rounds = 0; kind != ITEM_END;) {
         struct bytes record;
+        size_t before = stored->at;
         TRY(perf_stream_next(&conversion->stream, &kind, &record));
+        if (stored->at > before)
+            residency_note(&conversion->residency,
+                           (struct bytes){stored->data + before, stored->at - before});
         if (kind != ITEM_ROUND_END && !events->all.count)
             return error_new("it describes no events; record it again");
         if (kind == ITEM_LASTING || kind == ITEM_FLEETING) {
@@ -59,8 +71,7 @@ static struct error *replay_all(struct conversion *conversion, const char *name)
         }
         if (!(rounds++ % ROUNDS_PER_PROGRESS))
             console_progress("importing", name, stored->at, stored->size);
-        TRY(record_order_end_round(&conversion->order, kind == ITEM_END, replay_take,
-                                   &conversion->replay));
+        TRY(record_order_end_round(&conversion->order, kind == ITEM_END, take_due, conversion));
     }
     return replay_finish(&conversion->replay);
 }
@@ -115,7 +126,7 @@ static struct error *write_manifest(struct conversion *conversion, const char *d
 
 static struct error *convert(struct bytes file, const char *name, uint64_t written,
                              const char *directory) {
-    SCOPED(conversion) struct conversion conversion = {0};
+    SCOPED(conversion) struct conversion conversion = {.residency = {file}};
     conversion.facts.manifest = &conversion.manifest;
     TRY(text_copy(&conversion.manifest.target.subject, name));
     TRY(perf_stream_open(&conversion.stream, file, &conversion.facts));

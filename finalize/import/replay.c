@@ -123,8 +123,7 @@ static void lose(struct replay *replay, uint64_t time, uint64_t count) {
     replay->usage.lost_samples += count;
 }
 
-struct error *replay_take(void *context, struct bytes bytes) {
-    struct replay *replay = context;
+struct error *replay_take(struct replay *replay, struct bytes bytes) {
     const struct perf_event *event = perf_events_of_record(&replay->facts->events, bytes);
     struct kernel_record record;
     SCOPED(error)

@@ -22,8 +22,8 @@ struct replay {
     uint64_t malformed;      /* records that were skipped */
 };
 
-/* A record_receiver for a struct replay. */
-MUST_USE struct error *replay_take(void *context, struct bytes bytes);
+/* Takes the records in the order of their times. */
+MUST_USE struct error *replay_take(struct replay *replay, struct bytes bytes);
 /* Writes the last chunk. */
 MUST_USE struct error *replay_finish(struct replay *replay);
 void replay_cleanup(struct replay *replay);

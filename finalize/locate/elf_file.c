@@ -1,9 +1,10 @@
 #include "finalize/locate/elf_file.h"
 
+#include "finalize/memory.h"
 #include "format/support/cursor.h"
-
 #include "format/support/map.h"
 
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
@@ -46,19 +47,32 @@ struct error *elf_file_adopt(const char *path, struct mapped_file *bytes, struct
     return NULL;
 }
 
+/* For what is filled at once, where a fault for each small page would cost as much as the filling.
+ * It is empty if there is no memory. */
+static struct mapped_file map_room(size_t size) {
+    void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return (struct mapped_file){0};
+    (void)madvise(room, size, MADV_HUGEPAGE);
+    return (struct mapped_file){room, size};
+}
+
 struct error *elf_file_copy(const char *path, struct bytes image, struct elf_file **file) {
-    void *copy = mmap(NULL, image.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy == MAP_FAILED)
+    struct mapped_file bytes = map_room(image.size);
+    if (!bytes.data)
         return error_no_memory();
-    struct mapped_file bytes = {memcpy(copy, image.data, image.size), image.size};
+    memcpy(bytes.data, image.data, image.size);
     return elf_file_adopt(path, &bytes, file);
 }
 
 struct error *elf_file_open(const char *path, struct elf_file **file) {
     struct mapped_file bytes = {0};
     SCOPED(error) struct error *error = file_map(path, &bytes);
-    if (!error)
-        return elf_file_adopt(path, &bytes, file);
+    if (!error) {
+        TRY(elf_file_adopt(path, &bytes, file));
+        (*file)->is_on_disk = true;
+        return NULL;
+    }
     if (error_is_no_memory(error))
         return TAKE(error);
     return error->number ? error_system(error->number, "it cannot be read")
@@ -71,7 +85,7 @@ void elf_file_destroy(struct elf_file *file) {
     elf_source_cleanup(&file->source);
     mapped_file_cleanup(&file->bytes);
     for (size_t i = 0; i < file->decompressed.count; i++)
-        free(file->decompressed.items[i]);
+        mapped_file_cleanup(&file->decompressed.items[i]);
     array_cleanup(&file->decompressed);
     free(file->path);
     free(file);
@@ -133,18 +147,35 @@ void elf_section_hide(struct elf_section *section) {
     (void)gelf_update_shdr(section->handle, &section->header);
 }
 
-/* libelf knows zstd only from version 0.189 on, and only if it was built with it. */
-static bool decompress_zstd(struct elf_file *file, struct elf_section *section, uint64_t size) {
-    struct bytes packed = elf_section_bytes(section);
-    size_t header_size = gelf_fsize(file->source.elf, ELF_T_CHDR, 1, EV_CURRENT);
-    if (packed.size < header_size || !size || size / MOST_COMPRESSION > packed.size)
+static bool unpack_zlib(struct bytes packed, struct mapped_file *room) {
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool done = inflater && !libdeflate_zlib_decompress(inflater, packed.data, packed.size,
+                                                        room->data, room->size, NULL);
+    libdeflate_free_decompressor(inflater);
+    return done;
+}
+
+static bool unpack_zstd(struct bytes packed, struct mapped_file *room) {
+    return ZSTD_decompress(room->data, room->size, packed.data, packed.size) == room->size;
+}
+
+/* libelf takes three times as long over zlib, and knows zstd only from version 0.189 on. */
+static bool unpack(struct elf_file *file, struct elf_section *section, const GElf_Chdr *header) {
+    struct cursor cursor = cursor_over(elf_section_bytes(section));
+    cursor_seek(&cursor, gelf_fsize(file->source.elf, ELF_T_CHDR, 1, EV_CURRENT));
+    struct bytes packed = cursor_bytes(&cursor, cursor_left(&cursor));
+    if (!packed.size || header->ch_size / MOST_COMPRESSION > packed.size)
         return false;
-    SCOPED(memory) uint8_t *contents = malloc(size);
-    if (!contents || ZSTD_decompress(contents, size, packed.data + header_size,
-                                     packed.size - header_size) != size)
+    SCOPED(mapped_file) struct mapped_file room = map_room(header->ch_size);
+    if (!room.data || !(header->ch_type == COMPRESSED_BY_ZSTD
+                            ? unpack_zstd(packed, &room)
+                            : header->ch_type == ELFCOMPRESS_ZLIB && unpack_zlib(packed, &room)))
         return false;
-    elf_section_replace(section, (struct bytes){contents, size});
-    file->decompressed.items[file->decompressed.count++] = TAKE(contents);
+    if (file->is_on_disk)
+        bytes_evict(packed);
+    elf_section_replace(section, mapped_file_bytes(&room));
+    file->decompressed.items[file->decompressed.count++] = room;
+    room = (struct mapped_file){0};
     return true;
 }
 
@@ -155,10 +186,9 @@ static bool decompress(struct elf_file *file, struct elf_section *section) {
                memcmp(bytes.data, "ZLIB", 4) != 0 || elf_compress_gnu(section->handle, 0, 0) >= 0;
     }
     GElf_Chdr header;
-    if (!gelf_getchdr(section->handle, &header))
-        return false;
-    return header.ch_type == COMPRESSED_BY_ZSTD ? decompress_zstd(file, section, header.ch_size)
-                                                : elf_compress(section->handle, 0, 0) >= 0;
+    /* libelf makes up for what libdeflate refuses: an empty section, or one of several streams. */
+    return gelf_getchdr(section->handle, &header) &&
+           (unpack(file, section, &header) || elf_compress(section->handle, 0, 0) >= 0);
 }
 
 struct error *elf_file_decompress(struct elf_file *file, struct elf_section *section) {

@@ -12,8 +12,9 @@
 struct elf_file {
     char *path; /* as shown to the user; a bundled file goes by its member name */
     struct mapped_file bytes;
+    bool is_on_disk; /* so what is dropped of its bytes comes again */
     struct elf_source source;
-    ARRAY(void *) decompressed; /* the contents of sections that libelf does not own */
+    ARRAY(struct mapped_file) decompressed; /* the contents of sections that libelf does not own */
 };
 
 /* Takes `bytes` over, even if it fails. A file that is cut short is refused. An error does not

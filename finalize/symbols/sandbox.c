@@ -2,6 +2,7 @@
  * where the parent stops writing. */
 #include "finalize/symbols/sandbox.h"
 
+#include "finalize/memory.h"
 #include "finalize/symbols/names_codec.h"
 #include "format/support/console.h"
 
@@ -16,6 +17,7 @@
 enum {
     READ_SIZE = 1 << 16,
     HEADER_SIZE = 8,
+    LARGE_DEBUG_FILE = 8 << 20,
     /* Many times what sound debug info takes, which is read at some 50 MB a second. */
     LEAST_CPU_SECONDS = 20,
     BYTES_PER_CPU_SECOND = 1 << 20,
@@ -90,6 +92,8 @@ _Noreturn static void run_child(const struct sandbox *sandbox, const struct read
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     limit_time(reader, 1);
+    if (debug_size(reader) >= LARGE_DEBUG_FILE)
+        heap_expect_growth();
     struct module_files files;
     struct module_names names;
     struct resolver resolver = {0};
@@ -234,8 +238,9 @@ static struct error *receive(const struct sandbox *sandbox, struct reader *reade
     reader->is_busy = false;
     if (!reader->is_named)
         return finish_naming(sandbox, reader, answer);
-    const char *fate = dismiss(reader);
-    reader->task->failure = answer.size ? NULL : fate;
+    /* A child that has answered is waited for last, since giving its memory back takes a while. */
+    descriptor_cleanup(&reader->channel);
+    reader->task->failure = answer.size ? NULL : dismiss(reader);
     buffer_put(&reader->task->answer, answer.data, answer.size);
     return buffer_check(&reader->task->answer);
 }

@@ -340,6 +340,9 @@ MUST_USE struct error *profile_begin(struct profile *profile);
 /* NULL counts as "". It invalidates what profile_text() gave before. */
 MUST_USE struct error *profile_add_text(struct profile *profile, const char *text,
                                         uint32_t *string);
+/* The same for text that is never compared by its string, and so need not share one. */
+MUST_USE struct error *profile_append_text(struct profile *profile, struct bytes text,
+                                           uint32_t *string);
 MUST_USE struct error *profile_add_samples(struct profile *profile,
                                            const struct profile_sample *samples, size_t count);
 /* Fills function_totals, ending_totals and the events' sums from stack_totals. */

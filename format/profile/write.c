@@ -16,15 +16,26 @@ struct error *profile_begin(struct profile *profile) {
     return NULL;
 }
 
-struct error *profile_add_text(struct profile *profile, const char *text, uint32_t *string) {
+typedef struct error *string_adder(struct interner *interner, struct bytes key, uint32_t *number);
+
+static struct error *add_string(struct profile *profile, string_adder *add, struct bytes text,
+                                uint32_t *string) {
     uint32_t number = 0;
-    struct error *error = interner_add(&profile->new_strings, bytes_of_text(text), &number);
+    struct error *error = add(&profile->new_strings, text, &number);
     profile->strings = buffer_bytes(&profile->new_strings.store);
     TRY(error);
     if (profile->strings.size > UINT32_MAX)
         return error_new("the profile's names take more than 4 GB; collect for a shorter time");
     *string = (uint32_t)profile->new_strings.offsets.items[number];
     return NULL;
+}
+
+struct error *profile_add_text(struct profile *profile, const char *text, uint32_t *string) {
+    return add_string(profile, interner_add, bytes_of_text(text), string);
+}
+
+struct error *profile_append_text(struct profile *profile, struct bytes text, uint32_t *string) {
+    return add_string(profile, interner_append, text, string);
 }
 
 static uint64_t cell(const uint8_t *row, const struct column_schema *column) {
@@ -35,11 +46,12 @@ static uint64_t cell(const uint8_t *row, const struct column_schema *column) {
 /* Each value is stored less the smallest, in as few bytes as the largest then needs. */
 static void put_column(struct buffer *out, const struct table_schema *schema, size_t index,
                        const uint8_t *rows, size_t count) {
-    const struct column_schema *column = &schema->columns[index];
+    const struct column_schema column = schema->columns[index];
+    size_t row_size = schema->row_size;
     uint64_t least = UINT64_MAX;
     uint64_t most = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t value = cell(rows + i * schema->row_size, column);
+        uint64_t value = cell(rows + i * row_size, &column);
         least = MIN(least, value);
         most = MAX(most, value);
     }
@@ -49,9 +61,13 @@ static void put_column(struct buffer *out, const struct table_schema *schema, si
         width++;
     buffer_put_fixed(out, 8, least);
     buffer_put_fixed(out, 1, width);
-    uint8_t *room = buffer_extend(out, width * count);
-    for (size_t i = 0; room && i < count; i++)
-        bytes_store(room + i * width, width, cell(rows + i * schema->row_size, column) - least);
+    /* Whole words are quicker to store, and each one's excess is covered by what comes next. */
+    uint8_t *room = buffer_extend(out, width * count + sizeof(uint64_t));
+    if (!room)
+        return;
+    out->size -= sizeof(uint64_t);
+    for (size_t i = 0; width && i < count; i++)
+        bytes_store(room + i * width, sizeof(uint64_t), cell(rows + i * row_size, &column) - least);
 }
 
 /* Leaves room for the header, and returns where that is. */
@@ -96,7 +112,18 @@ void profile_put_end(struct buffer *out) {
     end_section(out, begin_section(out), TABLE_END, 0);
 }
 
+/* Rows shrink when they are encoded, so this all but saves the buffer from moving as it grows. */
+static void make_room(const struct profile *profile, struct buffer *out) {
+    size_t size = profile->strings.size + profile->new_samples.size;
+    for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++)
+        if (table != TABLE_SAMPLES)
+            size += profile_rows(profile, table).count * table_schemas[table].row_size;
+    if (buffer_extend(out, size))
+        out->size -= size;
+}
+
 struct error *profile_encode(const struct profile *profile, struct buffer *out) {
+    make_room(profile, out);
     buffer_put(out, PROFILE_MAGIC, PROFILE_MAGIC_SIZE);
     size_t start = begin_section(out);
     buffer_put(out, profile->strings.data, profile->strings.size);

@@ -17,28 +17,32 @@ bool interner_find(const struct interner *interner, struct bytes key, uint32_t *
     return search(interner, key, bytes_hash(key), &rank, number);
 }
 
+struct error *interner_append(struct interner *interner, struct bytes key, uint32_t *number) {
+    if (interner_count(interner) >= UINT32_MAX)
+        return error_no_memory();
+    size_t offset = interner->store.size;
+    TRY(array_reserve(&interner->offsets, 1));
+    uint8_t *room = buffer_extend(&interner->store, key.size + 1);
+    if (!room)
+        return error_no_memory();
+    if (key.size)
+        memcpy(room, key.data, key.size);
+    room[key.size] = 0;
+    *number = (uint32_t)interner_count(interner);
+    interner->offsets.items[interner->offsets.count++] = offset;
+    return NULL;
+}
+
 struct error *interner_add(struct interner *interner, struct bytes key, uint32_t *number) {
     uint64_t hash = bytes_hash(key);
     uint64_t rank = 0;
     if (search(interner, key, hash, &rank, number))
         return NULL;
-    size_t count = interner_count(interner);
-    if (count >= UINT32_MAX)
-        return error_no_memory();
-    size_t offset = interner->store.size;
-    TRY(array_reserve(&interner->offsets, 1));
-    buffer_put(&interner->store, key.data, key.size);
-    buffer_put_fixed(&interner->store, 1, 0);
-    struct error *error = buffer_check(&interner->store);
-    if (!error)
-        error = map_put(&interner->index, hash, rank, count + 1);
-    if (error) {
-        interner->store.size = offset;
-        return error;
-    }
-    interner->offsets.items[interner->offsets.count++] = offset;
-    *number = (uint32_t)count;
-    return NULL;
+    TRY(interner_append(interner, key, number));
+    struct error *error = map_put(&interner->index, hash, rank, (uint64_t)*number + 1);
+    if (error)
+        interner->store.size = interner->offsets.items[--interner->offsets.count];
+    return error;
 }
 
 struct bytes interner_get(const struct interner *interner, uint32_t number) {

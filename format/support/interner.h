@@ -14,6 +14,9 @@ struct interner {
 
 /* `key` must not point into the interner itself. */
 MUST_USE struct error *interner_add(struct interner *interner, struct bytes key, uint32_t *number);
+/* Gives a new number without a search, which saves most of the cost. No search finds the string. */
+MUST_USE struct error *interner_append(struct interner *interner, struct bytes key,
+                                       uint32_t *number);
 bool interner_find(const struct interner *interner, struct bytes key, uint32_t *number);
 /* Not aligned, followed by a zero byte, and valid until the next interner_add(). */
 struct bytes interner_get(const struct interner *interner, uint32_t number);

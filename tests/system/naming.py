@@ -89,7 +89,7 @@ class Namer:
         sources = [*top.glob("finalize/symbols/**/*.c"), *top.glob("format/support/*.c"),
                    *(top / f"finalize/locate/{name}.c"
                      for name in ("elf_file", "companions", "packed_elf", "sysroot")),
-                   *top.glob("format/go/*.c"), top / "format/identity.c"]
+                   *top.glob("format/go/*.c"), top / "format/identity.c", top / "finalize/memory.c"]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
                                       "-ldeflate", "-lm")

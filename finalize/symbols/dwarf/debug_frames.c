@@ -185,7 +185,7 @@ struct error *debug_frames_place(struct debug_frames *frames, uint64_t address,
         frame->source_file = (uint32_t)(known - 1);
         return NULL;
     }
-    unit_put_file(&frames->path, unit, row->file);
+    debug_info_put_unit_file(frames->info, &frames->path, unit, row->file);
     TRY(take_path(frames, &frame->source_file));
     return map_put(&frames->paths, (uintptr_t)unit->addr, row->file,
                    (uint64_t)frame->source_file + 1);

@@ -268,6 +268,17 @@ struct error *debug_info_find_chain(struct debug_info *info, uint64_t address, e
     return array_push(chain, copy->entry);
 }
 
+void debug_info_put_unit_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *unit,
+                              uint64_t file) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset = 0;
+    SCOPED(line_cut) struct line_cut cut = {0};
+    if (dwarf_cu_getdwarf(unit->cu) == info->dwarf &&
+        !dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset))
+        cut = line_program_cut(info->line_section, offset);
+    unit_put_file(path, unit, file);
+}
+
 /* The number counts in the unit that holds the attribute, which after LTO is another one. */
 void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *entry,
                          unsigned attribute) {
@@ -278,7 +289,7 @@ void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwa
         !dwarf_cu_die(found.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
         return;
     struct split_unit *split = map_get_pointer(&info->split_units, (uintptr_t)found.cu, 0);
-    unit_put_file(path, split ? &split->skeleton : &unit, file);
+    debug_info_put_unit_file(info, path, split ? &split->skeleton : &unit, file);
 }
 
 static struct error *index_lines(struct debug_info *info, struct unit *unit) {
@@ -334,7 +345,7 @@ struct error *debug_info_checksums(struct debug_info *info, const struct interne
         TRY(checksums_read(unit->lines.file_tables, unit->lines.offset_size, &own));
         for (size_t at = 0; at < own.count; at++) {
             path.size = 0;
-            unit_put_file(&path, &unit->entry, own.items[at].file);
+            debug_info_put_unit_file(info, &path, &unit->entry, own.items[at].file);
             if (path.size && interner_find(paths, buffer_bytes(&path), &own.items[at].file))
                 TRY(array_push(sums, own.items[at]));
         }

@@ -46,7 +46,10 @@ MUST_USE struct error *debug_info_find_chain(struct debug_info *info, uint64_t a
 /* Appends the path that an entry's DW_AT_decl_file or DW_AT_call_file gives, if any. */
 void debug_info_put_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *entry,
                          unsigned attribute);
-/* `*row` is NULL if no line is known. Its file is a number for unit_put_file() with `*root`. */
+/* unit_put_file(), at a fraction of its cost. */
+void debug_info_put_unit_file(const struct debug_info *info, struct buffer *path, Dwarf_Die *unit,
+                              uint64_t file);
+/* `*row` is NULL if no line is known. Its file is a number of the unit `*root`. */
 MUST_USE struct error *debug_info_find_line(struct debug_info *info, uint64_t address,
                                             Dwarf_Die **root, const struct line_row **row);
 /* Appends the ranges of the copy that holds the address, if one does. */

@@ -5,10 +5,22 @@ void dwarf_file_cleanup(struct dwarf_file *file) {
     elf_file_destroy(TAKE(file->file));
 }
 
+/* Where variables live and what macros say is a quarter of the debug info, and names no code. */
+static bool is_needless_work(const struct elf_section *section) {
+    static const char *const kinds[] = {"debug_loc", "debug_mac", "debug_pub", "debug_gnu_pub",
+                                        "debug_names"};
+    if (!(section->header.sh_flags & SHF_COMPRESSED))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strstr(section->name, kinds[i]))
+            return true;
+    return false;
+}
+
 struct error *dwarf_file_begin(struct elf_file *file, Dwarf **dwarf) {
     struct error *error = NULL;
     for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
-        if (!strcmp(section.name, ".gnu_debugaltlink"))
+        if (!strcmp(section.name, ".gnu_debugaltlink") || is_needless_work(&section))
             elf_section_hide(&section);
         else if (strstr(section.name, "debug_"))
             error = error_first(error, elf_file_decompress(file, &section));

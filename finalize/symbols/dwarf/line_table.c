@@ -1,6 +1,7 @@
 #include "finalize/symbols/dwarf/line_table.h"
 
 #include "format/support/cursor.h"
+#include "format/support/map.h"
 
 #include <dwarf.h>
 
@@ -129,6 +130,25 @@ struct error *line_table_read(struct line_table *table, struct bytes section, ui
         TRY(run_instruction(&machine));
     range_index_finish(&table->sequences);
     return cursor_check(&machine.program);
+}
+
+struct line_cut line_program_cut(struct bytes section, uint64_t offset) {
+    struct line_table table = {0};
+    struct line_machine machine = {&table, .program = cursor_over(section)};
+    cursor_seek(&machine.program, offset);
+    read_header(&machine);
+    if (machine.program.problem)
+        return (struct line_cut){0};
+    /* The cursor now begins right after the unit's size, and stands at the end of the header. */
+    struct line_cut cut = {map_pointer((uintptr_t)(machine.program.data - table.offset_size)),
+                           table.offset_size, machine.program.size};
+    bytes_store(cut.place, cut.width, machine.program.at);
+    return cut;
+}
+
+void line_cut_cleanup(struct line_cut *cut) {
+    if (cut->place)
+        bytes_store(cut->place, cut->width, cut->size);
 }
 
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address) {

@@ -28,3 +28,15 @@ const struct line_row *line_table_find(const struct line_table *table, uint64_t 
 /* Where the row after that one begins, or 0 if its sequence has no more. */
 uint64_t line_table_next(const struct line_table *table, uint64_t address);
 void line_table_cleanup(struct line_table *table);
+
+/* A unit's size, as it was before line_program_cut(). A zeroed one stands for no cut. */
+struct line_cut {
+    uint8_t *place;
+    size_t width;
+    uint64_t size;
+};
+
+/* To give the names of a unit's files, libdw runs its whole program and sorts the rows. This makes
+ * the unit end after its header, until the cut is cleaned up. `section` must be writable. */
+struct line_cut line_program_cut(struct bytes section, uint64_t offset);
+void line_cut_cleanup(struct line_cut *cut);

@@ -1,0 +1,26 @@
+#include "finalize/import/residency.h"
+
+#include "finalize/memory.h"
+
+#include <sys/param.h>
+
+enum {
+    MOST_USED = 32 << 20,
+    /* A fault can map the pages around its own too, as far as this. */
+    NEIGHBOURHOOD = 2 << 20
+};
+
+void residency_note(struct residency *residency, struct bytes bytes) {
+    size_t offset = (uintptr_t)bytes.data - (uintptr_t)residency->file.data;
+    if (offset >= residency->file.size)
+        return;
+    residency->start = residency->used ? MIN(residency->start, offset) : offset;
+    residency->end = MAX(residency->end, offset + bytes.size);
+    residency->used += bytes.size;
+    if (residency->used < MOST_USED)
+        return;
+    size_t start = residency->start - MIN(residency->start, (size_t)NEIGHBOURHOOD);
+    size_t end = MIN(residency->end + NEIGHBOURHOOD, residency->file.size);
+    bytes_evict((struct bytes){residency->file.data + start, end - start});
+    *residency = (struct residency){residency->file};
+}

@@ -1,0 +1,36 @@
+#include "finalize/memory.h"
+
+#include "format/support/map.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    LARGEST_KEPT = 32 << 20, /* the most that glibc allows */
+    GROWTH = LARGEST_KEPT - HUGE_PAGE
+};
+
+void heap_expect_growth(void) {
+    (void)mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT);
+    (void)mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_KEPT);
+    /* Later blocks are cut from this one. */
+    uint8_t *block = malloc(GROWTH);
+    if (block)
+        (void)madvise(block + (0 - (uintptr_t)block) % HUGE_PAGE, GROWTH - HUGE_PAGE,
+                      MADV_HUGEPAGE);
+    free(block);
+}
+
+void heap_shrink(void) {
+    (void)malloc_trim(0);
+}
+
+void bytes_evict(struct bytes bytes) {
+    uintptr_t page = (uintptr_t)getpagesize();
+    uintptr_t start = ((uintptr_t)bytes.data + page - 1) / page * page;
+    uintptr_t end = ((uintptr_t)bytes.data + bytes.size) / page * page;
+    if (start < end)
+        (void)madvise(map_pointer(start), end - start, MADV_DONTNEED);
+}
