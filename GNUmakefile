@@ -41,6 +41,8 @@ TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += $(if $(ON_UBUNTU),,chromium chromium-driver python3-selenium)
 TEST_PACKAGES += locales nodejs default-jdk-headless strace
 TEST_PACKAGES += openmpi-bin time
+# The debug info of gold, the benchmarks' large C++ program.
+BENCH_PACKAGES := binutils-$(subst _,-,$(shell uname -m))-linux-gnu-dbg
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
 LINT_PACKAGES += eslint node-typescript
 # For arm64. These are not installed, only unpacked under $(ARM64_ROOT).
@@ -81,7 +83,7 @@ help:
 goal = $(filter $(1),$(MAKECMDGOALS))
 PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test% bench),$(TEST_PACKAGES)) \
 	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) $(if $(call goal,demo),libc6-dbg) \
-	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)))
+	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)) $(if $(call goal,bench),$(BENCH_PACKAGES)))
 # Even with -j, `make deps X` installs before it starts on X.
 AFTER_DEPS := $(call goal,deps)
 

@@ -8,10 +8,12 @@ import sys
 import tempfile
 
 import collector
+import latency
 import scaling
 import throughput
 
-ROWS = {row.__name__: row for module in (collector, throughput, scaling) for row in module.ROWS}
+ROWS = {row.__name__: row for module in (collector, latency, throughput, scaling)
+        for row in module.ROWS}
 PEERS = ("perf", "samply", "llvm-symbolizer", "redis-server", "/usr/bin/time")
 
 

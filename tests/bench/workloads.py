@@ -14,6 +14,10 @@ sys.path.append(str(TESTS / "system"))
 from fleet import repeat_chunks  # noqa: E402
 
 PYTHON = "/usr/bin/python3"
+# The workloads that are one command over and over.
+STEPS = {"g++": f"g++ -O2 -g -c {PROGRAMS / 'regex_workload.cpp'} -o /dev/null",
+         "gold": "ld.gold -shared --icf=all --gc-sections --defsym __dso_handle=_end "
+                 "--whole-archive ${library:=$(g++ -print-file-name=libstdc++.a)} -o linked.so"}
 
 
 def fresh(name):
@@ -37,8 +41,7 @@ def command(workload, seconds):
         return [PYTHON, PROGRAMS / "python_workload.py", seconds]
     if workload == "regex":
         return [built("regex_workload.cpp"), seconds]
-    compile_once = f"g++ -O2 -g -c {PROGRAMS / 'regex_workload.cpp'} -o /dev/null"
-    return ["bash", "-c", f"while [ $SECONDS -lt {seconds} ]; do {compile_once}; done"]
+    return ["bash", "-c", f"while [ $SECONDS -lt {seconds} ]; do {STEPS[workload]}; done"]
 
 
 @functools.cache
