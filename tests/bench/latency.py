@@ -13,6 +13,7 @@ from throughput import FREQUENCY, SECONDS, samply
 from workloads import collected, command, finalize, fresh, recorded
 
 SHORT = 4  # seconds
+PATIENCE = 30  # seconds, with perf report
 SPARE_MEGABYTES = 64
 RESULTS = 100
 
@@ -58,9 +59,11 @@ def first_answer_of(workload):
     lines = run("prof-report", f"copy-{directory}", "--group-by", "source-line", "--limit", 5)
     if not re.search(r"\.(c|cc|h)\b", lines.output):
         raise SystemExit(f"{workload} has no debug info here; run make deps bench")
-    perf = run("perf", "report", "--stdio", "--inline", "-i", data).wall
+    perf = run("sh", "-c", f"timeout {PATIENCE} perf report --stdio --inline -i {data} || "
+                           "[ $? = 124 ]").wall
+    told = f"{'stopped after ' if perf >= PATIENCE else ''}{perf:.3g} s"
     for form in "directory", "tarball":
-        for peer, seconds, goal in ((f"perf report --inline: {perf:.3g} s", perf, 25),
+        for peer, seconds, goal in ((f"perf report --inline: {told}", perf, 25),
                                     (f"samply import + llvm-symbolizer: {wall['pair'].text('s')}",
                                      wall["pair"].value, 2)):
             ratio = seconds / wall[form].value
