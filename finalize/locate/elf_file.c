@@ -5,14 +5,34 @@
 #include "format/support/map.h"
 
 #include <libdeflate.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
 enum {
     COMPRESSED_BY_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older headers lack */
     /* Far more than debug info shrinks by, and a bound on what a damaged size can ask for. */
-    MOST_COMPRESSION = 4096
+    MOST_COMPRESSION = 4096,
+    WORTH_A_THREAD = 2 << 20 /* compressed bytes */
 };
+
+/* The decompression of one section, which needs nothing of libelf. */
+struct unpacking {
+    Elf_Scn *section;
+    struct bytes packed;
+    GElf_Chdr header;
+    struct mapped_file contents; /* empty unless it has succeeded */
+    pthread_t thread;
+};
+
+/* Waits for the section that is being decompressed ahead. */
+static struct mapped_file take_ahead(struct elf_file *file) {
+    SCOPED(memory) struct unpacking *ahead = TAKE(file->ahead);
+    if (!ahead)
+        return (struct mapped_file){0};
+    pthread_join(ahead->thread, NULL);
+    return ahead->contents;
+}
 
 static bool holds(const struct elf_file *file, uint64_t offset, uint64_t size) {
     return offset <= file->bytes.size && size <= file->bytes.size - offset;
@@ -82,6 +102,8 @@ struct error *elf_file_open(const char *path, struct elf_file **file) {
 void elf_file_destroy(struct elf_file *file) {
     if (!file)
         return;
+    struct mapped_file unused = take_ahead(file);
+    mapped_file_cleanup(&unused);
     elf_source_cleanup(&file->source);
     mapped_file_cleanup(&file->bytes);
     for (size_t i = 0; i < file->decompressed.count; i++)
@@ -159,23 +181,54 @@ static bool unpack_zstd(struct bytes packed, struct mapped_file *room) {
     return ZSTD_decompress(room->data, room->size, packed.data, packed.size) == room->size;
 }
 
-/* libelf takes three times as long over zlib, and knows zstd only from version 0.189 on. */
-static bool unpack(struct elf_file *file, struct elf_section *section, const GElf_Chdr *header) {
+static bool plan_unpacking(const struct elf_file *file, const struct elf_section *section,
+                           struct unpacking *work) {
+    if (!(section->header.sh_flags & SHF_COMPRESSED) ||
+        !gelf_getchdr(section->handle, &work->header))
+        return false;
     struct cursor cursor = cursor_over(elf_section_bytes(section));
     cursor_seek(&cursor, gelf_fsize(file->source.elf, ELF_T_CHDR, 1, EV_CURRENT));
-    struct bytes packed = cursor_bytes(&cursor, cursor_left(&cursor));
-    if (!packed.size || header->ch_size / MOST_COMPRESSION > packed.size)
+    work->section = section->handle;
+    work->packed = cursor_bytes(&cursor, cursor_left(&cursor));
+    return work->packed.size && work->header.ch_size / MOST_COMPRESSION <= work->packed.size;
+}
+
+static void *run_unpacking(void *argument) {
+    struct unpacking *work = argument;
+    struct mapped_file *room = &work->contents;
+    uint32_t type = work->header.ch_type;
+    *room = map_room(work->header.ch_size);
+    if (room->data &&
+        !(type == COMPRESSED_BY_ZSTD ? unpack_zstd(work->packed, room)
+                                     : type == ELFCOMPRESS_ZLIB && unpack_zlib(work->packed, room)))
+        mapped_file_cleanup(room);
+    return NULL;
+}
+
+void elf_file_decompress_ahead(struct elf_file *file, const char *name) {
+    struct elf_section section;
+    SCOPED(memory) struct unpacking *work = calloc(1, sizeof *work);
+    if (work && !file->ahead && elf_file_find_section(file, name, &section) &&
+        plan_unpacking(file, &section, work) && work->packed.size >= WORTH_A_THREAD &&
+        !pthread_create(&work->thread, NULL, run_unpacking, work))
+        file->ahead = TAKE(work);
+}
+
+/* libelf takes three times as long over zlib, and knows zstd only from version 0.189 on. */
+static bool unpack(struct elf_file *file, struct elf_section *section) {
+    struct unpacking work = {0};
+    if (!plan_unpacking(file, section, &work))
         return false;
-    SCOPED(mapped_file) struct mapped_file room = map_room(header->ch_size);
-    if (!room.data || !(header->ch_type == COMPRESSED_BY_ZSTD
-                            ? unpack_zstd(packed, &room)
-                            : header->ch_type == ELFCOMPRESS_ZLIB && unpack_zlib(packed, &room)))
+    if (file->ahead && file->ahead->section == section->handle)
+        work.contents = take_ahead(file);
+    else
+        run_unpacking(&work);
+    if (!work.contents.data)
         return false;
     if (file->is_on_disk)
-        bytes_evict(packed);
-    elf_section_replace(section, mapped_file_bytes(&room));
-    file->decompressed.items[file->decompressed.count++] = room;
-    room = (struct mapped_file){0};
+        bytes_evict(work.packed);
+    elf_section_replace(section, mapped_file_bytes(&work.contents));
+    file->decompressed.items[file->decompressed.count++] = work.contents;
     return true;
 }
 
@@ -185,10 +238,8 @@ static bool decompress(struct elf_file *file, struct elf_section *section) {
         return !text_starts_with(section->name, ".zdebug_") || bytes.size < 4 ||
                memcmp(bytes.data, "ZLIB", 4) != 0 || elf_compress_gnu(section->handle, 0, 0) >= 0;
     }
-    GElf_Chdr header;
     /* libelf makes up for what libdeflate refuses: an empty section, or one of several streams. */
-    return gelf_getchdr(section->handle, &header) &&
-           (unpack(file, section, &header) || elf_compress(section->handle, 0, 0) >= 0);
+    return unpack(file, section) || elf_compress(section->handle, 0, 0) >= 0;
 }
 
 struct error *elf_file_decompress(struct elf_file *file, struct elf_section *section) {

@@ -15,6 +15,7 @@ struct elf_file {
     bool is_on_disk; /* so what is dropped of its bytes comes again */
     struct elf_source source;
     ARRAY(struct mapped_file) decompressed; /* the contents of sections that libelf does not own */
+    struct unpacking *ahead;                /* of elf_file_decompress_ahead(), or NULL */
 };
 
 /* Takes `bytes` over, even if it fails. A file that is cut short is refused. An error does not
@@ -45,6 +46,9 @@ uint64_t elf_file_section_size(const struct elf_file *file, const char *name);
 struct bytes elf_section_bytes(const struct elf_section *section);
 /* Undoes zlib or zstd compression, if there is any, for all who read the section from now on. */
 MUST_USE struct error *elf_file_decompress(struct elf_file *file, struct elf_section *section);
+/* Begins that in another thread for one section, if it is large. elf_file_decompress() must follow,
+ * and waits for it. */
+void elf_file_decompress_ahead(struct elf_file *file, const char *name);
 /* Gives the section other, uncompressed contents, which must outlive the file's use. */
 void elf_section_replace(struct elf_section *section, struct bytes contents);
 /* Takes its name away, so that nobody finds it from now on. */

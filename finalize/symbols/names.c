@@ -26,6 +26,8 @@ struct error *resolver_open(struct resolver *resolver, const struct module_files
     *resolver = (struct resolver){files, names, .functions = {.names = names}};
     uint32_t empty = 0;
     TRY(function_table_text(&resolver->functions, "", &empty));
+    if (files->debug_info)
+        elf_file_decompress_ahead(files->debug_info, ".debug_info");
     TRY(symbol_table_read(&resolver->symbols, files));
     TRY(plt_read(&resolver->plt, files->loaded, &resolver->symbols));
     if (files->loaded)

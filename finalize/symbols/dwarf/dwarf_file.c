@@ -19,12 +19,17 @@ static bool is_needless_work(const struct elf_section *section) {
 
 struct error *dwarf_file_begin(struct elf_file *file, Dwarf **dwarf) {
     struct error *error = NULL;
+    struct elf_section entries = {0}; /* last, since another thread may be at work on them */
     for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
         if (!strcmp(section.name, ".gnu_debugaltlink") || is_needless_work(&section))
             elf_section_hide(&section);
+        else if (!entries.handle && !strcmp(section.name, ".debug_info"))
+            entries = section;
         else if (strstr(section.name, "debug_"))
             error = error_first(error, elf_file_decompress(file, &section));
     }
+    if (entries.handle)
+        error = error_first(elf_file_decompress(file, &entries), error);
     *dwarf = dwarf_begin_elf(file->source.elf, DWARF_C_READ, NULL);
     return *dwarf || error ? error : error_new("%s", dwarf_errmsg(-1));
 }
