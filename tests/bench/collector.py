@@ -1,5 +1,7 @@
 """What the collector costs the machine and the target."""
+import concurrent.futures
 import contextlib
+import functools
 import math
 import os
 import pathlib
@@ -19,12 +21,12 @@ BUSY_SECONDS = 10
 NOBODY = 65534
 
 # Each trial starts its targets anew, since where a process lies in memory changes its speed.
-TRIALS, TRIAL_SECONDS = 16, 1.2
-STUDENT_95 = 2.13  # for so many trials
+TRIALS = 12
+STUDENT_95 = 2.2  # for so many trials
 
 PACED_PYTHON = """
 import runpy, sys, time
-time.process_time = lambda: print(flush=True) or (0 if sys.stdin.readline() else 1)
+time.process_time = lambda: 0 if sys.stdin.readline() else 1
 runpy.run_path(sys.argv.pop(1))
 """
 
@@ -93,56 +95,70 @@ def on_cpu(place):
 
 
 @contextlib.contextmanager
-def paced(profiler, command):
-    """Starts a target that works once for each line, and gives a function that times that."""
-    with subprocess.Popen([*profiler, *on_cpu(-1), *command], stdin=subprocess.PIPE, bufsize=0,
-                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
-        def work():
-            began = time.perf_counter()
-            child.stdin.write(b"\n")
-            if not child.stdout.readline():
-                raise SystemExit(f"{child.args} ended early")
-            return time.perf_counter() - began
-
+def held(profiler, command):
+    """A target that starts at its first line of input, and whose output ends with its CPU time."""
+    script = 'echo; read; "$@" && times'
+    words = [*profiler, *on_cpu(-1), "bash", "-c", script, "bash", *command]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                          stderr=subprocess.DEVNULL, env={**os.environ, "LC_ALL": "C"}) as child:
         child.stdout.readline()
-        yield work
-        child.communicate()
+        yield child
 
 
-@contextlib.contextmanager
-def redis(profiler):
-    """The same for a server and a fixed number of requests."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    server = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    with subprocess.Popen([*profiler, *on_cpu(-1), *server], stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL) as child:
-        if not any(b"Ready to accept" in line for line in child.stdout):
-            raise SystemExit(f"{child.args} ended early")
-        try:
-            yield lambda: run(*on_cpu(0), "redis-benchmark", "-p", port, "-t", "set", "-r", 1000,
-                              "-c", 8, "-P", 16, "-n", 30000).wall
-        finally:
-            run("redis-cli", "-p", port, "shutdown", "nosave")
-            child.communicate()
+def cpu_of(child):
+    output = child.communicate()[0].decode()
+    if child.returncode:
+        raise SystemExit(f"{child.args} failed")
+    return sum(60 * int(minutes) + float(seconds)
+               for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", output)[-2:])
 
 
-def trial(start):
-    """The slowdowns in percent. Three copies of a target, one bare and one under each profiler,
-    take turns at the same few hundredths of a second of work, so all meet the same machine."""
-    profilers = [[], ["prof-collect", "-r", fresh("paced"), "--"],
-                 [*PERF_RECORD, "-g", "-B", "--no-bpf-event", "-o", fresh("paced.data"), "--"]]
+def paced(command, rounds, profilers):
+    """For a command that works once for each line of input."""
     with contextlib.ExitStack() as stack:
-        works = [stack.enter_context(start(profiler)) for profiler in profilers]
-        for work in works:
-            work()
-        rounds = []
-        end = time.monotonic() + TRIAL_SECONDS
-        while time.monotonic() < end:
-            order = [(len(rounds) + i) % len(works) for i in range(len(works))]
-            rounds.append({way: works[way]() for way in order})
-    return [statistics.median(100 * (times[way] / times[0] - 1) for times in rounds)
-            for way in (1, 2)]
+        children = [stack.enter_context(held(profiler, command)) for profiler in profilers]
+        for child in children:
+            child.stdin.write(b"\n" * (1 + rounds))
+        return in_parallel(cpu_of, children)
+
+
+def in_parallel(function, *lists):
+    with concurrent.futures.ThreadPoolExecutor(len(lists[0])) as pool:
+        return list(pool.map(function, *lists))
+
+
+def load_redis(child, port):
+    child.stdin.write(b"\n")
+    if not any(b"Ready to accept" in line for line in child.stdout):
+        raise SystemExit(f"{child.args} ended early")
+    try:
+        run(*on_cpu(0), "redis-benchmark", "-p", port, "-t", "set", "-r", 1000, "-c", 8, "-P", 32,
+            "-n", 300_000)
+    finally:
+        run("redis-cli", "-p", port, "shutdown", "nosave")
+    return cpu_of(child)
+
+
+def redis(profilers):
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in profilers]
+        ports = [str(probe.getsockname()[1]) for probe in probes]
+    server = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--port"]
+    with contextlib.ExitStack() as stack:
+        children = [stack.enter_context(held(profiler, [*server, port]))
+                    for profiler, port in zip(profilers, ports)]
+        return in_parallel(load_redis, children, ports)
+
+
+def trial(workload):
+    """The slowdowns in percent. Three copies of a target, one bare and one under each profiler, do
+    the same work at once on one CPU. They take turns every few milliseconds, so all meet the same
+    machine. Their CPU time includes the sampling interrupts, unless the kernel keeps those apart
+    (CONFIG_IRQ_TIME_ACCOUNTING)."""
+    bare, *profiled = workload(
+        [[], ["prof-collect", "-r", fresh("paced"), "--"],
+         [*PERF_RECORD, "-g", "-B", "--no-bpf-event", "-o", fresh("paced.data"), "--"]])
+    return [100 * (cpu / bare - 1) for cpu in profiled]
 
 
 def with_interval(values):
@@ -153,14 +169,14 @@ def with_interval(values):
 
 def slowdown():
     compile_once = f"g++ -O2 -g -c -w -fpermissive {PROGRAMS / 'crowd.c'} -o /dev/null"
-    commands = {"python": [PYTHON, "-c", PACED_PYTHON, PROGRAMS / "python_workload.py", "1"],
-                "regex": [built("regex_workload.cpp", "-xc", PROGRAMS / "paced_clock.c",
-                                name="paced_regex")],
-                "g++": ["bash", "-c", f"while echo; read; do {compile_once} || exit; done"]}
-    starts = {name: lambda profiler, command=command: paced(profiler, command)
-              for name, command in commands.items()}
-    for name, start in {**starts, "redis": redis}.items():
-        ours, peer = zip(*(trial(start) for _ in range(TRIALS)))
+    python = [PYTHON, "-c", PACED_PYTHON, PROGRAMS / "python_workload.py", "1"]
+    regex = [built("regex_workload.cpp", "-xc", PROGRAMS / "paced_clock.c", name="paced_regex")]
+    compiler = ["bash", "-c", f"while read; do {compile_once} || exit; done"]
+    workloads = {"python": functools.partial(paced, python, 8),
+                 "regex": functools.partial(paced, regex, 12),
+                 "g++": functools.partial(paced, compiler, 4), "redis": redis}
+    for name, workload in workloads.items():
+        ours, peer = zip(*(trial(workload) for _ in range(TRIALS)))
         excess = [one - other for one, other in zip(ours, peer)]
         show(f"slowdown of {name}", f"{with_interval(ours)}%",
              f"perf record -g: {with_interval(peer)}%", f"{with_interval(excess)} points", "≤ +1",

@@ -21,22 +21,24 @@ static uint64_t next(uint64_t seed) {
     return seed * UINT64_C(6364136223846793005) + 1;
 }
 
-static uint64_t local_value(uint64_t seed, const volatile uint64_t *outer) {
-    unsigned percent = (unsigned)(seed >> 33) % 100;
+/* As in real frames, the function and the slot decide what kind of value lies there. */
+static uint64_t local_value(uint64_t slot, uint64_t seed, const volatile uint64_t *outer) {
+    uint64_t kind = next(next(slot) ^ slot << 40) >> 33;
+    unsigned percent = (unsigned)(kind % 100);
     if (percent < 3)
-        return (uintptr_t)steps[seed >> 62] + (seed >> 20) % 64;
+        return (uintptr_t)steps[seed >> 62];
     if (percent < 11)
-        return (uintptr_t)(outer + (seed >> 20) % SLOTS);
+        return (uintptr_t)(outer + kind % SLOTS);
     if (percent < 40)
         return (uintptr_t)heap + (seed >> 48);
     return percent < 60 ? 0 : percent < 85 ? seed >> 54 : seed;
 }
 
-__attribute__((always_inline)) static inline uint64_t work(int depth, uint64_t seed,
-                                                           const volatile uint64_t *outer) {
+__attribute__((always_inline)) static inline uint64_t
+work(uint64_t function, int depth, uint64_t seed, const volatile uint64_t *outer) {
     volatile uint64_t locals[SLOTS];
     for (int i = 0; i < SLOTS; i++)
-        locals[i] = local_value(seed = next(seed), outer);
+        locals[i] = local_value(function * SLOTS + (uint64_t)i, seed = next(seed), outer);
     if (depth == DEPTH) {
         for (int i = 0; i < 20000; i++)
             seed = next(seed) ^ locals[i % SLOTS];
@@ -49,9 +51,9 @@ __attribute__((always_inline)) static inline uint64_t work(int depth, uint64_t s
     return seed + locals[0];
 }
 
-#define STEP(name, salt)                                                                           \
+#define STEP(name, number)                                                                         \
     static uint64_t name(int depth, uint64_t seed, const volatile uint64_t *outer) {               \
-        return work(depth, seed + (salt), outer);                                                  \
+        return work(number, depth, seed, outer);                                                   \
     }
 STEP(parse, 1)
 STEP(evaluate, 2)

@@ -1,5 +1,5 @@
 /* Linked into a workload that asks clock() after each round, it makes that do a fixed amount of
- * work for each line of input, and answer with a line. At the end of the input, time is up. */
+ * work for each line of input. At the end of the input, time is up. */
 #include <limits.h>
 #include <stdio.h>
 #include <time.h>
@@ -12,5 +12,5 @@ clock_t clock(void) {
     static unsigned rounds;
     if (rounds++ % ROUNDS_PER_LINE)
         return 0;
-    return puts("") < 0 || fflush(stdout) || getchar() == EOF ? LONG_MAX : 0;
+    return getchar() == EOF ? LONG_MAX : 0;
 }
