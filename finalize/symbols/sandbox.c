@@ -3,6 +3,7 @@
 #include "finalize/symbols/sandbox.h"
 
 #include "finalize/memory.h"
+#include "finalize/symbols/bulk.h"
 #include "finalize/symbols/names_codec.h"
 #include "format/support/console.h"
 
@@ -21,7 +22,8 @@ enum {
     /* Many times what sound debug info takes, which is read at some 50 MB a second. */
     LEAST_CPU_SECONDS = 20,
     BYTES_PER_CPU_SECOND = 1 << 20,
-    WALL_FACTOR = 15, /* for a child that blocks, and a machine that is busy */
+    WALL_FACTOR = 15,  /* for a child that blocks, and a machine that is busy */
+    MANY_MODULES = 64, /* from so many small ones on, they share children */
     MOST_WAITING = 32,
     MOST_WAITING_WITHOUT_DEBUG_INFO = 8, /* these are cheap to start over */
     MOST_WAITING_BYTES = 1 << 29,        /* of debug files, beyond which no more children wait */
@@ -87,10 +89,14 @@ static void limit_time(const struct reader *reader, rlim_t round) {
     (void)alarm((unsigned)seconds * WALL_FACTOR);
 }
 
-_Noreturn static void run_child(const struct sandbox *sandbox, const struct reader *reader,
-                                int channel) {
+void sandbox_confine_child(void) {
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+}
+
+_Noreturn static void run_child(const struct sandbox *sandbox, const struct reader *reader,
+                                int channel) {
+    sandbox_confine_child();
     limit_time(reader, 1);
     if (debug_size(reader) >= LARGE_DEBUG_FILE)
         heap_expect_growth();
@@ -288,8 +294,33 @@ struct error *sandbox_add(struct sandbox *sandbox, struct naming_task *task) {
     return NULL;
 }
 
+static bool is_small(const struct reader *reader) {
+    return reader->task->files->owned.count && debug_size(reader) < LARGE_DEBUG_FILE;
+}
+
+static struct error *name_in_bulk(const struct sandbox *sandbox) {
+    SCOPED(array) ARRAY(struct naming_task *) tasks = {0};
+    for (size_t i = 0; i < sandbox->readers.count; i++)
+        if (is_small(sandbox->readers.items[i]))
+            TRY(array_push(&tasks, sandbox->readers.items[i]->task));
+    if (tasks.count < MANY_MODULES)
+        return NULL;
+    SCOPED(memory) bool *named = NULL;
+    TRY_ALLOCATE(named, tasks.count);
+    TRY(bulk_resolve(tasks.items, tasks.count, sandbox->jobs, named));
+    for (size_t i = 0, small = 0; i < sandbox->readers.count; i++)
+        if (is_small(sandbox->readers.items[i]))
+            sandbox->readers.items[i]->is_named = named[small++];
+    return NULL;
+}
+
+static struct error *start_naming(const struct sandbox *sandbox, struct reader *reader) {
+    return reader->is_named ? NULL : start(sandbox, reader);
+}
+
 struct error *sandbox_resolve(struct sandbox *sandbox) {
-    return run_all(sandbox, "naming", start);
+    TRY(name_in_bulk(sandbox));
+    return run_all(sandbox, "naming", start_naming);
 }
 
 struct error *sandbox_follow_up(struct sandbox *sandbox) {

@@ -39,3 +39,5 @@ MUST_USE struct error *sandbox_resolve(struct sandbox *sandbox);
 /* Gives an answer or a failure to every task that has a request. */
 MUST_USE struct error *sandbox_follow_up(struct sandbox *sandbox);
 void sandbox_cleanup(struct sandbox *sandbox);
+/* For a new child: it ends with its parent, and leaves no core. */
+void sandbox_confine_child(void);

@@ -14,8 +14,8 @@ struct compression {
 };
 
 static const struct compression compressions[] = {
-    {".tar.gz", ARCHIVE_FILTER_GZIP, archive_write_add_filter_gzip},
-    {".tgz", ARCHIVE_FILTER_GZIP, archive_write_add_filter_gzip},
+    {".tar.gz", ARCHIVE_FILTER_GZIP, tarball_quick_gzip},
+    {".tgz", ARCHIVE_FILTER_GZIP, tarball_quick_gzip},
     {".tar.xz", ARCHIVE_FILTER_XZ, archive_write_add_filter_xz},
     {".tar.zst", ARCHIVE_FILTER_ZSTD, archive_write_add_filter_zstd},
     {".tar.bz2", ARCHIVE_FILTER_BZIP2, archive_write_add_filter_bzip2},
@@ -198,7 +198,7 @@ static struct error *save_tarball(const struct result *result, const char *desti
     SCOPED(tarball_writer) struct tarball_writer writer = {0};
     TRY(tarball_begin(&writer, piped ? "standard output" : destination,
                       piped ? STDOUT_FILENO : staged.descriptor, archive_write_set_format_gnutar,
-                      compression->filter));
+                      piped ? archive_write_add_filter_gzip : compression->filter));
     TRY(tarball_put_members(&writer, result, folder, head_if_useful(additions)));
     TRY(finish_tarball(&writer, result, folder, additions));
     return piped ? NULL : staged_commit(&staged, STAGED_KEEP_EXISTING);

@@ -85,14 +85,21 @@ static struct error *check(struct tarball_writer *writer, la_ssize_t status) {
     return error_new("cannot write %s: %s", writer->name, reason ? reason : "libarchive failed");
 }
 
+int tarball_quick_gzip(struct archive *archive) {
+    return archive_write_add_filter_none(archive);
+}
+
 struct error *tarball_begin(struct tarball_writer *writer, const char *name, int descriptor,
                             archive_setting *format, archive_setting *filter) {
     *writer = (struct tarball_writer){archive_write_new(), name, descriptor, NULL};
     if (!writer->archive)
         return error_no_memory();
     TRY(check(writer, format(writer->archive)));
-    writer->is_gzip = filter == archive_write_add_filter_gzip;
-    TRY(check(writer, filter && !writer->is_gzip ? filter(writer->archive) : ARCHIVE_OK));
+    writer->is_gzip = filter == tarball_quick_gzip;
+    TRY(check(writer, filter ? filter(writer->archive) : ARCHIVE_OK));
+    /* Without the time in the gzip header, the same contents give the same bytes. */
+    if (filter == archive_write_add_filter_gzip)
+        TRY(check(writer, archive_write_set_options(writer->archive, "gzip:!timestamp")));
     TRY(check(writer, archive_write_set_bytes_in_last_block(writer->archive, 1)));
     return check(writer, archive_write_open(writer->archive, writer, NULL, write_block, NULL));
 }

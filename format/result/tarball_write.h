@@ -15,6 +15,10 @@ struct tarball_writer {
 
 typedef int archive_setting(struct archive *archive);
 
+/* A filter that is faster than libarchive's gzip, but writes several members. It is not for pipes,
+ * where some readers, such as Python's, stop after the first. */
+int tarball_quick_gzip(struct archive *archive);
+
 MUST_USE struct error *tarball_begin(struct tarball_writer *writer, const char *name,
                                      int descriptor, archive_setting *format,
                                      archive_setting *filter);

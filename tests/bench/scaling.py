@@ -6,7 +6,7 @@ from measure import figures, in_turns, run, show
 from workloads import built, finalize, fresh
 
 # The smaller size. That of the samples is in seconds.
-SIZES = {"samples": 0.3, "threads": 200, "processes": 200, "mappings": 5000, "modules": 100}
+SIZES = {"samples": 0.3, "threads": 200, "processes": 200, "mappings": 5000, "modules": 200}
 GROWTH = 10
 BUILD_ID = b"crowd-%014d"
 

@@ -125,3 +125,21 @@ def test_a_fault_in_libdw_costs_one_module_its_debug_info(scenes, subjects, sign
                                                 "ASAN_OPTIONS": "verify_asan_link_order=0"})
     assert f"reading {scene.victim} {fate}" in warnings["damaged-file"]
     assert check_names(scene.prof, SYMBOLS, result="done", least=10).status == "symbols"
+
+
+def test_a_fault_among_many_modules_costs_only_its_own(prof, subjects):
+    """So many share their child processes."""
+    identity = b"crowd-%014d"
+    library = subjects.build("crowd.c", "-shared", "-fPIC",
+                             f"-Wl,--build-id=0x{(identity % 0).hex()}").read_bytes()
+    for i in range(90):
+        (prof.folder / f"crowd-{i}.so").write_bytes(
+            library.replace(identity % 0, identity % i) + b"toolchain.c" * (i == 40))
+    prof.collect("-r", "r", "-F", 9973, "--", subjects.build("crowd.c"), "modules", 90)
+    shim = subjects.build("libdw_fault.c", "-shared", "-fPIC", "-DSIGNAL=SIGABRT")
+    prof.finalize("r", env={"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    statuses = {row["module"]: row["status"]
+                for row in prof.rows("-R", "modules") if row["module"].startswith("crowd-")}
+    assert statuses.pop("crowd-40.so") == "symbols"
+    assert len(statuses) > 70 and set(statuses.values()) == {"debug-info"}
+    assert "crowd-40.so crashed" in prof.warnings()["damaged-file"]

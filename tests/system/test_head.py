@@ -1,4 +1,5 @@
 """A large tarball, whose default report reads only the head of its profile."""
+import io
 import shutil
 import tarfile
 
@@ -52,3 +53,12 @@ def test_a_head_is_never_stale(prof):
     assert prof.rows(result="large") == prof.rows()
     prof.finalize("large")
     assert not head.exists()
+
+
+def test_what_goes_down_a_pipe_can_be_read_as_a_stream(prof):
+    """Python's streaming reader takes only one gzip member."""
+    data = prof.finalize("r", "-o", "-", text=False).stdout
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r|gz") as tarball:
+        read = {member.name: tarball.extractfile(member).read()
+                for member in tarball if member.isfile()}
+    assert len(read["result/final/profile"]) > 2 << 20
