@@ -96,11 +96,11 @@ def test_only_the_targets_own_jit_map_is_stored(prof, program, kind):
         pid = next(path.parent.name for path in pathlib.Path("/proc").glob("[0-9]*/stat")
                    if parent_of(path) == outer.pid)
         folder = pathlib.Path(f"/proc/{pid}/root/tmp")
-        MAPS[kind](folder / "perf-1.map", outer.greeting.replace("ready", "made at run time"),
+        MAPS[kind](folder / "perf-1.map", outer.greeting.replace("ready", "name in the map"),
                    folder / "other")
         attach(prof, outer, pid)
     assert seconds_by(prof, "module")["[jit]"] == about(0.4)
-    assert holds(prof, b"made at run time") == (kind == "honest")
+    assert holds(prof, b"name in the map") == (kind == "honest")
     assert not holds(prof, b"no numbers")
 
 
