@@ -1,13 +1,13 @@
 #include "report/output/formats.h"
 
 static const struct format formats[] = {
-    {"text", 0, 20, text_print},
-    {"csv", 0, 0, csv_print},
-    {"json", 0, 0, json_print},
-    {"folded", QUERY_TOP_DOWN, 0, folded_print, folded_add_keys},
-    {"pprof", QUERY_STACKS, 0, pprof_print, .is_for_files = true},
-    {"html", QUERY_GROUPS | QUERY_STACKS | QUERY_SLICES | QUERY_LISTINGS, 0, page_print, NULL,
-     true},
+    {"text", .rows = 20, .print = text_print},
+    {"csv", .print = csv_print},
+    {"json", .print = json_print},
+    {"folded", QUERY_TOP_DOWN, .print = folded_print, .add_keys = folded_add_keys},
+    {"pprof", QUERY_STACKS, .is_for_files = true, .print = pprof_print},
+    {"html", QUERY_GROUPS | QUERY_STACKS | QUERY_SLICES | QUERY_LISTINGS, .is_for_files = true,
+     .print = page_print},
 };
 
 struct error *format_find(const char *name, const struct format **format) {

@@ -35,12 +35,12 @@ struct printout {
 
 struct format {
     const char *name;
-    unsigned parts; /* of the answer that it prints instead of a table, or 0 */
-    size_t rows;    /* its default limit, or 0 */
+    unsigned parts;    /* of the answer that it prints instead of a table, or 0 */
+    bool is_for_files; /* and would garble a terminal */
+    size_t rows;       /* its default limit, or 0 */
     struct error *(*print)(const struct printout *printout, struct sink *sink);
     /* For a format of the whole profile: what its rows are grouped by, if not by function. */
     struct error *(*add_keys)(struct grouping *grouping);
-    bool is_for_files; /* and would garble a terminal */
 };
 
 /* NULL gives the default. */
