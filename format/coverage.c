@@ -32,6 +32,14 @@ static bool has_waits(const struct manifest *manifest) {
     return manifest_find_event(manifest, WAIT_TIME_EVENT);
 }
 
+/* Without CPU time, the first event that is sampled at a fixed period above 1, or NULL. */
+static const struct manifest_event *sparse_event(const struct manifest *manifest) {
+    for (size_t i = 0; !clock_of(manifest) && i < manifest->events.count; i++)
+        if (manifest->events.items[i].period > 1)
+            return &manifest->events.items[i];
+    return NULL;
+}
+
 uint64_t coverage_unsampled(const struct coverage *coverage) {
     if (!clock_of(coverage->manifest))
         return 0;
@@ -101,6 +109,7 @@ static void describe_scarcity(const struct coverage *coverage, struct buffer *ou
     uint64_t elapsed = usage->end - usage->start;
     uint64_t active = elapsed - MIN(usage->paused, elapsed);
     uint64_t cpu = MAX(counted(coverage), coverage->cpu_time);
+    const struct manifest_event *sparse = sparse_event(manifest);
     bool launched = manifest->target.kind == TARGET_LAUNCH;
     if (manifest->target.kind == TARGET_IMPORT)
         buffer_put_text(out, "the imported file holds no more; record for longer");
@@ -122,6 +131,11 @@ static void describe_scarcity(const struct coverage *coverage, struct buffer *ou
                       has_waits(manifest)
                           ? "prof-report -R waits shows for what"
                           : "profile it under load, or profile the process that does its work");
+    else if (sparse)
+        buffer_printf(out,
+                      "%s has a period of %" PRIu64 ", and the target used %s of CPU time; "
+                      "collect for longer, or give a shorter period with -e NAME/period=N/",
+                      sparse->name, sparse->period, duration_phrase(cpu).text);
     else if (active < SHORT_RUN)
         buffer_printf(out, "the %s ran for only %s; %s, or raise the rate with -F",
                       launched ? "target" : "collection", duration_phrase(active).text,

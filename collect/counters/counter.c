@@ -135,6 +135,10 @@ static struct error *apply_term(const pmu_list *pmus, char *term, struct counter
         return apply_named(named, encoding);
     struct event_code code;
     if (pmu && pmu->is_core && find_code(term, &code) && code.type != PERF_TYPE_SOFTWARE) {
+        if (encoding_is_generic(encoding) || encoding->config[0] || encoding->config[1] ||
+            encoding->config[2])
+            return error_misuse(
+                "%s would replace what stands before it; give one event, and give it first", term);
         encode(pmus, code, encoding);
         return NULL;
     }

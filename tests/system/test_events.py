@@ -100,6 +100,11 @@ def test_a_rare_event_is_not_blamed_on_missing_time(prof, subjects):
     assert "were rare" in prof.warnings()["no-samples"]
 
 
+def test_a_period_that_is_never_reached_is_named_as_the_cause(prof, subjects):
+    prof.profile("-e", "page-faults/period=1000000000000/", "--", subjects.build("split.c"), 0.1)
+    assert "has a period of 1000000000000" in prof.warnings()["no-samples"]
+
+
 def assert_refused(prof, options, *words):
     line = error_line(prof.collect(*options, "--", "touch", "ran", status=125))
     assert all(word in line for word in words), line

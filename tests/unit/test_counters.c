@@ -174,6 +174,11 @@ TEST(mistakes_are_answered_with_what_is_right) {
     assert_fails_with(parse("cycles,faults/name=cycles/"), "two events are named cycles");
     assert_fails_with(parse("cycles/event=1/"), "a generic event takes no event");
     assert_fails_with(parse("cpu/LLC-loads,umask=1/"), "a generic event takes no umask");
+    assert_fails_with(parse("cpu/umask=1,LLC-loads/"),
+                      "LLC-loads would replace what stands before");
+    assert_fails_with(parse("cpu/ldlat=3,r3c/"), "r3c would replace what stands before");
+    assert_fails_with(parse("cycles/LLC-loads/"), "LLC-loads would replace what stands before");
+    assert_succeeds(parse("cpu/period=1000,LLC-loads/"));
     assert_fails_with(parse("faults/period=5,freq=7/"), "give one of them");
     assert_fails_with(parse("cpu-clock/period=9999/"), "at least 10000 nanoseconds");
     assert_fails_with(parse("task-clock/freq=100001/"), "at least 10000 nanoseconds");
