@@ -2,6 +2,7 @@
  * parallel loops, one thread counts alone while the other spins. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 __attribute__((noinline)) static long count_steps(long number) {
     long steps = 0;
@@ -11,6 +12,7 @@ __attribute__((noinline)) static long count_steps(long number) {
 }
 
 int main(int argc, char **argv) {
+    usleep(10000); /* one certain wait, since the team may spin and never block */
     long limit = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
     long sum = 0;
     for (long first = 0; first < limit; first += 2000) {

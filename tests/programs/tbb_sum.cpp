@@ -4,6 +4,7 @@
 #include <functional>
 #include <tbb/blocked_range.h>
 #include <tbb/parallel_reduce.h>
+#include <unistd.h>
 
 extern "C" __attribute__((noinline)) long count_steps(long number) {
     long steps = 0;
@@ -13,6 +14,7 @@ extern "C" __attribute__((noinline)) long count_steps(long number) {
 }
 
 int main(int argc, char **argv) {
+    usleep(10000); // one certain wait, since the pool may spin and never block
     tbb::blocked_range<long> all(1, argc > 1 ? std::atol(argv[1]) : 1);
     auto add = [](const tbb::blocked_range<long> &part, long sum) {
         for (long number = part.begin(); number < part.end(); number++)
