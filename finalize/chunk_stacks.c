@@ -6,6 +6,10 @@
 
 #include <sys/param.h>
 
+enum {
+    ADDRESSES_AHEAD = 8
+};
+
 /* What is known of one of the chunk's code addresses, as a sampled and as a return address. */
 struct address_facts {
     uint64_t address; /* these two are set once `is_placed` */
@@ -31,6 +35,7 @@ struct chunk_work {
     struct unwinder unwinder;
     const struct architecture *architectures[2]; /* for wide and narrow samples */
     struct address_facts *facts;                 /* by position */
+    uint32_t prefetched;                         /* so many positions */
     struct unwound_stack stack;
     uint32_t unseen_frame;       /* as in address_facts */
     struct plain_step *steps[2]; /* for wide and narrow samples */
@@ -86,13 +91,12 @@ static struct error *find_rule(void *context, struct unwound_frame unwound,
     uint64_t key = cache_key(chunk, frame, unwound.is_return);
     *known = module->recorded->kind == MODULE_JIT
                  ? &without_tables
-                 : map_get_pointer(&chunk->cache->rules, key, frame.address);
+                 : rule_cache_find(&chunk->cache->rules, key, frame.address);
     if (!*known) {
-        SCOPED(memory) struct unwind_rule *made = NULL;
+        struct unwind_rule *made = NULL;
         TRY(unwind_tables_rule(&module->binary->tables, chunk->unwinder.architecture, frame.address,
                                unwound.is_return, &made));
-        TRY(map_put_pointer(&chunk->cache->rules, key, frame.address, made));
-        *known = TAKE(made);
+        TRY(rule_cache_add(&chunk->cache->rules, key, frame.address, made, known));
     }
     *rule = *known;
     return NULL;
@@ -223,6 +227,16 @@ static struct error *intern_wait(struct chunk_work *chunk, const struct trace_sa
     return wait_site_intern(&chunk->out->wait_sites, site, number);
 }
 
+/* The chunk lists its addresses in the order of their first use, and most are return addresses. */
+static void prefetch_rules(struct chunk_work *chunk) {
+    size_t end = MIN(chunk->decoder.addresses.count,
+                     (size_t)chunk->decoder.addresses_used + ADDRESSES_AHEAD);
+    for (; chunk->prefetched < end; chunk->prefetched++) {
+        struct frame frame = frame_at(chunk, chunk->prefetched);
+        map_prefetch(&chunk->cache->rules.by_address, cache_key(chunk, frame, true), frame.address);
+    }
+}
+
 static struct error *add_sample(struct chunk_work *chunk, const struct trace_sample *sample) {
     size_t thread = 0;
     if (!trace_position(&chunk->work->trace, RECORD_THREAD, sample->thread, &thread) ||
@@ -232,6 +246,8 @@ static struct error *add_sample(struct chunk_work *chunk, const struct trace_sam
         TRY_ALLOCATE(chunk->steps[sample->narrow], 2 * chunk->decoder.addresses.count);
     chunk->unwinder.architecture = chunk->architectures[sample->narrow];
     chunk->unwinder.steps = chunk->steps[sample->narrow];
+    if (chunk->unwinder.architecture)
+        prefetch_rules(chunk);
     TRY(unwinder_run(&chunk->unwinder, sample, &chunk->stack));
     struct profile_sample row = {.time = sample->time,
                                  .thread = (uint32_t)thread + 1,
@@ -296,10 +312,7 @@ void chunk_stacks_cleanup(struct chunk_stacks *stacks) {
 }
 
 void unwind_cache_cleanup(struct unwind_cache *cache) {
-    size_t position = 0;
-    for (void *rule; (rule = map_next_pointer(&cache->rules, &position));)
-        free(rule);
-    map_cleanup(&cache->rules);
+    rule_cache_cleanup(&cache->rules);
     map_cleanup(&cache->frame_sizes);
     buffer_cleanup(&cache->contents);
 }

@@ -4,6 +4,7 @@
 
 #include "finalize/finalization.h"
 #include "finalize/stack_tree.h"
+#include "finalize/unwind/rule_cache.h"
 #include "finalize/unwind/unwinder.h"
 
 /* A zeroed one is ready, and it can be used again. */
@@ -22,7 +23,7 @@ void chunk_stacks_cleanup(struct chunk_stacks *stacks);
 
 /* What one thread keeps from chunk to chunk. A zeroed one is ready. */
 struct unwind_cache {
-    struct map rules;       /* (module and how it is looked up, address) -> struct unwind_rule */
+    struct rule_cache rules;
     struct map frame_sizes; /* by the same keys; the size is in the low 32 bits */
     struct buffer contents;
 };

@@ -8,6 +8,7 @@
 
 enum {
     CHUNKS_PER_JOB = 6,
+    FRAMES_AHEAD = 12,
     SAMPLES_PER_BLOCK = 1 << 16
 };
 
@@ -48,6 +49,8 @@ static struct error *merge_frames(struct merger *merger, const struct chunk_stac
     merger->frame_numbers.count = 0;
     for (size_t i = 0; i < chunk->frames.count; i++) {
         struct frame frame = chunk->frames.items[i];
+        struct frame later = chunk->frames.items[MIN(i + FRAMES_AHEAD, chunk->frames.count - 1)];
+        map_prefetch(&merger->frames, later.module, later.address);
         uint64_t found = map_get(&merger->frames, frame.module, frame.address);
         if (!found) {
             TRY(array_push(&merger->work->frames, frame));

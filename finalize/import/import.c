@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/perf_event.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -40,8 +41,12 @@ static void conversion_cleanup(struct conversion *conversion) {
 static uint64_t time_of(const struct perf_events *events, struct bytes bytes) {
     const struct perf_event *event = perf_events_of_record(events, bytes);
     struct kernel_record record = {0};
-    if (event)
-        error_destroy(kernel_record_decode(&event->shape, bytes, &record));
+    if (event) {
+        /* The end of a stack lies far from the time, and to fetch it twice is slow. */
+        struct record_shape shape = event->shape;
+        shape.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+        error_destroy(kernel_record_decode(&shape, bytes, &record));
+    }
     return record.time == UINT64_MAX ? 0 : record.time;
 }
 

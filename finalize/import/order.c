@@ -2,6 +2,10 @@
 
 #include <sys/param.h>
 
+enum {
+    BYTES_AHEAD = 2048
+};
+
 struct error *record_order_add(struct record_order *order, uint64_t time, struct bytes record,
                                bool copy) {
     TRY(array_reserve(&order->waiting, 1));
@@ -23,6 +27,13 @@ static int compare_records(const void *left_item, const void *right_item) {
     return order ? order : COMPARE(left->arrival, right->arrival);
 }
 
+/* A sample is read from its start up, and its last word tells how far. */
+static void fetch_ahead(struct bytes record) {
+    for (size_t at = 0; at < MIN(record.size, (size_t)BYTES_AHEAD); at += CACHE_LINE)
+        __builtin_prefetch(record.data + at);
+    __builtin_prefetch(record.data + record.size - 1);
+}
+
 struct error *record_order_end_round(struct record_order *order, bool last,
                                      record_receiver *receive, void *context) {
     array_sort(&order->waiting, compare_records);
@@ -30,6 +41,8 @@ struct error *record_order_end_round(struct record_order *order, bool last,
     size_t due = last ? order->waiting.count : array_rank(&order->waiting, time, order->settled);
     order->settled = order->latest;
     for (size_t i = 0; i < due; i++) {
+        if (i + 1 < due)
+            fetch_ahead(waiting[i + 1].bytes);
         TRY(receive(context, waiting[i].bytes));
         free(TAKE(waiting[i].copy));
     }

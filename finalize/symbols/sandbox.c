@@ -24,6 +24,7 @@ enum {
     BYTES_PER_CPU_SECOND = 1 << 20,
     WALL_FACTOR = 15,  /* for a child that blocks, and a machine that is busy */
     MANY_MODULES = 64, /* from so many small ones on, they share children */
+    LESSER_NICENESS = 8,
     MOST_WAITING = 32,
     MOST_WAITING_WITHOUT_DEBUG_INFO = 8, /* these are cheap to start over */
     MOST_WAITING_BYTES = 1 << 29,        /* of debug files, beyond which no more children wait */
@@ -100,6 +101,9 @@ _Noreturn static void run_child(const struct sandbox *sandbox, const struct read
     limit_time(reader, 1);
     if (debug_size(reader) >= LARGE_DEBUG_FILE)
         heap_expect_growth();
+    /* All will wait for the largest, which decompresses in two threads and then needs only one. */
+    if (debug_size(reader) < debug_size(sandbox->readers.items[0]) / 2)
+        (void)setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + LESSER_NICENESS);
     struct module_files files;
     struct module_names names;
     struct resolver resolver = {0};
@@ -290,7 +294,13 @@ struct error *sandbox_add(struct sandbox *sandbox, struct naming_task *task) {
     struct reader *reader = NULL;
     TRY_ALLOCATE(reader, 1);
     *reader = (struct reader){.task = task, .pid = -1, .channel = -1};
-    sandbox->readers.items[sandbox->readers.count++] = reader;
+    struct reader **readers = sandbox->readers.items;
+    readers[sandbox->readers.count] = reader;
+    if (debug_size(reader) > debug_size(readers[0])) {
+        readers[sandbox->readers.count] = readers[0];
+        readers[0] = reader;
+    }
+    sandbox->readers.count++;
     return NULL;
 }
 

@@ -28,8 +28,8 @@ struct naming_task {
 /* Set the first two and zero the rest. */
 struct sandbox {
     unsigned jobs;
-    sandbox_sequel *sequel; /* NULL if nothing more will be asked */
-    ARRAY(struct reader *) readers;
+    sandbox_sequel *sequel;         /* NULL if nothing more will be asked */
+    ARRAY(struct reader *) readers; /* the first has the largest debug file */
 };
 
 /* The task must outlive the sandbox. */

@@ -57,7 +57,7 @@ void buffer_put_fixed(struct buffer *buffer, size_t width, uint64_t value) {
         bytes_store(room, width, value);
 }
 
-void buffer_put_varint(struct buffer *buffer, uint64_t value) {
+void buffer_put_long_varint(struct buffer *buffer, uint64_t value) {
     uint8_t *room = buffer_extend(buffer, LONGEST_VARINT);
     if (!room)
         return;
@@ -65,10 +65,6 @@ void buffer_put_varint(struct buffer *buffer, uint64_t value) {
         *room++ = (uint8_t)(value | 0x80);
     *room++ = (uint8_t)value;
     buffer->size = (size_t)(room - buffer->data);
-}
-
-void buffer_put_zigzag(struct buffer *buffer, uint64_t difference) {
-    buffer_put_varint(buffer, (difference << 1) ^ (0 - (difference >> 63)));
 }
 
 void buffer_put_sized(struct buffer *buffer, struct bytes bytes) {

@@ -19,10 +19,22 @@ void buffer_put_text(struct buffer *buffer, const char *text);
 PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 /* Little-endian, 1 to 8 bytes. */
 void buffer_put_fixed(struct buffer *buffer, size_t width, uint64_t value);
+/* The slow path of buffer_put_varint(). */
+void buffer_put_long_varint(struct buffer *buffer, uint64_t value);
+
 /* Unsigned LEB128. */
-void buffer_put_varint(struct buffer *buffer, uint64_t value);
+static inline void buffer_put_varint(struct buffer *buffer, uint64_t value) {
+    if (value < 0x80 && buffer->size < buffer->capacity)
+        buffer->data[buffer->size++] = (uint8_t)value;
+    else
+        buffer_put_long_varint(buffer, value);
+}
+
 /* A two's complement difference as a varint: 0, -1, 1, -2 become 0, 1, 2, 3. */
-void buffer_put_zigzag(struct buffer *buffer, uint64_t difference);
+static inline void buffer_put_zigzag(struct buffer *buffer, uint64_t difference) {
+    buffer_put_varint(buffer, (difference << 1) ^ (0 - (difference >> 63)));
+}
+
 /* A varint size, then the bytes. */
 void buffer_put_sized(struct buffer *buffer, struct bytes bytes);
 

@@ -35,6 +35,12 @@ static inline uint64_t map_hash(uint64_t key, uint64_t subkey) {
     return hash ^ (hash >> 32);
 }
 
+/* Starts to bring into the CPU's cache what a look-up will need. */
+static inline void map_prefetch(const struct map *map, uint64_t key, uint64_t subkey) {
+    if (map->count)
+        __builtin_prefetch(&map->slots[map_hash(key, subkey) & (map->capacity - 1)]);
+}
+
 static inline void *map_pointer(uint64_t value) {
     return (void *)(uintptr_t)value; // NOLINT(performance-no-int-to-ptr)
 }

@@ -9,7 +9,8 @@
 enum {
     MARKER_SIZE = 8,
     RAW_DEFLATE = -15,
-    DEFLATE_LEVEL = 6
+    /* Level 6 takes up to twice as long, and saves 2 to 5%. */
+    DEFLATE_LEVEL = 4
 };
 /* Deflate cannot do better than this, so a header that claims more is wrong. */
 enum {

@@ -35,3 +35,8 @@ MUST_USE struct error *history_set_weight(struct sample_history *history, uint64
 /* A full window keeps its size, and any other copy keeps its end. */
 uint64_t history_expected_copy(const struct thread_history *last, uint64_t sp, bool window_full);
 void sample_history_cleanup(struct sample_history *history);
+
+/* The logarithm of the word size. */
+static inline unsigned history_word_shift(const struct trace_sample *sample) {
+    return sample->narrow ? 2 : 3;
+}

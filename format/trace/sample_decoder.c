@@ -1,5 +1,7 @@
 #include "format/trace/history.h"
 
+#include <sys/param.h>
+
 static struct error *read_addresses(struct sample_decoder *decoder, struct cursor *body) {
     size_t count = (size_t)cursor_bounded(body, cursor_left(body) / 2);
     TRY(array_reserve(&decoder->addresses, count));
@@ -36,7 +38,7 @@ struct error *sample_decoder_begin(struct sample_decoder *decoder, struct bytes 
     return cursor_check(&decoder->cursor);
 }
 
-static uint32_t read_position(struct sample_decoder *decoder, struct cursor *body) {
+static inline uint32_t read_position(struct sample_decoder *decoder, struct cursor *body) {
     uint64_t reference = cursor_bounded(body, decoder->addresses_used);
     if (reference)
         return (uint32_t)(reference - 1);
@@ -46,8 +48,8 @@ static uint32_t read_position(struct sample_decoder *decoder, struct cursor *bod
     return 0;
 }
 
-static uint64_t read_value(struct sample_decoder *decoder, struct cursor *body, bool is_code,
-                           uint64_t near) {
+static inline uint64_t read_value(struct sample_decoder *decoder, struct cursor *body, bool is_code,
+                                  uint64_t near) {
     return is_code ? VALUE_CODE | read_position(decoder, body)
                    : (near + cursor_zigzag(body)) & ~VALUE_CODE;
 }
@@ -67,35 +69,37 @@ static struct error *read_words(struct sample_decoder *decoder, struct cursor *b
                                 struct trace_sample *sample, stack_word_list *old) {
     stack_word_list *words = &decoder->spare;
     words->count = 0;
-    uint64_t word_size = sample->narrow ? 4 : 8;
-    uint64_t above = (sample->sp + sample->copied) / word_size;
+    /* A step takes at least two bytes, and no old word is taken twice. */
+    TRY(array_reserve(words,
+                      old->count + MIN(cursor_left(body) / 2, (size_t)MOST_SAMPLE_WORDS) + 1));
+    struct stack_word *next = words->items;
+    unsigned shift = history_word_shift(sample);
+    uint64_t above = (sample->sp + sample->copied) >> shift;
     size_t old_at = 0;
     for (uint64_t step; (step = cursor_varint(body));) {
         uint64_t amount = step >> 2;
         if ((step & 3) == 3) {
             old_at += (size_t)cursor_bounded(body, old->count - old_at);
             if (!amount || amount > old->count - old_at ||
-                old->items[old_at].address / word_size >= above) {
+                old->items[old_at].address >> shift >= above) {
                 cursor_fail(body, "a run of words is out of place");
                 break;
             }
-            TRY(array_reserve(words, (size_t)amount));
-            memcpy(words->items + words->count, old->items + old_at,
-                   (size_t)amount * sizeof *words->items);
-            words->count += (size_t)amount;
+            next = mempcpy(next, old->items + old_at, (size_t)amount * sizeof *next);
             old_at += (size_t)amount;
+            above = old->items[old_at - 1].address >> shift;
         } else if (step & 3 && amount < above) {
-            uint64_t address = (above - amount - 1) * word_size;
-            uint64_t value = read_value(decoder, body, step & 1, address);
-            TRY(array_push(words, (struct stack_word){address, value}));
+            above -= amount + 1;
+            next->address = above << shift;
+            next->value = read_value(decoder, body, step & 1, above << shift);
+            next++;
         } else {
             cursor_fail(body, "a word is out of place");
-            break;
         }
-        above = words->items[words->count - 1].address / word_size;
-        if (words->count > MOST_SAMPLE_WORDS)
+        if (next - words->items > MOST_SAMPLE_WORDS)
             cursor_fail(body, "a stack has too many words");
     }
+    words->count = (size_t)(next - words->items);
     stack_word_list fresh = *words;
     *words = *old;
     *old = fresh;

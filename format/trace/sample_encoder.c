@@ -78,23 +78,25 @@ static size_t unchanged_run(const struct trace_sample *sample, size_t at,
                             const stack_word_list *old, size_t *old_at) {
     while (*old_at < old->count && old->items[*old_at].address > sample->words[at].address)
         ++*old_at;
+    if (*old_at == old->count)
+        return 0;
     const struct stack_word *words = sample->words + at;
     size_t most = MIN(sample->word_count - at, old->count - *old_at);
+    const struct stack_word *known = old->items + *old_at;
     size_t run = 0;
-    while (run < most && !memcmp(words + run, old->items + *old_at + run, sizeof *words)) {
-        /* A run that has got this far is likely to be long. */
-        for (run++; run % STRIDE == 0 && most - run >= STRIDE; run += STRIDE)
-            if (memcmp(words + run, old->items + *old_at + run, STRIDE * sizeof *words) != 0)
-                break;
-    }
+    /* The outermost run is likely to be long. */
+    while (!at && most - run >= STRIDE && !memcmp(words + run, known + run, STRIDE * sizeof *words))
+        run += STRIDE;
+    while (run < most && !memcmp(words + run, known + run, sizeof *words))
+        run++;
     return run;
 }
 
 /* A row of steps, each a new word or a run of old ones. The low two bits tell which. */
 static struct error *put_words(struct sample_encoder *encoder, const struct trace_sample *sample,
                                stack_word_list *old) {
-    uint64_t word_size = sample->narrow ? 4 : 8;
-    uint64_t above = (sample->sp + sample->copied) / word_size;
+    unsigned shift = history_word_shift(sample);
+    uint64_t above = (sample->sp + sample->copied) >> shift;
     size_t old_at = 0;
     size_t old_used = 0;
     for (size_t at = 0; at < sample->word_count;) {
@@ -105,12 +107,12 @@ static struct error *put_words(struct sample_encoder *encoder, const struct trac
             buffer_put_varint(&encoder->body, old_at - old_used);
             old_used = old_at += run;
         } else {
-            uint64_t gap = above - word->address / word_size - 1;
+            uint64_t gap = above - (word->address >> shift) - 1;
             buffer_put_varint(&encoder->body, gap << 2 | (word->value & VALUE_CODE ? 1 : 2));
             put_value(encoder, word->value, word->address);
         }
         at += run ? run : 1;
-        above = sample->words[at - 1].address / word_size;
+        above = sample->words[at - 1].address >> shift;
     }
     buffer_put_varint(&encoder->body, 0);
 
