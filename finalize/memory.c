@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 enum {
+    POPULATE_READ = 22, /* older headers lack it */
     HUGE_PAGE = 2 << 20,
     LARGEST_KEPT = 32 << 20, /* the most that glibc allows */
     GROWTH = LARGEST_KEPT - HUGE_PAGE
@@ -27,10 +28,18 @@ void heap_shrink(void) {
     (void)malloc_trim(0);
 }
 
-void bytes_evict(struct bytes bytes) {
+static void advise(struct bytes bytes, int advice) {
     uintptr_t page = (uintptr_t)getpagesize();
     uintptr_t start = ((uintptr_t)bytes.data + page - 1) / page * page;
     uintptr_t end = ((uintptr_t)bytes.data + bytes.size) / page * page;
     if (start < end)
-        (void)madvise(map_pointer(start), end - start, MADV_DONTNEED);
+        (void)madvise(map_pointer(start), end - start, advice);
+}
+
+void bytes_evict(struct bytes bytes) {
+    advise(bytes, MADV_DONTNEED);
+}
+
+void bytes_expect(struct bytes bytes) {
+    advise(bytes, POPULATE_READ);
 }

@@ -12,3 +12,5 @@ void heap_shrink(void);
 /* Gives back the whole pages of a part of a mapped file that has not been written to. They come
  * again from the kernel's cache if they are used. */
 void bytes_evict(struct bytes bytes);
+/* Maps them now, which is cheaper than a fault for each. It needs Linux 5.14. */
+void bytes_expect(struct bytes bytes);

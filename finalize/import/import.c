@@ -26,11 +26,16 @@ struct conversion {
     struct perf_stream stream;
     struct record_order order;
     struct replay replay;
+    int trace; /* the replay's output, which must outlast it; or -1 */
+    char *trace_path;
     struct residency residency;
 };
 
 static void conversion_cleanup(struct conversion *conversion) {
     replay_cleanup(&conversion->replay);
+    descriptor_cleanup(&conversion->trace);
+    free(conversion->trace_path);
+    residency_cleanup(&conversion->residency);
     record_order_cleanup(&conversion->order);
     perf_stream_cleanup(&conversion->stream);
     perf_facts_cleanup(&conversion->facts);
@@ -131,23 +136,22 @@ static struct error *write_manifest(struct conversion *conversion, const char *d
 
 static struct error *convert(struct bytes file, const char *name, uint64_t written,
                              const char *directory) {
-    SCOPED(conversion) struct conversion conversion = {.residency = {file}};
+    SCOPED(conversion) struct conversion conversion = {.trace = -1, .residency = {file}};
     conversion.facts.manifest = &conversion.manifest;
     TRY(text_copy(&conversion.manifest.target.subject, name));
     TRY(perf_stream_open(&conversion.stream, file, &conversion.facts));
 
-    SCOPED(memory) char *path = NULL;
-    SCOPED(descriptor) int trace = -1;
-    TRY(text_format(&path, "%s/" MEMBER_TRACE_PREFIX "0000000000", directory));
+    TRY(text_format(&conversion.trace_path, "%s/" MEMBER_TRACE_PREFIX "0000000000", directory));
+    const char *path = conversion.trace_path;
     TRY(folder_make_parents(path, PRIVATE_FOLDER));
-    TRY(file_create(path, &trace));
+    TRY(file_create(path, &conversion.trace));
     conversion.replay =
         (struct replay){.facts = &conversion.facts,
-                        .output = trace,
+                        .output = conversion.trace,
                         .output_name = path,
                         .modules = {.facts = &conversion.facts, .recorded_by = written}};
     TRY(replay_all(&conversion, name));
-    TRY(file_close(&trace, path));
+    TRY(file_close(&conversion.trace, path));
     set_start(&conversion, written);
     return write_manifest(&conversion, directory);
 }

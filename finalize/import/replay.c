@@ -5,18 +5,30 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+static void *store_chunk(void *argument) {
+    struct replay *replay = argument;
+    struct leaving_chunk *leaving = &replay->leaving;
+    SCOPED(buffer) struct buffer stored = {0};
+    leaving->error = chunk_encode(&leaving->draft, &stored);
+    if (!leaving->error)
+        leaving->error = file_write_all(replay->output, replay->output_name, buffer_bytes(&stored));
+    return NULL;
+}
+
+static struct error *await_chunk(struct leaving_chunk *leaving) {
+    errand_wait(&leaving->errand);
+    buffer_cleanup(&leaving->draft.contents);
+    return TAKE(leaving->error);
+}
+
 static struct error *write_chunk(struct replay *replay) {
     struct trace_usage *usage = &replay->usage;
     recorder_add_record(&replay->recorder, RECORD_USAGE, usage);
     *usage = (struct trace_usage){.start = usage->end, .end = usage->end};
-    struct chunk_draft draft;
-    SCOPED(buffer) struct buffer stored = {0};
-    struct error *error = recorder_take_chunk(&replay->recorder, &draft);
-    if (!error)
-        error = chunk_encode(&draft, &stored);
-    buffer_cleanup(&draft.contents);
-    TRY(error);
-    return file_write_all(replay->output, replay->output_name, buffer_bytes(&stored));
+    TRY(await_chunk(&replay->leaving));
+    TRY(recorder_take_chunk(&replay->recorder, &replay->leaving.draft));
+    errand_start(&replay->leaving.errand, store_chunk, replay);
+    return NULL;
 }
 
 static uint64_t time_of(const struct replay *replay, const struct kernel_record *record) {
@@ -171,10 +183,12 @@ struct error *replay_finish(struct replay *replay) {
     if (more)
         lose(replay, replay->usage.end, more);
     TRY(imported_modules_identify(&replay->modules, &replay->recorder));
-    return write_chunk(replay);
+    TRY(write_chunk(replay));
+    return await_chunk(&replay->leaving);
 }
 
 void replay_cleanup(struct replay *replay) {
+    error_destroy(await_chunk(&replay->leaving));
     tracker_cleanup(&replay->tracker);
     recorder_cleanup(&replay->recorder);
     imported_modules_cleanup(&replay->modules);

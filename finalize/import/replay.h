@@ -4,6 +4,14 @@
 #pragma once
 
 #include "finalize/import/modules.h"
+#include "format/support/errand.h"
+
+/* A chunk that is compressed and written while the next one fills. */
+struct leaving_chunk {
+    struct errand errand;
+    struct chunk_draft draft;
+    struct error *error;
+};
 
 struct replay {
     /* Set by the caller. */
@@ -14,6 +22,7 @@ struct replay {
 
     struct tracker tracker;
     struct recorder recorder;
+    struct leaving_chunk leaving;
     bool begun;               /* by the first sample */
     uint64_t zero;            /* its time on perf's clock */
     struct trace_usage usage; /* since the last chunk */

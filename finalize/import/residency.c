@@ -10,6 +10,11 @@ enum {
     NEIGHBOURHOOD = 2 << 20
 };
 
+static void *map_coming(void *coming) {
+    bytes_expect(*(const struct bytes *)coming);
+    return NULL;
+}
+
 void residency_note(struct residency *residency, struct bytes bytes) {
     size_t offset = (uintptr_t)bytes.data - (uintptr_t)residency->file.data;
     if (offset >= residency->file.size)
@@ -21,6 +26,15 @@ void residency_note(struct residency *residency, struct bytes bytes) {
         return;
     size_t start = residency->start - MIN(residency->start, (size_t)NEIGHBOURHOOD);
     size_t end = MIN(residency->end + NEIGHBOURHOOD, residency->file.size);
+    errand_wait(&residency->errand);
     bytes_evict((struct bytes){residency->file.data + start, end - start});
-    *residency = (struct residency){residency->file};
+    /* Each byte is used twice: to learn its time, and when that has come. */
+    residency->coming = (struct bytes){residency->file.data + residency->end,
+                                       MIN(residency->file.size - residency->end, MOST_USED / 2UL)};
+    residency->used = residency->end = 0;
+    errand_start(&residency->errand, map_coming, &residency->coming);
+}
+
+void residency_cleanup(struct residency *residency) {
+    errand_wait(&residency->errand);
 }

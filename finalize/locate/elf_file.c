@@ -2,10 +2,10 @@
 
 #include "finalize/memory.h"
 #include "format/support/cursor.h"
+#include "format/support/errand.h"
 #include "format/support/map.h"
 
 #include <libdeflate.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
@@ -22,7 +22,7 @@ struct unpacking {
     struct bytes packed;
     GElf_Chdr header;
     struct mapped_file contents; /* empty unless it has succeeded */
-    pthread_t thread;
+    struct errand errand;
 };
 
 /* Waits for the section that is being decompressed ahead. */
@@ -30,7 +30,7 @@ static struct mapped_file take_ahead(struct elf_file *file) {
     SCOPED(memory) struct unpacking *ahead = TAKE(file->ahead);
     if (!ahead)
         return (struct mapped_file){0};
-    pthread_join(ahead->thread, NULL);
+    errand_wait(&ahead->errand);
     return ahead->contents;
 }
 
@@ -209,9 +209,10 @@ void elf_file_decompress_ahead(struct elf_file *file, const char *name) {
     struct elf_section section;
     SCOPED(memory) struct unpacking *work = calloc(1, sizeof *work);
     if (work && !file->ahead && elf_file_find_section(file, name, &section) &&
-        plan_unpacking(file, &section, work) && work->packed.size >= WORTH_A_THREAD &&
-        !pthread_create(&work->thread, NULL, run_unpacking, work))
+        plan_unpacking(file, &section, work) && work->packed.size >= WORTH_A_THREAD) {
+        errand_start(&work->errand, run_unpacking, work);
         file->ahead = TAKE(work);
+    }
 }
 
 /* libelf takes three times as long over zlib, and knows zstd only from version 0.189 on. */

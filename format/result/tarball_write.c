@@ -1,10 +1,10 @@
 #include "format/result/tarball_write.h"
 
 #include "format/result/save.h"
+#include "format/support/errand.h"
 #include "format/support/staged.h"
 
 #include <libdeflate.h>
-#include <pthread.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <time.h>
@@ -45,13 +45,11 @@ static struct error *write_gzip_members(struct tarball_writer *writer) {
     size_t half = plain.size < GZIP_BATCH / 4 ? plain.size : plain.size / 2;
     SCOPED(gzip_member) struct gzip_member first = {{plain.data, half}};
     SCOPED(gzip_member) struct gzip_member second = {{plain.data + half, plain.size - half}};
-    pthread_t helper;
-    bool is_helped = second.plain.size && !pthread_create(&helper, NULL, compress_member, &second);
+    struct errand errand = {0};
+    if (second.plain.size)
+        errand_start(&errand, compress_member, &second);
     compress_member(&first);
-    if (is_helped)
-        pthread_join(helper, NULL);
-    else if (second.plain.size)
-        compress_member(&second);
+    errand_wait(&errand);
     TRY(buffer_check(&first.packed));
     TRY(buffer_check(&second.packed));
     TRY(file_write_all(writer->descriptor, writer->name, buffer_bytes(&first.packed)));
