@@ -128,5 +128,11 @@ struct error *earlier_code(const struct earlier *earlier, uint32_t row, struct m
         TRY(array_push(&code->instructions, instruction));
         end = location->address + old->size;
     }
+    size_t position = 0;
+    for (const struct map_slot *slot; (slot = map_next(&functions, &position));) {
+        size_t rank = array_rank(&profile->listings, function, slot->key);
+        if (!rank || profile->listings.items[rank - 1].function != slot->key)
+            names->functions.items[slot->value - 1].flags |= FUNCTION_PARTLY_STORED;
+    }
     return NULL;
 }

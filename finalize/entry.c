@@ -23,7 +23,7 @@ struct error *entry_make_function(struct profile *profile, uint32_t module_row,
     const struct named_function *function = &names->functions.items[position];
     *made = (struct profile_function){.module = module_row,
                                       .line = function->line,
-                                      .flags = function->flags,
+                                      .flags = function->flags & FUNCTION_UNNAMED,
                                       .start_address = function->start_address};
     TRY(entry_copy_text(profile, names, function->name, &made->name));
     TRY(entry_copy_text(profile, names, function->full_name, &made->full_name));

@@ -106,6 +106,30 @@ static struct error *note_line(struct coder *coder, const struct profile_locatio
     return array_push(coder->lines, line);
 }
 
+/* Poorer names than the samples kept would make a second function of the same one. */
+static struct error *function_of_frame(struct coder *coder, const struct translation *from,
+                                       size_t query, size_t frame, uint32_t *row) {
+    const struct module_code *code = from->code;
+    if (!coder->module->kept_names || code != &coder->module->binary->code ||
+        frame != code->names.first_frames.items[query])
+        return find_function(coder, from, code->names.frames.items[frame].function, row);
+    *row =
+        (uint32_t)map_get(&coder->holders, (uintptr_t)code, code->instructions.items[query].copy);
+    return NULL;
+}
+
+/* A copy that is there for a function inlined into it is mostly of no use to any report. */
+static struct error *is_of_annotated(struct coder *coder, const struct translation *from,
+                                     size_t query, bool *found) {
+    const uint32_t *first = &from->code->names.first_frames.items[query];
+    for (size_t i = first[0]; i < first[1] && !*found; i++) {
+        uint32_t row = 0;
+        TRY(function_of_frame(coder, from, query, i, &row));
+        *found = map_get(&coder->work->annotated, row, 0);
+    }
+    return NULL;
+}
+
 /* Without the code, only the lines are of use. */
 static struct error *add_frames(struct coder *coder, const struct translation *from, size_t query,
                                 uint32_t *innermost) {
@@ -113,19 +137,14 @@ static struct error *add_frames(struct coder *coder, const struct translation *f
     struct profile *profile = &coder->work->profile;
     const struct code_instruction *instruction = &code->instructions.items[query];
     const struct module_names *names = &code->names;
-    /* Poorer names than the samples kept would make a second function of the same one. */
-    bool is_poorer = coder->module->kept_names && code == &coder->module->binary->code;
-    size_t first = names->first_frames.items[query];
-    for (size_t i = first; i < names->first_frames.items[query + 1]; i++) {
+    for (size_t i = names->first_frames.items[query]; i < names->first_frames.items[query + 1];
+         i++) {
         const struct named_frame *frame = &names->frames.items[i];
         struct profile_location row = {.address = instruction->address,
                                        .line = frame->line,
                                        .inlined_into = *innermost,
                                        .block = instruction->block};
-        if (is_poorer && i == first)
-            row.function = (uint32_t)map_get(&coder->holders, (uintptr_t)code, instruction->copy);
-        else
-            TRY(find_function(coder, from, frame->function, &row.function));
+        TRY(function_of_frame(coder, from, query, i, &row.function));
         TRY(find_path(profile, from, frame->source_file, &row.source_file));
         TRY(note_line(coder, &row));
         if (!instruction->text)
@@ -142,6 +161,7 @@ static struct error *add_instruction(struct coder *coder, const struct translati
     const struct module *module = coder->module;
     const struct code_instruction *instruction = &from->code->instructions.items[query];
     struct profile_instruction row = {.size = instruction->size};
+    bool is_needed = false;
     for (size_t rank = array_rank(&module->queries, address, instruction->address + row.size - 1);
          rank && module->queries.items[rank - 1].address >= instruction->address; rank--) {
         for (uint32_t at = module->locations[rank - 1]; at;
@@ -149,7 +169,11 @@ static struct error *add_instruction(struct coder *coder, const struct translati
             profile->locations.items[at].block = instruction->block;
         if (module->queries.items[rank - 1].address == instruction->address)
             row.location = module->locations[rank - 1];
+        is_needed = true;
     }
+    TRY(is_of_annotated(coder, from, query, &is_needed));
+    if (!is_needed)
+        return NULL;
     if (!row.location)
         TRY(add_frames(coder, from, query, &row.location));
     if (!instruction->text)
@@ -160,8 +184,6 @@ static struct error *add_instruction(struct coder *coder, const struct translati
 
 /* Merges the wanted copies of two codes by address. */
 static struct error *add_copies(struct coder *coder, const struct module_code *codes[2]) {
-    TRY(translation_begin(&coder->translations[0], codes[0]));
-    TRY(translation_begin(&coder->translations[1], codes[1]));
     size_t next[2] = {0, 0};
     uint64_t end = 0;
     while (next[0] < codes[0]->instructions.count || next[1] < codes[1]->instructions.count) {
@@ -209,6 +231,26 @@ static const char *explain_lack(const struct module *module, bool bounded) {
                      "finalize with --search-dir DIR, where DIR has its debug file";
 }
 
+/* The earlier profile has all of a function only if it annotated that one, or one around it. */
+static struct error *flag_partial(struct coder *coder, const struct code_instruction *kept,
+                                  bool *any) {
+    const struct translation *from = &coder->translations[1];
+    const struct module_names *names = &from->code->names;
+    const uint32_t *first = &names->first_frames.items[kept - from->code->instructions.items];
+    for (size_t i = first[0]; i < first[1]; i++) {
+        uint32_t position = names->frames.items[i].function;
+        uint32_t row = 0;
+        if (!(names->functions.items[position].flags & FUNCTION_PARTLY_STORED))
+            break;
+        TRY(find_function(coder, from, position, &row));
+        if (!map_get(&coder->work->annotated, row, 0))
+            continue;
+        coder->work->profile.functions.items[row].flags |= FUNCTION_PARTLY_STORED;
+        *any = true;
+    }
+    return NULL;
+}
+
 static struct error *want_address(struct coder *coder, const struct module_code *codes[2],
                                   size_t query) {
     struct profile *profile = &coder->work->profile;
@@ -227,8 +269,10 @@ static struct error *want_address(struct coder *coder, const struct module_code 
     found = keeps ? kept : found;
     if (found)
         TRY(map_put(&coder->holders, (uintptr_t)codes[keeps], found->copy, holder));
+    bool is_partial = false;
+    TRY(keeps ? flag_partial(coder, kept, &is_partial) : NULL);
     uint32_t *problem = &profile->modules.items[module->row].code_problem;
-    return (found && found->text) || *problem
+    return (found && found->text && !is_partial) || *problem
                ? NULL
                : profile_add_text(profile, explain_lack(module, found), problem);
 }
@@ -244,6 +288,8 @@ static struct error *enter_module(struct finalization *work, struct module *modu
     if (row)
         TRY(earlier_code(&work->earlier, row, &earlier));
     const struct module_code *codes[2] = {&module->binary->code, &earlier};
+    TRY(translation_begin(&coder.translations[0], codes[0]));
+    TRY(translation_begin(&coder.translations[1], codes[1]));
     for (size_t i = 0; i < module->queries.count; i++)
         if (annotate_is_wanted(work, module->locations[i]))
             TRY(want_address(&coder, codes, i));

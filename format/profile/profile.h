@@ -133,7 +133,8 @@ struct profile_module {
 };
 
 enum {
-    FUNCTION_UNNAMED = 1 << 0, /* the name is made up: func@0x1f40, [unknown] */
+    FUNCTION_UNNAMED = 1 << 0,       /* the name is made up: func@0x1f40, [unknown] */
+    FUNCTION_PARTLY_STORED = 1 << 1, /* it is annotated, but instructions of it are missing */
 };
 
 /* Null row. A source function of one module, with all its clones, parts and inlined copies. */

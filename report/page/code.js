@@ -129,7 +129,9 @@ class Code {
         byId("source-origin").textContent = byId("source-origin").title = paths;
         byId("source-flag").textContent = listing.sourceProblem;
         byId("source-flag").hidden = !lines.length || !listing.sourceProblem;
-        byId("assembly-origin").textContent = functions.module[chosen];
+        byId("assembly-origin").textContent = instructions.length && listing.codeProblem
+            ? `${functions.module[chosen]}, in part: ${listing.codeProblem}`
+            : functions.module[chosen];
         this.source.show(lines, `No source: ${listing.sourceProblem}`);
         this.assembly.show(instructions, `No instructions: ${listing.codeProblem}`);
     }

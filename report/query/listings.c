@@ -36,8 +36,11 @@ static struct error *find_vacancy(struct copying *copying, uint32_t function, ui
     copying->vacancies[function] = vacancy;
     if (vacancy.lines)
         listing->source_problem = 0;
-    return vacancy.instructions ? copy_text(copying, module->code_problem, &listing->code_problem)
-                                : NULL;
+    if (!vacancy.instructions)
+        return NULL;
+    listing->lacks_code =
+        copying->profile->functions.items[function].flags & FUNCTION_PARTLY_STORED;
+    return copy_text(copying, module->code_problem, &listing->code_problem);
 }
 
 static size_t find_first_line(const struct profile *profile, const struct profile_listing *stored) {

@@ -26,6 +26,7 @@ struct listing {
     uint32_t source_problem; /* why text is missing or may be wrong, with the cure; or "" */
     bool source_differs;     /* from its checksum */
     uint32_t code_problem;   /* why there are no instructions; or "" */
+    bool lacks_code;         /* so that problem holds though there are some */
     ARRAY(struct listed_line) lines;               /* file by file, in order */
     ARRAY(struct listed_instruction) instructions; /* in order of address */
 };

@@ -89,7 +89,7 @@ static struct error *put_rows(const struct code_view *view, struct filler *fille
 
 const char *code_explain_gap(const struct listings *listings, const struct listing *listing,
                              bool of_instructions) {
-    if (of_instructions && listing->instructions.count)
+    if (of_instructions && listing->instructions.count && !listing->lacks_code)
         return "";
     const char *problem =
         listings_text(listings, of_instructions ? listing->code_problem : listing->source_problem);
@@ -110,8 +110,8 @@ static struct error *warn_of_gaps(const struct code_view *view, const struct vie
     if (!*problem)
         return NULL;
     if (view->of_instructions)
-        return warning_add(input->warnings, "no-code", 1, "%s has no instructions: %s", name,
-                           problem);
+        return warning_add(input->warnings, "no-code", 1, "%s %s instructions: %s", name,
+                           listing->instructions.count ? "lacks some" : "has no", problem);
     if (listing->source_differs)
         return warning_add(input->warnings, "other-source", 1, "the text of %s may be wrong: %s",
                            name, problem);

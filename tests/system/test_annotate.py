@@ -427,3 +427,27 @@ def test_finalizing_again_loses_nothing(prof, loss):
      "edit": lambda: path.write_text(SECRET)}[loss]()
     assert shown(finalized(prof)) == before
     assert not finalized(prof, "--annotate=none").source_lines
+
+
+def test_a_function_that_is_chosen_later_says_that_it_lacks_instructions(prof):
+    build(prof)
+    prof.collect("-r", "r", "--", "./subject")
+    prof.finalize("r", "--annotate=1")
+
+    def listed(function):
+        report = prof.json("-R", "asm", "--function", function)
+        return ({row["address"] for row in report["rows"] if row["instruction"]},
+                [warning["message"] for warning in report["warnings"]
+                 if warning["code"] == "no-code"])
+
+    inlined = listed("mix")
+    assert inlined[0] and not inlined[1]
+    (prof.folder / "subject").rename(prof.folder / "away")
+    for _ in range(2):
+        prof.finalize("r", "--annotate=all")
+        part, warnings = listed("walk")
+        assert part >= inlined[0] and listed("mix") == inlined
+        assert len(warnings) == 1 and "walk lacks some instructions: no file" in warnings[0]
+    prof.finalize("r", "--annotate=all", "--search-dir", ".")
+    whole, warnings = listed("walk")
+    assert whole > part and not warnings
