@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 enum {
+    CACHE_LINE = 64,
     BYTES_AHEAD = 2048
 };
 

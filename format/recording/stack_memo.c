@@ -2,11 +2,6 @@
 
 #include <sys/param.h>
 
-/* The bytes were written by another CPU, and a CPU fetches ahead by itself only within a page. */
-enum {
-    BLOCKS_AHEAD = 8
-};
-
 struct error *stack_memo_update(struct stack_memo *memo, struct stack_setting setting,
                                 struct bytes stack, bool same[MEMO_BLOCKS]) {
     if (!memo->room)
@@ -20,8 +15,6 @@ struct error *stack_memo_update(struct stack_memo *memo, struct stack_setting se
     memset(same, 0, MEMO_BLOCKS * sizeof *same);
     /* Upwards, which is the way that memory is fetched ahead. */
     for (size_t block = common; block--; at += MEMO_BLOCK) {
-        for (size_t line = 0; line < MEMO_BLOCK && block >= BLOCKS_AHEAD; line += CACHE_LINE)
-            __builtin_prefetch(stack.data + at + (size_t)BLOCKS_AHEAD * MEMO_BLOCK + line);
         same[block] = !memcmp(old + at, stack.data + at, MEMO_BLOCK);
         if (!same[block])
             memcpy(old + at, stack.data + at, MEMO_BLOCK);

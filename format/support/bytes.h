@@ -7,10 +7,6 @@
 #include <stdint.h>
 #include <string.h>
 
-enum {
-    CACHE_LINE = 64
-};
-
 struct bytes {
     const uint8_t *data; /* may be NULL when size is 0 */
     size_t size;

@@ -84,9 +84,11 @@ def collect_true():
             def ours():
                 return Cost(statistics.mean(timed(collector).wall for _ in range(10)), 0, 0, "")
 
-            wall = figures(in_turns(5, ours=ours, peer=lambda: timed(*PERF_RECORD)), "wall")
+            wall = figures(in_turns(5, ours=ours, peer=lambda: timed(*PERF_RECORD),
+                                    bare=lambda: timed("env")), "wall")
         ratio = wall["ours"].value / wall["peer"].value
-        show(f"collecting `true` as {who}", wall["ours"].text("s"),
+        show(f"collecting `true` as {who}",
+             f"{wall['ours'].text('s')} (`env true`: {wall['bare'].text('s')})",
              f"perf record: {wall['peer'].text('s')}", f"{ratio:.3f}", "≤ 0.05", ratio <= 0.05)
 
 

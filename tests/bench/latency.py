@@ -41,11 +41,11 @@ def samply_and_symbolizer(data):
         return in_sequence(samply(data), run("llvm-symbolizer", "--inlines", stdin=questions))
 
 
-def finalize_and_report(raw):
+def finalize_and_report(raw, *options):
     """In place, on a copy."""
     copy = fresh(f"copy-{raw}")
     (shutil.copytree if raw.is_dir() else shutil.copy)(raw, copy)
-    return in_sequence(run("prof-finalize", copy), run("prof-report", copy))
+    return in_sequence(run("prof-finalize", copy, *options), run("prof-report", copy))
 
 
 def first_answer_of(workload):
@@ -53,16 +53,18 @@ def first_answer_of(workload):
     tarball = fresh(f"{directory}.tar.gz")
     run("tar", "czf", tarball, directory)
     write_questions(data)
-    wall = figures(in_turns(7, directory=lambda: finalize_and_report(directory),
-                            tarball=lambda: finalize_and_report(tarball),
-                            pair=lambda: samply_and_symbolizer(data)), "wall")
+    # The peers store no source and disassemble nothing.
+    forms = {"tarball, --annotate none": lambda: finalize_and_report(tarball, "--annotate=none"),
+             "tarball": lambda: finalize_and_report(tarball),
+             "directory": lambda: finalize_and_report(directory)}
+    wall = figures(in_turns(7, **forms, pair=lambda: samply_and_symbolizer(data)), "wall")
     lines = run("prof-report", f"copy-{directory}", "--group-by", "source-line", "--limit", 5)
     if not re.search(r"\.(c|cc|h)\b", lines.output):
         raise SystemExit(f"{workload} has no debug info here; run make deps bench")
     perf = run("sh", "-c", f"timeout {PATIENCE} perf report --stdio --inline -i {data} || "
                            "[ $? = 124 ]").wall
     told = f"{'stopped after ' if perf >= PATIENCE else ''}{perf:.3g} s"
-    for form in "directory", "tarball":
+    for form in forms:
         for peer, seconds, goal in ((f"perf report --inline: {told}", perf, 25),
                                     (f"samply import + llvm-symbolizer: {wall['pair'].text('s')}",
                                      wall["pair"].value, 2)):
