@@ -29,7 +29,7 @@ static struct error *put_members(struct buffer *key, const struct result *result
     buffer_put_varint(key, module->bundled_crc);
     const char *name = NULL;
     for (size_t i = 0; (name = result_member_name(result, i)); i++) {
-        if (strcmp(name, module->bundled) != 0 && !carried_is_of(name, module->identity))
+        if (strcasecmp(name, module->bundled) != 0 && !carried_is_of(name, module->identity))
             continue;
         SCOPED(mapped_file) struct mapped_file file = {0};
         TRY(result_map_member(result, name, &file));

@@ -3,6 +3,7 @@
 #include "finalize/locate/candidates.h"
 #include "finalize/locate/carried.h"
 #include "format/profile/profile.h"
+#include "format/result/names.h"
 #include "format/trace/trace.h"
 
 /* Takes `error` over. */
@@ -33,7 +34,7 @@ static struct error *check_files(const struct result *result, const struct trace
     const char *name = NULL;
     for (size_t i = 0; (name = result_member_name(result, i)); i++) {
         SCOPED(elf_file) struct elf_file *file = NULL;
-        if (carried_is_member(name))
+        if (name_is_carried(name))
             TRY(note(damage, "damaged-bundle", carried_open(result, name, &file), name, cure));
     }
     return NULL;
@@ -63,6 +64,7 @@ static struct error *read_profile(const struct result *result) {
     SCOPED(profile) struct profile profile = {0};
     TRY(result_map_member(result, MEMBER_PROFILE, &file));
     TRY(profile_open(&profile, mapped_file_bytes(&file)));
+    TRY(profile_check_origin(&profile, result_manifest(result)));
     TRY(check_head(result, mapped_file_bytes(&file)));
     TRY(profile_load_annotations(&profile));
     return profile_scan_samples(&profile, pass_over, NULL);

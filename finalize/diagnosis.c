@@ -85,6 +85,8 @@ struct error *finalize_diagnosis(struct finalization *work) {
         .damaged_chunks = work->trace.damaged_chunks,
         .estimated_waits = work->profile.overview.items->estimated_waits,
         .unseen_waits = work->profile.overview.items->unseen_waits,
+        .origin_nanoseconds = manifest->start_nanoseconds,
+        .origin_chunks = manifest->end.chunks,
     };
     if (manifest->state == STATE_COLLECTING)
         TRY(warning_add(

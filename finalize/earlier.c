@@ -26,6 +26,8 @@ struct error *earlier_open(const struct result *result, struct earlier *earlier)
     if (!error)
         error = profile_open(&earlier->profile, mapped_file_bytes(&earlier->file));
     if (!error)
+        error = profile_check_origin(&earlier->profile, result_manifest(result));
+    if (!error)
         error = profile_load_annotations(&earlier->profile);
     if (!error)
         return sort_locations(earlier);

@@ -84,6 +84,17 @@ static bool does_as_well(const struct finalization *work, const struct binary *b
            work->profile.stacks.count == work->earlier.profile.stacks.count;
 }
 
+/* The earlier profile is all that is left of the samples in a chunk that has been damaged since. */
+static struct error *weigh_damage(struct finalization *work) {
+    const struct profile_overview *earlier = work->earlier.profile.overview.items;
+    work->keeps_earlier = earlier && earlier->damaged_samples < work->trace.damaged_samples;
+    if (!work->keeps_earlier)
+        return NULL;
+    return warning_add_serious(&work->warnings, "kept-profile",
+                               "the trace has lost samples since this result was last finalized, "
+                               "so the result stays as it was; --afresh does without them");
+}
+
 /* Without a module's tables, stacks that ran through it would now end there. */
 static struct error *weigh_earlier(struct finalization *work) {
     for (size_t i = 0; i < work->modules.count && !work->keeps_earlier; i++) {
@@ -106,9 +117,12 @@ static struct error *weigh_earlier(struct finalization *work) {
 struct error *finalization_name(struct finalization *work) {
     if (!work->afresh)
         TRY(earlier_open(work->result, &work->earlier));
+    TRY(weigh_damage(work));
     TRY(weigh_earlier(work));
-    if (work->keeps_earlier)
-        return NULL;
+    if (work->keeps_earlier) {
+        TRY(result_warn_of_damage(work->result, &work->warnings));
+        return trace_warn_of_damage(&work->trace, &work->warnings);
+    }
     TRY(finalize_naming(work));
     TRY(waits_describe(work));
     TRY(profile_aggregate(&work->profile));

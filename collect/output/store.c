@@ -37,6 +37,7 @@ struct extent {
     uint64_t bytes;
     struct trace_mark first;
     struct trace_mark next;
+    uint64_t symbol_chunks;
 };
 
 struct store {
@@ -131,6 +132,7 @@ static struct error *write_chunk(struct writing *writing) {
     TRY(file_write_all(file->descriptor, file->path, buffer_bytes(&stored)));
     file->size += stored.size;
     store->written.bytes += stored.size;
+    store->written.symbol_chunks += writing->of_symbols;
     if (writing->of_symbols)
         return NULL;
     const struct chunk_header *header = &writing->draft.header;
@@ -223,4 +225,5 @@ void store_describe(const struct store *store, struct manifest *manifest) {
     manifest->end.first_sample = store->finished.first.sample;
     manifest->end.chunks = store->finished.next.chunk;
     manifest->end.samples = store->finished.next.sample;
+    manifest->end.symbol_chunks = store->finished.symbol_chunks;
 }

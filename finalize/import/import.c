@@ -191,6 +191,7 @@ struct error *import_if_perf_data(const char *path, struct import *import) {
     const char *name = piped ? "standard input" : path;
     SCOPED(memory) char *place = NULL;
     TRY(text_format(&place, "%s/prof-import", folder && *folder ? folder : "/tmp"));
+    staged_sweep(place);
     TRY(error_advise(staged_create_folder(&import->staged, place), "TMPDIR names that folder"));
     return error_context(
         convert(mapped_file_bytes(&file), name, (uint64_t)status.st_mtime, import->staged.path),

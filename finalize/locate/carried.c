@@ -1,11 +1,9 @@
 #include "finalize/locate/carried.h"
 
+#include "format/result/names.h"
+
 #include <inttypes.h>
 #include <stdio.h>
-
-enum {
-    HASH_DIGITS = 16
-};
 
 struct member_name {
     char text[48];
@@ -18,15 +16,8 @@ static struct member_name prefix_of(const char *identity) {
     return name;
 }
 
-bool carried_is_member(const char *member) {
-    const char *hash = text_starts_with(member, MEMBER_CARRIED_PREFIX)
-                           ? member + strlen(MEMBER_CARRIED_PREFIX)
-                           : "";
-    return strspn(hash, "0123456789abcdef") == HASH_DIGITS && hash[HASH_DIGITS] == '-';
-}
-
 bool carried_is_of(const char *member, const char *identity) {
-    return carried_is_member(member) && text_starts_with(member, prefix_of(identity).text);
+    return name_is_carried(member) && text_starts_with(member, prefix_of(identity).text);
 }
 
 struct error *carried_open(const struct result *result, const char *member,

@@ -5,9 +5,6 @@
 #include "finalize/locate/locate.h"
 #include "format/result/save.h"
 
-#define MEMBER_CARRIED_PREFIX "files/"
-
-bool carried_is_member(const char *member);
 /* Whether a member of a result is a file of the module with this identity. */
 bool carried_is_of(const char *member, const char *identity);
 /* An error tells what is wrong with it, and does not name it. */

@@ -50,6 +50,7 @@ const struct manifest_field manifest_fields[] = {
     IN(end, chunks, FIELD_NUMBER, NULL),
     IN(end, first_sample, FIELD_NUMBER, NULL),
     IN(end, samples, FIELD_NUMBER, NULL),
+    IN(end, symbol_chunks, FIELD_NUMBER, NULL),
     {0},
 };
 

@@ -108,6 +108,7 @@ struct manifest {
         uint64_t chunks;
         uint64_t first_sample; /* and the samples [first_sample, samples) */
         uint64_t samples;
+        uint64_t symbol_chunks; /* raw/symbols holds at least so many */
     } end;
 
     bool damaged; /* not stored: the checksum did not match */

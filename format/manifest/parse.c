@@ -1,14 +1,9 @@
+#include "format/limits.h"
 #include "format/manifest/fields.h"
 #include "format/version.h"
 
 #include <cjson/cJSON.h>
 #include <stdio.h>
-
-enum {
-    LARGEST_MANIFEST = 16 << 20,
-    MOST_EVENTS = 4096,
-    MOST_LABELS = 4096
-};
 
 static void json_cleanup(cJSON **json) {
     cJSON_Delete(*json);
@@ -165,10 +160,25 @@ bool manifest_is_recognized(struct bytes text) {
     return text.size && memmem(text.data, text.size, mark, sizeof mark - 1);
 }
 
+/* No fewer than its values, each of which costs cJSON some 80 bytes. */
+static size_t count_separators(struct bytes text) {
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = text.data[i];
+        quoted ^= byte == '"';
+        count += !quoted && (byte == ',' || byte == '[' || byte == '{');
+        i += quoted && byte == '\\';
+    }
+    return count;
+}
+
 struct error *manifest_parse(struct bytes text, struct manifest *manifest) {
     if (text.size > LARGEST_MANIFEST)
         return error_new("it is larger than %s; copy the result again",
                          size_phrase(LARGEST_MANIFEST).text);
+    if (count_separators(text) > MOST_MANIFEST_VALUES)
+        return error_new("it has more than %d values; copy the result again", MOST_MANIFEST_VALUES);
     if (text.size >= 3 && !memcmp(text.data, "\xef\xbb\xbf", 3))
         text = (struct bytes){text.data + 3, text.size - 3};
     SCOPED(json) cJSON *root = cJSON_ParseWithLength((const char *)text.data, text.size);

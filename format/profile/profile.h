@@ -80,9 +80,11 @@ struct profile_overview {
     uint64_t lost_samples;    /* that the kernel dropped */
     uint64_t damaged_samples; /* that were recorded but cannot be read */
     uint64_t damaged_chunks;
-    uint64_t spin;            /* CPU time in functions that wait without blocking */
-    uint64_t estimated_waits; /* wait time that was given to the stack of a like wait */
-    uint64_t unseen_waits;    /* wait time that has no stack */
+    uint64_t spin;               /* CPU time in functions that wait without blocking */
+    uint64_t estimated_waits;    /* wait time that was given to the stack of a like wait */
+    uint64_t unseen_waits;       /* wait time that has no stack */
+    uint64_t origin_nanoseconds; /* start_nanoseconds of the manifest that it was made from */
+    uint64_t origin_chunks;      /* and end.chunks */
 };
 
 /* In the manifest's order. */
@@ -356,6 +358,9 @@ MUST_USE struct error *profile_encode(const struct profile *profile, struct buff
 /* Loads the small tables, which stand first: those before TABLE_LOCATIONS, and concurrency. It
  * looks no further, so a head will do for `file`. */
 MUST_USE struct error *profile_open(struct profile *profile, struct bytes file);
+/* Fails if it was not made from the collection that the manifest describes. */
+MUST_USE struct error *profile_check_origin(const struct profile *profile,
+                                            const struct manifest *manifest);
 /* Makes a profile file of the small tables alone. */
 MUST_USE struct error *profile_copy_head(struct bytes file, struct buffer *head);
 /* Gives a profile that was opened from its head the whole file, which must outlive it too. */

@@ -202,6 +202,14 @@ struct error *profile_open(struct profile *profile, struct bytes file) {
     return NULL;
 }
 
+struct error *profile_check_origin(const struct profile *profile, const struct manifest *manifest) {
+    const struct profile_overview *overview = profile->overview.items;
+    if (manifest->damaged || (overview->origin_nanoseconds == manifest->start_nanoseconds &&
+                              overview->origin_chunks == manifest->end.chunks))
+        return NULL;
+    return error_new("it was made from another collection, or before this one had ended");
+}
+
 static struct error *find_head(struct bytes file, struct bytes *head) {
     struct cursor cursor = first_section(file);
     struct section section;

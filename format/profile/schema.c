@@ -59,6 +59,8 @@ static const struct column_schema overview_columns[] = {
     NUMBER(overview, spin),
     NUMBER(overview, estimated_waits),
     NUMBER(overview, unseen_waits),
+    NUMBER(overview, origin_nanoseconds),
+    NUMBER(overview, origin_chunks),
 };
 
 static const struct column_schema event_columns[] = {

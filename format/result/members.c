@@ -1,13 +1,15 @@
 #include "format/result/members.h"
 
+#include "format/limits.h"
+#include "format/result/names.h"
+#include "format/support/staged.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
 #include <sys/file.h>
-#include <sys/stat.h>
-
-enum {
-    DEEPEST_FOLDER = 64
-};
 
 struct error *result_create(const char *path, struct result **out) {
     SCOPED(result) struct result *result = NULL;
@@ -20,11 +22,16 @@ struct error *result_create(const char *path, struct result **out) {
     return NULL;
 }
 
+static void member_cleanup(struct member *member) {
+    free(member->name);
+    free(member->stored);
+}
+
 void result_destroy(struct result *result) {
     if (!result)
         return;
     for (size_t i = 0; i < result->members.count; i++)
-        free(result->members.items[i].name);
+        member_cleanup(&result->members.items[i]);
     array_cleanup(&result->members);
     for (size_t i = 0; i < result->entries.count; i++) {
         archive_entry_free(result->entries.items[i].header);
@@ -45,22 +52,42 @@ bool result_is_only_head(const struct result *result) {
 
 struct error *result_refuse(const struct result *result, const char *reason) {
     return error_new("%s is not a result: %s; give a directory or tarball made by prof-collect",
-                     strcmp(result->path, "-") ? result->path : "standard input", reason);
+                     result_name(result), reason);
+}
+
+struct error *result_refuse_excess(const struct result *result, const char *format, ...) {
+    char reason[128];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    return error_new("%s is refused: %s, far more than a result needs; %s", result_name(result),
+                     reason,
+                     result->is_tarball ? "if you trust it, unpack it and name the result's folder"
+                                        : "remove what does not belong to it");
 }
 
 struct error *result_add_member(struct result *result, const char *name, size_t entry) {
-    TRY(array_reserve(&result->members, 1));
-    char *copy = NULL;
-    TRY(text_copy(&copy, name));
-    result->members.items[result->members.count++] = (struct member){copy, entry};
+    TRY(array_push(&result->members, (struct member){.entry = entry}));
+    struct member *member = &result->members.items[result->members.count - 1];
+    TRY(text_copy(&member->stored, name));
+    TRY(text_copy(&member->name, name));
+    name_restore_case(member->name);
     return NULL;
 }
 
+static int compare_names(const char *left, const char *right) {
+    int order = strcasecmp(left, right);
+    return order ? order : strcmp(left, right);
+}
+
+/* In a directory, the name in lower case comes last. */
 static int compare_members(const void *left_item, const void *right_item) {
     const struct member *left = left_item;
     const struct member *right = right_item;
-    int order = strcmp(left->name, right->name);
-    return order ? order : COMPARE(left->entry, right->entry);
+    int order = compare_names(left->name, right->name);
+    order = order ? order : COMPARE(left->entry, right->entry);
+    return order ? order : strcmp(left->stored, right->stored);
 }
 
 void result_sort_members(struct result *result) {
@@ -69,7 +96,7 @@ void result_sort_members(struct result *result) {
     size_t kept = 0;
     for (size_t i = 0; i < result->members.count; i++) {
         if (kept && !strcmp(members[kept - 1].name, members[i].name))
-            free(members[--kept].name);
+            member_cleanup(&members[--kept]);
         members[kept++] = members[i];
     }
     result->members.count = kept;
@@ -81,11 +108,13 @@ static struct error *list_folder(struct result *result, const char *folder, unsi
     SCOPED(text_list) text_list names = {0};
     TRY(text_format(&path, "%s/%s", result->path, folder));
     if (depth > DEEPEST_FOLDER)
-        return error_new("%s lies more than %d folders deep; remove it", path, DEEPEST_FOLDER);
+        return result_refuse_excess(result, "it is more than %d folders deep", DEEPEST_FOLDER);
     TRY(error_advise(folder_list(path, &names), "ask its owner for access"));
     for (size_t i = 0; i < names.count; i++) {
         TRY(text_format(&path, "%s/%s%s", result->path, folder, names.items[i]));
         struct stat status;
+        if (staged_is_unfinished(path))
+            continue;
         if (lstat(path, &status)) {
             if (errno == ENOENT)
                 continue;
@@ -98,6 +127,8 @@ static struct error *list_folder(struct result *result, const char *folder, unsi
             TRY(list_folder(result, name, depth + 1));
         else if (S_ISREG(status.st_mode))
             TRY(result_add_member(result, name, 0));
+        if (result->members.count > MOST_ENTRIES)
+            return result_refuse_excess(result, "it holds more than %d files", MOST_ENTRIES);
     }
     return NULL;
 }
@@ -117,6 +148,10 @@ const char *result_path(const struct result *result) {
     return result->path;
 }
 
+const char *result_name(const struct result *result) {
+    return strcmp(result->path, "-") ? result->path : "standard input";
+}
+
 const struct manifest *result_manifest(const struct result *result) {
     return &result->manifest;
 }
@@ -133,7 +168,7 @@ struct error *result_warn_of_damage(const struct result *result, warning_list *w
     if (!result->damage)
         return NULL;
     SCOPED(memory) char *message = NULL;
-    TRY(text_format(&message, "the tarball cannot be read to its end (%s); copy it again",
+    TRY(text_format(&message, "the tarball cannot be read whole (%s); copy it again",
                     result->damage));
     return warning_add_serious(warnings, "damaged-tarball", message);
 }
@@ -150,15 +185,21 @@ const char *result_member_name(const struct result *result, size_t index) {
     return index < result->members.count ? result->members.items[index].name : NULL;
 }
 
-static int compare_name(const void *name, const void *member) {
-    return strcmp(name, ((const struct member *)member)->name);
+static int compare_exactly(const void *name, const void *member) {
+    return compare_names(name, ((const struct member *)member)->name);
+}
+
+static int compare_loosely(const void *name, const void *member) {
+    return strcasecmp(name, ((const struct member *)member)->name);
 }
 
 static const struct member *find_member(const struct result *result, const char *name) {
-    if (!result->members.count)
+    const struct member *members = result->members.items;
+    size_t count = result->members.count;
+    if (!count)
         return NULL;
-    return bsearch(name, result->members.items, result->members.count, sizeof(struct member),
-                   compare_name);
+    const struct member *exact = bsearch(name, members, count, sizeof *members, compare_exactly);
+    return exact ? exact : bsearch(name, members, count, sizeof *members, compare_loosely);
 }
 
 bool result_has_member(const struct result *result, const char *name) {
@@ -179,6 +220,6 @@ struct error *result_map_member(const struct result *result, const char *name,
     if (result->is_tarball)
         return result_map_entry(result, member->entry, file);
     SCOPED(memory) char *path = NULL;
-    TRY(text_format(&path, "%s/%s", result->path, name));
+    TRY(text_format(&path, "%s/%s", result->path, member->stored));
     return file_map(path, file);
 }

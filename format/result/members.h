@@ -5,6 +5,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <sys/stat.h>
 
 /* Anything that a tarball holds, within the result or not. */
 struct tarball_entry {
@@ -16,15 +17,17 @@ struct tarball_entry {
 
 struct member {
     char *name;   /* relative to the result */
+    char *stored; /* the same, before its letter case was restored */
     size_t entry; /* in a tarball */
 };
 
 struct result {
     char *path;
     struct manifest manifest;
-    ARRAY(struct member) members; /* sorted by name, each name once */
+    ARRAY(struct member) members; /* sorted by name, first without letter case; each once */
 
     bool is_tarball;
+    struct stat status; /* of the tarball, when it was opened */
     int spool;
     ARRAY(struct tarball_entry) entries; /* in the tarball's order */
     char *folder;                        /* of the result inside it: "" or ending with a slash */
@@ -32,6 +35,7 @@ struct result {
     int filter;
     char *damage;
     bool is_only_head;
+    bool holds_several; /* results, so that it could not be opened */
 };
 
 MUST_USE struct error *result_create(const char *path, struct result **result);
@@ -40,6 +44,8 @@ MUST_USE struct error *result_add_member(struct result *result, const char *name
 void result_sort_members(struct result *result);
 MUST_USE struct error *result_list_directory(struct result *result);
 MUST_USE struct error *result_read_tarball(struct result *result, enum result_need need);
+/* Makes members of the entries. */
+MUST_USE struct error *result_list_tarball(struct result *result);
 MUST_USE struct error *result_map_entry(const struct result *result, size_t entry,
                                         struct mapped_file *file);
 /* Whether finalizing replaces it. */
@@ -49,3 +55,6 @@ static inline bool member_is_final(const char *name) {
 
 /* "PATH is not a result: REASON; ..." */
 NEW_ERROR struct error *result_refuse(const struct result *result, const char *reason);
+/* For one that is beyond a limit of format/limits.h. */
+NEW_ERROR PRINTF_LIKE(2) struct error *result_refuse_excess(const struct result *result,
+                                                            const char *format, ...);

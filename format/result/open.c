@@ -1,15 +1,36 @@
 #include "format/result/members.h"
+#include "format/result/names.h"
+#include "format/result/packing.h"
 
 #include <errno.h>
-#include <strings.h>
-#include <sys/stat.h>
+
+/* `*path` stays NULL if the folder has no manifest, or is none. */
+static struct error *find_manifest(const char *folder, char **path) {
+    SCOPED(memory) char *usual = NULL;
+    TRY(text_format(&usual, "%s/" MEMBER_MANIFEST, folder));
+    if (!access(usual, F_OK) || (errno != ENOENT && errno != ENOTDIR)) {
+        *path = TAKE(usual);
+        return NULL;
+    }
+    SCOPED(text_list) text_list names = {0};
+    error_destroy(folder_list(folder, &names));
+    for (size_t i = 0; i < names.count && !*path; i++)
+        if (name_is_manifest(names.items[i]))
+            TRY(text_format(path, "%s/%s", folder, names.items[i]));
+    return NULL;
+}
 
 static struct error *open_directory(struct result *result) {
     SCOPED(memory) char *path = NULL;
-    TRY(text_format(&path, "%s/" MEMBER_MANIFEST, result->path));
-    if (access(path, F_OK) && errno == ENOENT)
+    TRY(find_manifest(result->path, &path));
+    if (!path)
         return result_refuse(result, "it has no " MEMBER_MANIFEST);
-    return result_list_directory(result);
+    TRY(result_list_directory(result));
+    if (!result_has_member(result, MEMBER_MANIFEST))
+        return error_new("%s is a link or a special file, and only regular files are read; copy "
+                         "the result with cp -RL",
+                         path);
+    return NULL;
 }
 
 static struct error *explain_absence(const char *path, int number) {
@@ -42,7 +63,7 @@ static struct error *find_members(struct result *result, enum result_need need) 
     if (S_ISDIR(status.st_mode))
         return open_directory(result);
     const char *name = text_base_name(result->path);
-    if (strcmp(name, MEMBER_MANIFEST) != 0)
+    if (!name_is_manifest(name))
         return open_file(result, &status, need);
     int length = (int)(name - result->path);
     TRY(text_format(&result->path, "%.*s", length > 1 ? length - 1 : 1,
@@ -80,9 +101,7 @@ static int compare_newest_first(const void *left_item, const void *right_item) {
 }
 
 static bool is_named_like_an_archive(const char *name) {
-    const char *ending = strrchr(name, '.');
-    return strcasestr(name, ".tar") ||
-           (ending && (!strcasecmp(ending, ".tgz") || !strcasecmp(ending, ".zip")));
+    return strcasestr(name, ".tar") || packing_of_name(name);
 }
 
 /* A result that cannot be read still counts, so that an older one is not silently used instead. */
@@ -92,13 +111,14 @@ static struct error *check_candidate(const struct candidate *candidate, bool *is
     SCOPED(mapped_file) struct mapped_file text = {0};
     SCOPED(error) struct error *error = NULL;
     if (candidate->is_directory) {
-        TRY(result_add_member(result, MEMBER_MANIFEST, 0));
+        SCOPED(memory) char *manifest = NULL;
+        TRY(find_manifest(candidate->name, &manifest));
+        error = manifest ? file_map(manifest, &text) : NULL;
+        *is_result = manifest_is_recognized(mapped_file_bytes(&text));
     } else {
         error = result_read_tarball(result, NEED_MANIFEST);
+        *is_result = !error || result->holds_several;
     }
-    if (!error)
-        error = result_map_member(result, MEMBER_MANIFEST, &text);
-    *is_result = !error && manifest_is_recognized(mapped_file_bytes(&text));
     return error_is_no_memory(error) ? TAKE(error) : NULL;
 }
 
@@ -109,9 +129,9 @@ struct error *result_find_newest(char **path) {
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         SCOPED(memory) char *manifest = NULL;
-        TRY(text_format(&manifest, "%s/" MEMBER_MANIFEST, name));
+        TRY(find_manifest(name, &manifest));
         struct stat status;
-        bool is_directory = !stat(manifest, &status);
+        bool is_directory = manifest && !stat(manifest, &status);
         if (name[0] != '.' && (is_directory || (is_named_like_an_archive(name) &&
                                                 !stat(name, &status) && S_ISREG(status.st_mode))))
             TRY(array_push(&candidates, (struct candidate){name, status.st_mtim, is_directory}));

@@ -10,6 +10,7 @@
 #define MEMBER_TRACE_PREFIX "raw/trace-"
 #define MEMBER_SYMBOLS "raw/symbols"
 #define MEMBER_FILES_PREFIX "raw/files/"
+#define MEMBER_CARRIED_PREFIX "files/"
 #define MEMBER_PROFILE "final/profile"
 /* The profile's small tables once more, right after the manifest of a large tarball. */
 #define MEMBER_HEAD "final/head"
@@ -41,8 +42,10 @@ MUST_USE struct error *result_find_newest(char **path);
 
 /* The directory or tarball, without a trailing slash. */
 const char *result_path(const struct result *result);
+/* The same for a message: "standard input" instead of "-". */
+const char *result_name(const struct result *result);
 const struct manifest *result_manifest(const struct result *result);
-/* Why a tarball could not be read to its end, or NULL. What came before that is available. */
+/* The first fault of a tarball, or NULL. What could be read of it is available. */
 const char *result_damage(const struct result *result);
 /* Adds warnings of that, and of a manifest that fails its checksum. */
 MUST_USE struct error *result_warn_of_damage(const struct result *result, warning_list *warnings);
@@ -53,6 +56,7 @@ bool result_is_collecting(const struct result *result);
 
 /* The members' names in sorted order; NULL after the last. */
 const char *result_member_name(const struct result *result, size_t index);
+/* These two take a name in another letter case where there is none in this. */
 bool result_has_member(const struct result *result, const char *name);
 /* Each call gives a private copy. Safe in any thread. */
 MUST_USE struct error *result_map_member(const struct result *result, const char *name,

@@ -1,146 +1,176 @@
+/* Spools the entries of a tarball, within the limits. What they mean is tarball_layout.c's. */
+#include "format/limits.h"
 #include "format/result/members.h"
+#include "format/result/names.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/param.h>
 
 enum {
-    BLOCK_SIZE = 1 << 16,
-    MOST_ENTRIES = 1 << 20
+    BLOCK_SIZE = 1 << 16
 };
 
-static void reader_cleanup(struct archive **reader) {
-    (void)archive_read_free(*reader);
-}
+struct reading {
+    struct result *result;
+    enum result_need need;
+    struct archive *archive;
+    uint8_t *block;
+    uint64_t file_size; /* 0 for a pipe */
+    uint64_t unpacked;
+    uint64_t name_bytes;
+    size_t headers;
+    size_t manifest_header; /* the value of `headers` at the last manifest */
+    bool has_ended;
+};
 
-/* Drops "." and empty parts. A name that climbs with ".." gives NULL. */
-static struct error *tidy_name(const char *stored, char **name) {
-    SCOPED(buffer) struct buffer tidy = {0};
-    for (const char *part = stored ? stored : ""; *(part += strspn(part, "/"));) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && !memcmp(part, "..", 2))
-            return NULL;
-        if (length != 1 || *part != '.')
-            buffer_printf(&tidy, "%s%.*s", tidy.size ? "/" : "", (int)length, part);
-        part += length;
-    }
-    return tidy.size ? buffer_take_text(&tidy, name) : buffer_check(&tidy);
-}
-
-static bool is_manifest(const char *name) {
-    return name && !strcmp(text_base_name(name), MEMBER_MANIFEST);
+static void reading_cleanup(struct reading *reading) {
+    (void)archive_read_free(reading->archive);
+    free(reading->block);
 }
 
 static bool is_needed(const char *name, enum result_need need) {
-    if (need == NEED_EVERYTHING || is_manifest(name))
+    if (need == NEED_EVERYTHING || name_is_manifest(name))
         return true;
-    return need != NEED_MANIFEST && name &&
-           (text_starts_with(name, "final/") || strstr(name, "/final/"));
+    return need != NEED_MANIFEST && name && strcasestr(name, "final/");
 }
 
 /* Only prof-finalize puts a head right after the manifest, with no entry for its folder. So the
  * tarball holds one result, and the head is that of its profile. */
-static bool is_head_in_place(const struct result *result, const char *name, size_t since_manifest) {
+static bool is_head_in_place(const struct reading *reading, const char *name) {
+    const struct result *result = reading->result;
     const char *manifest = result->entries.count == 1 ? result->entries.items->name : NULL;
-    if (!name || !is_manifest(manifest) || since_manifest != 1 || !strcmp(result->path, "-"))
+    if (!name || !name_is_manifest(manifest) || reading->headers != reading->manifest_header + 1 ||
+        !reading->file_size || !strcmp(result->path, "-"))
         return false;
     size_t folder = (size_t)(text_base_name(manifest) - manifest);
     return !strncmp(name, manifest, folder) && !strcmp(name + folder, MEMBER_HEAD);
 }
 
-static struct error *note_damage(struct result *result, struct archive *reader) {
-    const char *reason = archive_error_string(reader);
-    return text_copy(&result->damage, reason ? reason : "it ends early");
+/* Reading goes on after a bad tar header or zip entry, which costs only itself. */
+static struct error *note_damage(struct reading *reading, la_ssize_t status) {
+    const char *reason = archive_error_string(reading->archive);
+    reading->has_ended |= status == ARCHIVE_FATAL;
+    if (archive_errno(reading->archive) == ENOMEM)
+        return error_no_memory();
+    return reading->result->damage
+               ? NULL
+               : text_copy(&reading->result->damage, reason ? reason : "it ends early");
+}
+
+static struct error *check_expansion(const struct reading *reading, uint64_t more) {
+    uint64_t size = MAX(reading->file_size, (uint64_t)archive_filter_bytes(reading->archive, -1));
+    uint64_t most = limit_for(size, FREE_UNPACKED_BYTES, UNPACKED_PER_BYTE);
+    if (reading->unpacked <= most && more <= most - reading->unpacked)
+        return NULL;
+    return result_refuse_excess(reading->result, "it unpacks to more than %s and %d times its size",
+                                size_phrase(FREE_UNPACKED_BYTES).text, UNPACKED_PER_BYTE);
 }
 
 /* Each entry begins on a page, so that it can be mapped alone. */
-static struct error *spool_entry(struct result *result, struct archive *reader, uint8_t *block,
-                                 struct tarball_entry *entry) {
-    off_t end = lseek(result->spool, 0, SEEK_END);
+static struct error *begin_spooling(int spool, struct tarball_entry *entry) {
+    off_t end = lseek(spool, 0, SEEK_END);
     off_t start = roundup(end, (off_t)sysconf(_SC_PAGESIZE));
-    if (end < 0 || lseek(result->spool, start, SEEK_SET) < 0)
+    if (end < 0 || lseek(spool, start, SEEK_SET) < 0)
         return error_system(errno, "cannot write a temporary file");
     entry->offset = (uint64_t)start;
-    for (la_ssize_t count; (count = archive_read_data(reader, block, BLOCK_SIZE));) {
+    return NULL;
+}
+
+/* Without an entry the data is only counted. */
+static struct error *read_data(struct reading *reading, struct tarball_entry *entry) {
+    int spool = reading->result->spool;
+    TRY(entry ? begin_spooling(spool, entry) : NULL);
+    for (la_ssize_t count;
+         (count = archive_read_data(reading->archive, reading->block, BLOCK_SIZE));) {
         if (count < 0)
-            return note_damage(result, reader);
-        TRY(file_write_all(result->spool, "a temporary file in $TMPDIR or /tmp",
-                           (struct bytes){block, (size_t)count}));
+            return note_damage(reading, count);
+        TRY(check_expansion(reading, (uint64_t)count));
+        reading->unpacked += (uint64_t)count;
+        if (!entry)
+            continue;
+        TRY(file_write_all(spool, "a temporary file in $TMPDIR or /tmp",
+                           (struct bytes){reading->block, (size_t)count}));
         entry->size += (size_t)count;
     }
     return NULL;
 }
 
-static struct error *read_entries(struct result *result, struct archive *reader,
-                                  enum result_need need) {
-    SCOPED(memory) uint8_t *block = NULL;
-    TRY_ALLOCATE(block, BLOCK_SIZE);
-    TRY(file_create_scratch(&result->spool));
-    for (size_t since_manifest = 0; !result->damage && !result->is_only_head;
-         since_manifest += result->entries.count) {
+static size_t length_of(const char *text) {
+    return text ? strlen(text) : 0;
+}
+
+static struct error *check_header(struct reading *reading, struct archive_entry *header) {
+    const char *texts[] = {archive_entry_pathname(header), archive_entry_symlink(header),
+                           archive_entry_hardlink(header), archive_entry_uname(header),
+                           archive_entry_gname(header)};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        reading->name_bytes += length_of(texts[i]);
+        if (length_of(texts[i]) > LONGEST_NAME)
+            return result_refuse_excess(reading->result, "it has a name of more than %d bytes",
+                                        LONGEST_NAME);
+    }
+    if (reading->name_bytes > MOST_NAME_BYTES)
+        return result_refuse_excess(reading->result, "its names take more than %s",
+                                    size_phrase(MOST_NAME_BYTES).text);
+    if (texts[0] && name_depth(texts[0]) > DEEPEST_FOLDER)
+        return result_refuse_excess(reading->result, "it is more than %d folders deep",
+                                    DEEPEST_FOLDER);
+    return check_expansion(reading, (uint64_t)MAX(archive_entry_size(header), 0));
+}
+
+/* Of a header, only what a plain tar file holds is kept: the rest can be of any size. */
+static struct error *keep_header(struct archive_entry *header, struct archive_entry **copy) {
+    archive_entry_xattr_clear(header);
+    archive_entry_acl_clear(header);
+    archive_entry_sparse_clear(header);
+    archive_entry_copy_fflags_text(header, "");
+    *copy = archive_entry_clone(header);
+    return *copy ? NULL : error_no_memory();
+}
+
+static struct error *read_entry(struct reading *reading, struct archive_entry *header) {
+    struct result *result = reading->result;
+    result->format = archive_format(reading->archive);
+    result->filter = archive_filter_code(reading->archive, 0);
+    TRY(check_header(reading, header));
+    SCOPED(memory) char *name = NULL;
+    const char *stored = archive_entry_pathname(header);
+    if (stored && archive_entry_filetype(header) == AE_IFREG && !archive_entry_hardlink(header))
+        TRY(name_tidy(stored, &name));
+    result->is_only_head = reading->need <= NEED_HEAD && is_head_in_place(reading, name);
+    reading->has_ended = result->is_only_head;
+    if (name_is_manifest(name))
+        reading->manifest_header = reading->headers;
+    if (!is_needed(name, reading->need)) {
+        reading->unpacked += (uint64_t)MAX(archive_entry_size(header), 0);
+        return archive_entry_size_is_set(header) ? NULL : read_data(reading, NULL);
+    }
+    TRY(array_push(&result->entries, (struct tarball_entry){0}));
+    struct tarball_entry *entry = &result->entries.items[result->entries.count - 1];
+    entry->name = TAKE(name);
+    TRY(keep_header(header, &entry->header));
+    return read_data(reading, entry);
+}
+
+static struct error *read_entries(struct reading *reading) {
+    TRY_ALLOCATE(reading->block, BLOCK_SIZE);
+    TRY(file_create_scratch(&reading->result->spool));
+    while (!reading->has_ended) {
         struct archive_entry *header = NULL;
-        int status = archive_read_next_header(reader, &header);
+        int status = archive_read_next_header(reading->archive, &header);
         if (status == ARCHIVE_EOF)
             break;
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return note_damage(result, reader);
-        result->format = archive_format(reader);
-        result->filter = archive_filter_code(reader, 0);
-
-        SCOPED(memory) char *name = NULL;
-        if (archive_entry_filetype(header) == AE_IFREG && !archive_entry_hardlink(header))
-            TRY(tidy_name(archive_entry_pathname(header), &name));
-        result->is_only_head = need <= NEED_HEAD && is_head_in_place(result, name, since_manifest);
-        if (!is_needed(name, need))
-            continue;
-        if (result->entries.count == MOST_ENTRIES)
-            return result_refuse(result, "it holds more than a million files");
-        TRY(array_push(&result->entries, (struct tarball_entry){0}));
-        struct tarball_entry *entry = &result->entries.items[result->entries.count - 1];
-        entry->name = TAKE(name);
-        entry->header = archive_entry_clone(header);
-        if (!entry->header)
-            return error_no_memory();
-        TRY(spool_entry(result, reader, block, entry));
+        if (status != ARCHIVE_RETRY && ++reading->headers > MOST_ENTRIES)
+            return result_refuse_excess(reading->result, "it holds more than %d files",
+                                        MOST_ENTRIES);
+        TRY(status == ARCHIVE_OK || status == ARCHIVE_WARN ? read_entry(reading, header)
+                                                           : note_damage(reading, status));
+        /* Headers, and what is passed over in search of one, are unpacked too. */
+        reading->unpacked =
+            MAX(reading->unpacked, (uint64_t)archive_filter_bytes(reading->archive, 0));
+        TRY(check_expansion(reading, 0));
     }
-    return NULL;
-}
-
-/* The result is the folder of the one manifest that is ours. */
-static struct error *find_folder(struct result *result) {
-    SCOPED(buffer) struct buffer others = {0};
-    for (size_t i = 0; i < result->entries.count; i++) {
-        const char *name = result->entries.items[i].name;
-        SCOPED(mapped_file) struct mapped_file text = {0};
-        if (is_manifest(name))
-            TRY(result_map_entry(result, i, &text));
-        if (!manifest_is_recognized(mapped_file_bytes(&text)))
-            continue;
-        SCOPED(memory) char *folder = NULL;
-        TRY(text_format(&folder, "%.*s", (int)(text_base_name(name) - name), name));
-        if (!result->folder)
-            result->folder = TAKE(folder);
-        else if (strcmp(folder, result->folder) != 0)
-            buffer_printf(&others, ", %s", *folder ? folder : "./");
-    }
-    if (others.size)
-        return error_new("%s holds several results (%s%s); unpack it and name one", result->path,
-                         *result->folder ? result->folder : "./", buffer_text(&others));
-    if (!result->folder && result->damage && result->format)
-        return error_new("cannot read %s: %s; copy it again", result->path, result->damage);
-    if (!result->folder)
-        return result_refuse(result, result->format ? "it holds no " MEMBER_MANIFEST
-                                                    : "it is neither a directory nor a tarball");
-    return NULL;
-}
-
-static struct error *list_members(struct result *result) {
-    for (size_t i = 0; i < result->entries.count; i++) {
-        const char *name = result->entries.items[i].name;
-        if (name && text_starts_with(name, result->folder))
-            TRY(result_add_member(result, name + strlen(result->folder), i));
-    }
-    result_sort_members(result);
     return NULL;
 }
 
@@ -150,21 +180,26 @@ struct error *result_read_tarball(struct result *result, enum result_need need) 
     if (piped && isatty(STDIN_FILENO))
         return result_refuse(result, "it is a terminal");
     SCOPED(descriptor) int file = piped ? -1 : open(result->path, O_RDONLY | O_CLOEXEC);
-    if (!piped && file < 0)
+    int input = piped ? STDIN_FILENO : file;
+    if (input < 0 || fstat(input, &result->status))
         return error_advise(error_system(errno, "cannot open %s", result->path),
                             "ask its owner for access");
-    SCOPED(reader) struct archive *reader = archive_read_new();
-    if (!reader)
+    SCOPED(utf8_names) struct utf8_names names = utf8_names_begin();
+    SCOPED(reading) struct reading reading = {result, need, archive_read_new()};
+    if (!reading.archive)
         return error_no_memory();
+    reading.file_size = S_ISREG(result->status.st_mode) ? (uint64_t)result->status.st_size : 0;
     /* Only filters that libarchive has built in: others would run outside programs. */
-    (void)archive_read_support_filter_gzip(reader);
-    (void)archive_read_support_filter_xz(reader);
-    (void)archive_read_support_filter_zstd(reader);
-    (void)archive_read_support_filter_bzip2(reader);
-    (void)archive_read_support_format_tar(reader);
-    (void)archive_read_support_format_zip(reader);
-    if (archive_read_open_fd(reader, piped ? STDIN_FILENO : file, BLOCK_SIZE) == ARCHIVE_OK)
-        TRY(read_entries(result, reader, need));
-    TRY(find_folder(result));
-    return list_members(result);
+    (void)archive_read_support_filter_gzip(reading.archive);
+    (void)archive_read_support_filter_xz(reading.archive);
+    (void)archive_read_support_filter_zstd(reading.archive);
+    (void)archive_read_support_filter_bzip2(reading.archive);
+    (void)archive_read_support_format_tar(reading.archive);
+    (void)archive_read_support_format_zip(reading.archive);
+    if (archive_read_open_fd(reading.archive, input, BLOCK_SIZE) == ARCHIVE_OK) {
+        TRY(read_entries(&reading));
+    } else if (archive_filter_count(reading.archive) > 1) {
+        TRY(note_damage(&reading, ARCHIVE_FATAL));
+    }
+    return result_list_tarball(result);
 }

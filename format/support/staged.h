@@ -8,10 +8,15 @@ struct staged {
     char *destination;
     char *path;     /* where it is being built; NULL when there is nothing to remove */
     int descriptor; /* of a file, while path is set; -1 for a folder */
+    int lock;       /* while path is set, it keeps staged_sweep() off; or -1 */
 };
 
 MUST_USE struct error *staged_create_file(struct staged *staged, const char *destination);
 MUST_USE struct error *staged_create_folder(struct staged *staged, const char *destination);
+/* Removes what killed processes of this user had staged for a destination. */
+void staged_sweep(const char *destination);
+/* Whether a name is of the kind that things have while they are staged. */
+bool staged_is_unfinished(const char *path);
 
 enum staged_commit {
     STAGED_KEEP_EXISTING = 0,     /* fail with EEXIST if the destination is there */

@@ -3,11 +3,11 @@
  * sample.h. What the records mean is no concern of this file. */
 #pragma once
 
+#include "format/limits.h"
 #include "format/support/buffer.h"
 
 enum {
-    CHUNK_HEADER_SIZE = 48,
-    LARGEST_CHUNK = 64 << 20
+    CHUNK_HEADER_SIZE = 48
 };
 
 struct chunk_header {

@@ -112,16 +112,37 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
     }
 }
 
+static struct error *check_limit(const struct trace *trace, const char *what, uint64_t count,
+                                 uint64_t free, uint64_t per_byte) {
+    uint64_t most = limit_for(trace->stored_bytes, free, per_byte);
+    if (count <= most)
+        return NULL;
+    return error_new("its trace is refused: it has more than %" PRIu64 " %s in %s, which no "
+                     "collector writes; ask for the original result",
+                     most, what, size_phrase(trace->stored_bytes).text);
+}
+
+static uint64_t count_records(const struct trace *trace) {
+    return trace->positions.count + trace->moments.count + trace->symbols.count +
+           trace->counts.count + trace->copies.count;
+}
+
 /* `*sound` turns false if the records are malformed in spite of their checksum. */
 static struct error *read_state(struct trace *trace, const struct chunk *chunk, bool *sound) {
+    TRY(check_limit(trace, "bytes of state", trace->state_bytes += chunk->header.state_size,
+                    FREE_STATE_BYTES, STATE_PER_BYTE));
+    TRY(check_limit(trace, "samples", trace->samples += chunk->header.sample_count, FREE_SAMPLES,
+                    SAMPLES_PER_BYTE));
     SCOPED(buffer) struct buffer state = {0};
     SCOPED(error) struct error *error = chunk_inflate(chunk, chunk->header.state_size, &state);
     if (error_is_no_memory(error))
         return TAKE(error);
     struct cursor cursor = cursor_over(error ? (struct bytes){0} : buffer_bytes(&state));
     struct trace_record record;
-    while (record_next(&cursor, &record))
+    while (record_next(&cursor, &record)) {
         TRY(take_record(trace, &record));
+        TRY(check_limit(trace, "records", count_records(trace), FREE_RECORDS, RECORDS_PER_BYTE));
+    }
     *sound = !error && !cursor.problem;
     return NULL;
 }
@@ -149,13 +170,15 @@ static struct error *map_file(struct trace *trace, const struct result *result, 
     struct mapped_file *file = &trace->files.items[trace->files.count - 1];
     TRY(result_map_member(result, name, file));
     *bytes = mapped_file_bytes(file);
+    trace->stored_bytes += file->size;
     return NULL;
 }
 
-static struct error *read_trace_file(struct trace *trace, struct bytes file,
+static struct error *read_trace_file(struct trace *trace, struct bytes file, bool complete,
                                      struct continuity *next) {
     struct chunk chunk;
     size_t at = 0;
+    size_t sound_size = 0;
     for (enum chunk_finding finding; (finding = chunk_find(file, &at, &chunk)) != CHUNK_NONE;) {
         const struct chunk_header *header = &chunk.header;
         if (finding == CHUNK_CUT || (next->started && header->number < next->chunk))
@@ -168,15 +191,18 @@ static struct error *read_trace_file(struct trace *trace, struct bytes file,
             TRY(read_state(trace, &chunk, &sound));
         if (sound) {
             TRY(array_push(&trace->chunks, chunk));
+            sound_size += CHUNK_HEADER_SIZE + chunk.stored.size;
         } else {
             trace->damaged_chunks++;
             trace->damaged_samples += header->sample_count;
         }
     }
+    trace->has_stray_bytes |= complete && sound_size != file.size;
     return NULL;
 }
 
-static struct error *read_symbols(struct trace *trace, struct bytes file, bool complete) {
+static struct error *read_symbols(struct trace *trace, struct bytes file, bool complete,
+                                  uint64_t *chunks) {
     struct chunk chunk;
     size_t at = 0;
     size_t sound_size = 0;
@@ -184,6 +210,7 @@ static struct error *read_symbols(struct trace *trace, struct bytes file, bool c
         bool sound = finding == CHUNK_SOUND;
         if (sound)
             TRY(read_state(trace, &chunk, &sound));
+        *chunks += sound && chunk.header.number == *chunks;
         sound_size += sound ? CHUNK_HEADER_SIZE + chunk.stored.size : 0;
         trace->damaged_symbols |= !sound && finding != CHUNK_CUT;
     }
@@ -199,18 +226,21 @@ struct error *trace_open(const struct result *result, struct trace *trace) {
         .chunk = manifest->end.first_chunk,
         .sample = manifest->end.first_sample,
     };
+    bool complete = manifest->state == STATE_COMPLETE;
+    uint64_t symbol_chunks = 0;
     const char *name = NULL;
     struct bytes file;
     for (size_t i = 0; (name = result_member_name(result, i)); i++) {
         if (text_starts_with(name, MEMBER_TRACE_PREFIX)) {
             TRY(map_file(trace, result, name, &file));
-            TRY(read_trace_file(trace, file, &next));
+            TRY(read_trace_file(trace, file, complete, &next));
         } else if (!strcmp(name, MEMBER_SYMBOLS)) {
             TRY(map_file(trace, result, name, &file));
-            TRY(read_symbols(trace, file, manifest->state == STATE_COMPLETE));
+            TRY(read_symbols(trace, file, complete, &symbol_chunks));
         }
     }
     count_gap(trace, &next, manifest->end.chunks, manifest->end.samples);
+    trace->damaged_symbols |= symbol_chunks < manifest->end.symbol_chunks;
     return NULL;
 }
 
@@ -224,11 +254,16 @@ struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warn
                         trace->damaged_samples, plural(trace->damaged_samples),
                         trace->damaged_chunks == 1 ? "is" : "are"));
         TRY(warning_add_serious(warnings, "damaged-trace", text));
+    } else if (trace->has_stray_bytes) {
+        TRY(warning_add_serious(warnings, "damaged-trace",
+                                "the trace has bytes that belong to none of its chunks, though no "
+                                "sample is lost; copy the result again"));
     }
     if (trace->damaged_symbols)
         TRY(warning_add_serious(warnings, "damaged-trace",
-                                MEMBER_SYMBOLS " is damaged, so some kernel or JIT code has no "
-                                               "name; copy the result again"));
+                                MEMBER_SYMBOLS
+                                " is damaged or missing, so some kernel or JIT code has no "
+                                "name; copy the result again"));
     return NULL;
 }
 

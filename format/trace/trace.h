@@ -24,6 +24,11 @@ struct trace {
     uint64_t damaged_chunks; /* or missing; an interrupted result's cut last chunk is neither */
     uint64_t damaged_samples;
     bool damaged_symbols;
+    bool has_stray_bytes; /* in a whole result, between or after its chunks */
+
+    uint64_t stored_bytes; /* of its files, which the limits on these grow with: */
+    uint64_t state_bytes;
+    uint64_t samples;
 
     struct map positions; /* (id, record type) -> position + 1 */
     ARRAY(struct mapped_file) files;

@@ -60,6 +60,7 @@ struct error *source_open(struct source *source, const char *path) {
     TRY(result_map_member(source->result, member, &source->file));
     TRY(source_explain_damage(source,
                               profile_open(&source->profile, mapped_file_bytes(&source->file))));
+    TRY(source_explain_damage(source, profile_check_origin(&source->profile, source->manifest)));
     return sum_wall_time(source);
 }
 

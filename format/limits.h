@@ -1,0 +1,38 @@
+/* What a reader refuses, so that a small hostile file cannot cost much memory, disk or time. Most
+ * limits grow with the size of the input, so that no real collection is too long for them. They
+ * are stated in docs/format.md. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    /* A directory or a tarball. */
+    MOST_ENTRIES = 100000,
+    LONGEST_NAME = 4096,
+    DEEPEST_FOLDER = 64,
+    /* All of a tarball's names and link targets together. */
+    MOST_NAME_BYTES = 32 << 20,
+    /* A tarball may unpack to this much, and so much more for each of its bytes. */
+    FREE_UNPACKED_BYTES = 256 << 20,
+    UNPACKED_PER_BYTE = 250,
+
+    LARGEST_MANIFEST = 16 << 20,
+    MOST_MANIFEST_VALUES = 1 << 19,
+    MOST_EVENTS = 4096,
+    MOST_LABELS = 4096, /* and warnings */
+
+    LARGEST_CHUNK = 64 << 20,
+    MOST_CHUNK_SAMPLES = 1 << 20,
+    /* A trace may hold this much, and so much more for each of its bytes. */
+    FREE_STATE_BYTES = LARGEST_CHUNK,
+    STATE_PER_BYTE = 250,
+    FREE_RECORDS = 1 << 19,
+    RECORDS_PER_BYTE = 1,
+    FREE_SAMPLES = 1 << 22,
+    SAMPLES_PER_BYTE = 8,
+};
+
+/* `size` is that of a file, so this does not overflow. */
+static inline uint64_t limit_for(uint64_t size, uint64_t free, uint64_t per_byte) {
+    return size < UINT64_MAX / 1024 ? free + size * per_byte : UINT64_MAX;
+}

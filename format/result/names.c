@@ -1,0 +1,75 @@
+#include "format/result/names.h"
+
+#include "format/result/result.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+struct error *name_tidy(const char *stored, char **name) {
+    SCOPED(buffer) struct buffer tidy = {0};
+    for (const char *part = stored; *(part += strspn(part, "/"));) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && !memcmp(part, "..", 2))
+            return NULL;
+        if (length != 1 || *part != '.')
+            buffer_printf(&tidy, "%s%.*s", tidy.size ? "/" : "", (int)length, part);
+        part += length;
+    }
+    return tidy.size ? buffer_take_text(&tidy, name) : buffer_check(&tidy);
+}
+
+static void lower(char *text, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)tolower((unsigned char)text[i]);
+}
+
+static bool begins_like(const char *name, const char *prefix) {
+    return !strncasecmp(name, prefix, strlen(prefix));
+}
+
+void name_restore_case(char *member) {
+    static const char *const whole[] = {MEMBER_MANIFEST, MEMBER_SYMBOLS, MEMBER_PROFILE,
+                                        MEMBER_HEAD};
+    bool is_lower = begins_like(member, MEMBER_TRACE_PREFIX) || name_is_carried(member);
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        is_lower |= !strcasecmp(member, whole[i]);
+    if (is_lower)
+        lower(member, strlen(member));
+    else if (begins_like(member, MEMBER_FILES_PREFIX))
+        lower(member, strlen(MEMBER_FILES_PREFIX));
+}
+
+bool name_is_carried(const char *member) {
+    enum {
+        HASH_DIGITS = 16
+    };
+    if (!begins_like(member, MEMBER_CARRIED_PREFIX))
+        return false;
+    const char *hash = member + strlen(MEMBER_CARRIED_PREFIX);
+    return strspn(hash, "0123456789abcdefABCDEF") == HASH_DIGITS && hash[HASH_DIGITS] == '-';
+}
+
+bool name_is_manifest(const char *name) {
+    return name && !strcasecmp(text_base_name(name), MEMBER_MANIFEST);
+}
+
+size_t name_depth(const char *name) {
+    size_t depth = 0;
+    for (; *name; name++)
+        depth += *name == '/';
+    return depth;
+}
+
+struct utf8_names utf8_names_begin(void) {
+    struct utf8_names names = {newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
+    if (names.ours)
+        names.before = uselocale(names.ours);
+    return names;
+}
+
+void utf8_names_cleanup(struct utf8_names *names) {
+    if (!names->ours)
+        return;
+    (void)uselocale(names->before);
+    freelocale(names->ours);
+}
