@@ -181,6 +181,8 @@ static struct error *count_rows(struct profile *profile, bool small) {
         if (section.table < TABLE_COUNT && table_is_small(section.table) == small)
             profile->stored_rows[section.table] += section.rows;
     }
+    if (!small && cursor_left(&cursor))
+        cursor_fail(&cursor, "bytes follow its end");
     TRY(cursor_check(&cursor));
     for (enum profile_table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
         uint64_t rows = profile->stored_rows[table];

@@ -2,22 +2,20 @@
 #include "format/limits.h"
 #include "format/result/members.h"
 #include "format/result/names.h"
+#include "format/result/tarball_source.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/param.h>
 
-enum {
-    BLOCK_SIZE = 1 << 16
-};
-
 struct reading {
     struct result *result;
     enum result_need need;
     struct archive *archive;
-    uint8_t *block;
+    struct tarball_source *source;
     uint64_t file_size; /* 0 for a pipe */
     uint64_t unpacked;
+    uint64_t spooled; /* where the last entry ends */
     uint64_t name_bytes;
     size_t headers;
     size_t manifest_header; /* the value of `headers` at the last manifest */
@@ -26,7 +24,7 @@ struct reading {
 
 static void reading_cleanup(struct reading *reading) {
     (void)archive_read_free(reading->archive);
-    free(reading->block);
+    tarball_source_destroy(reading->source);
 }
 
 static bool is_needed(const char *name, enum result_need need) {
@@ -59,7 +57,7 @@ static struct error *note_damage(struct reading *reading, la_ssize_t status) {
 }
 
 static struct error *check_expansion(const struct reading *reading, uint64_t more) {
-    uint64_t size = MAX(reading->file_size, (uint64_t)archive_filter_bytes(reading->archive, -1));
+    uint64_t size = MAX(reading->file_size, tarball_source_taken(reading->source));
     uint64_t most = limit_for(size, FREE_UNPACKED_BYTES, UNPACKED_PER_BYTE);
     if (reading->unpacked <= most && more <= most - reading->unpacked)
         return NULL;
@@ -67,37 +65,47 @@ static struct error *check_expansion(const struct reading *reading, uint64_t mor
                                 size_phrase(FREE_UNPACKED_BYTES).text, UNPACKED_PER_BYTE);
 }
 
-/* Each entry begins on a page, so that it can be mapped alone. */
-static struct error *begin_spooling(int spool, struct tarball_entry *entry) {
-    off_t end = lseek(spool, 0, SEEK_END);
-    off_t start = roundup(end, (off_t)sysconf(_SC_PAGESIZE));
-    if (end < 0 || lseek(spool, start, SEEK_SET) < 0)
-        return error_system(errno, "cannot write a temporary file");
-    entry->offset = (uint64_t)start;
-    return NULL;
+/* What lies before `at` and was not written is a hole, as in a sparse file. */
+static struct error *spool(const struct result *result, struct tarball_entry *entry, uint64_t at,
+                           struct bytes bytes) {
+    static const char name[] = "a temporary file in $TMPDIR or /tmp";
+    off_t place = (off_t)(entry->offset + at);
+    if (bytes.size ? lseek(result->spool, place, SEEK_SET) < 0 : ftruncate(result->spool, place))
+        return file_advise_on_write(error_system(errno, "cannot write %s", name));
+    entry->size = at + bytes.size;
+    return file_write_all(result->spool, name, bytes);
 }
 
-/* Without an entry the data is only counted. */
+/* Without an entry the data is only counted. archive_read_data() would drop the last bytes before
+ * a cut. */
 static struct error *read_data(struct reading *reading, struct tarball_entry *entry) {
-    int spool = reading->result->spool;
-    TRY(entry ? begin_spooling(spool, entry) : NULL);
-    for (la_ssize_t count;
-         (count = archive_read_data(reading->archive, reading->block, BLOCK_SIZE));) {
-        if (count < 0)
-            return note_damage(reading, count);
-        TRY(check_expansion(reading, (uint64_t)count));
-        reading->unpacked += (uint64_t)count;
-        if (!entry)
+    int status = ARCHIVE_OK;
+    for (uint64_t end = 0; status == ARCHIVE_OK;) {
+        const void *block = NULL;
+        size_t size = 0;
+        la_int64_t at = 0;
+        status = archive_read_data_block(reading->archive, &block, &size, &at);
+        if (status < 0)
+            TRY(note_damage(reading, status));
+        if (status < ARCHIVE_WARN || at < (la_int64_t)end || (uint64_t)at + size == end)
             continue;
-        TRY(file_write_all(spool, "a temporary file in $TMPDIR or /tmp",
-                           (struct bytes){reading->block, (size_t)count}));
-        entry->size += (size_t)count;
+        uint64_t more = (uint64_t)at + size - end;
+        TRY(check_expansion(reading, more));
+        reading->unpacked += more;
+        end += more;
+        TRY(entry ? spool(reading->result, entry, (uint64_t)at, (struct bytes){block, size})
+                  : NULL);
     }
     return NULL;
 }
 
 static size_t length_of(const char *text) {
     return text ? strlen(text) : 0;
+}
+
+/* 0 if it must be learnt by reading: how large a piped tarball is shows only as it comes. */
+static uint64_t size_in_advance(const struct reading *reading, struct archive_entry *header) {
+    return reading->file_size ? (uint64_t)MAX(archive_entry_size(header), 0) : 0;
 }
 
 static struct error *check_header(struct reading *reading, struct archive_entry *header) {
@@ -116,7 +124,7 @@ static struct error *check_header(struct reading *reading, struct archive_entry 
     if (texts[0] && name_depth(texts[0]) > DEEPEST_FOLDER)
         return result_refuse_excess(reading->result, "it is more than %d folders deep",
                                     DEEPEST_FOLDER);
-    return check_expansion(reading, (uint64_t)MAX(archive_entry_size(header), 0));
+    return check_expansion(reading, size_in_advance(reading, header));
 }
 
 /* Of a header, only what a plain tar file holds is kept: the rest can be of any size. */
@@ -132,7 +140,9 @@ static struct error *keep_header(struct archive_entry *header, struct archive_en
 static struct error *read_entry(struct reading *reading, struct archive_entry *header) {
     struct result *result = reading->result;
     result->format = archive_format(reading->archive);
-    result->filter = archive_filter_code(reading->archive, 0);
+    result->filter = tarball_source_is_gzip(reading->source)
+                         ? ARCHIVE_FILTER_GZIP
+                         : archive_filter_code(reading->archive, 0);
     TRY(check_header(reading, header));
     SCOPED(memory) char *name = NULL;
     const char *stored = archive_entry_pathname(header);
@@ -143,24 +153,37 @@ static struct error *read_entry(struct reading *reading, struct archive_entry *h
     if (name_is_manifest(name))
         reading->manifest_header = reading->headers;
     if (!is_needed(name, reading->need)) {
-        reading->unpacked += (uint64_t)MAX(archive_entry_size(header), 0);
-        return archive_entry_size_is_set(header) ? NULL : read_data(reading, NULL);
+        reading->unpacked += size_in_advance(reading, header);
+        return size_in_advance(reading, header) ? NULL : read_data(reading, NULL);
     }
-    TRY(array_push(&result->entries, (struct tarball_entry){0}));
+    /* Each begins on a page, so that it can be mapped alone. */
+    uint64_t offset = roundup(reading->spooled, (uint64_t)getpagesize());
+    TRY(array_push(&result->entries, (struct tarball_entry){.offset = offset}));
     struct tarball_entry *entry = &result->entries.items[result->entries.count - 1];
     entry->name = TAKE(name);
     TRY(keep_header(header, &entry->header));
-    return read_data(reading, entry);
+    TRY(read_data(reading, entry));
+    reading->spooled = offset + entry->size;
+    return NULL;
+}
+
+static struct error *read_past_end(struct reading *reading) {
+    for (la_ssize_t count; (count = tarball_source_skip(reading->source, reading->archive));) {
+        if (count < 0)
+            return note_damage(reading, ARCHIVE_FATAL);
+        reading->unpacked += (uint64_t)count;
+        TRY(check_expansion(reading, 0));
+    }
+    return NULL;
 }
 
 static struct error *read_entries(struct reading *reading) {
-    TRY_ALLOCATE(reading->block, BLOCK_SIZE);
     TRY(file_create_scratch(&reading->result->spool));
     while (!reading->has_ended) {
         struct archive_entry *header = NULL;
         int status = archive_read_next_header(reading->archive, &header);
         if (status == ARCHIVE_EOF)
-            break;
+            return read_past_end(reading);
         if (status != ARCHIVE_RETRY && ++reading->headers > MOST_ENTRIES)
             return result_refuse_excess(reading->result, "it holds more than %d files",
                                         MOST_ENTRIES);
@@ -196,10 +219,11 @@ struct error *result_read_tarball(struct result *result, enum result_need need) 
     (void)archive_read_support_filter_bzip2(reading.archive);
     (void)archive_read_support_format_tar(reading.archive);
     (void)archive_read_support_format_zip(reading.archive);
-    if (archive_read_open_fd(reading.archive, input, BLOCK_SIZE) == ARCHIVE_OK) {
+    bool is_open = false;
+    TRY(tarball_source_open(reading.archive, input, &reading.source, &is_open));
+    if (is_open)
         TRY(read_entries(&reading));
-    } else if (archive_filter_count(reading.archive) > 1) {
+    else if (archive_errno(reading.archive) != EILSEQ) /* which is how it says "no archive" */
         TRY(note_damage(&reading, ARCHIVE_FATAL));
-    }
     return result_list_tarball(result);
 }

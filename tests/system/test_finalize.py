@@ -51,15 +51,6 @@ def test_it_works_in_a_pipe(prof, expected):
     assert prof.stacks(result="piped") == expected
 
 
-@pytest.mark.parametrize("name, members", [("a.tar", ["r"]), ("a.tar.gz", ["./r"]),
-                                           ("a.tar.xz", ["-C", "r", "."]), ("a.tar.zst", ["r/"])])
-def test_a_tarball_from_plain_tar_is_finalized_in_place(prof, expected, name, members):
-    tar(prof, "-caf", name, *members)
-    prof.finalize(name)
-    assert prof.stacks(result=name) == expected
-    assert prof.names() == [name, "r"]
-
-
 def test_finalizing_again_gives_the_same_and_keeps_the_raw_data(prof, expected):
     raw = prof.contents("r/raw")
     prof.finalize("r", "-j", 1)

@@ -1,0 +1,121 @@
+#include "format/result/tarball_source.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum {
+    BLOCK_SIZE = 1 << 16,
+    GZIP_ONLY = 16 + MAX_WBITS
+};
+
+static const uint8_t gzip_magic[] = {0x1f, 0x8b};
+
+struct tarball_source {
+    int descriptor;
+    uint64_t taken;
+    bool is_gzip;
+    bool is_between_members;
+    const char *fault; /* told once the bytes before it have been */
+    int fault_number;
+    z_stream stream; /* its input is what has been read and not used, gzip or not */
+    uint8_t input[BLOCK_SIZE];
+    uint8_t output[BLOCK_SIZE];
+};
+
+/* Whether at least `wanted` bytes are at hand, after reading for them. */
+static bool fill(struct tarball_source *source, size_t wanted) {
+    z_stream *stream = &source->stream;
+    if (stream->avail_in && stream->avail_in < wanted)
+        memmove(source->input, stream->next_in, stream->avail_in);
+    while (stream->avail_in < wanted) {
+        stream->next_in = source->input;
+        ssize_t count = TEMP_FAILURE_RETRY(read(
+            source->descriptor, source->input + stream->avail_in, BLOCK_SIZE - stream->avail_in));
+        if (count < 0)
+            source->fault = strerror(source->fault_number = errno);
+        if (count <= 0)
+            return false;
+        stream->avail_in += (uInt)count;
+        source->taken += (uint64_t)count;
+    }
+    return true;
+}
+
+static bool is_at_gzip(struct tarball_source *source) {
+    return fill(source, sizeof gzip_magic) &&
+           !memcmp(source->stream.next_in, gzip_magic, sizeof gzip_magic);
+}
+
+/* As gzip does, it takes what follows the last member for padding. */
+static size_t inflate_some(struct tarball_source *source) {
+    z_stream *stream = &source->stream;
+    stream->next_out = source->output;
+    stream->avail_out = BLOCK_SIZE;
+    while (stream->avail_out == BLOCK_SIZE && !source->fault) {
+        if (source->is_between_members && (!is_at_gzip(source) || inflateReset(stream)))
+            break;
+        (void)fill(source, 1);
+        int status = inflate(stream, Z_NO_FLUSH);
+        source->is_between_members = status == Z_STREAM_END;
+        if (status == Z_MEM_ERROR)
+            source->fault_number = ENOMEM;
+        if (status != Z_OK && status != Z_STREAM_END && !source->fault)
+            source->fault = status == Z_BUF_ERROR ? "it is cut short" : "its gzip data is corrupt";
+    }
+    return BLOCK_SIZE - stream->avail_out;
+}
+
+static la_ssize_t read_block(struct archive *archive, void *context, const void **block) {
+    struct tarball_source *source = context;
+    size_t size = 0;
+    if (source->is_gzip) {
+        size = inflate_some(source);
+        *block = source->output;
+    } else if (fill(source, 1)) {
+        size = source->stream.avail_in;
+        source->stream.avail_in = 0;
+        *block = source->stream.next_in;
+    }
+    if (size || !source->fault)
+        return (la_ssize_t)size;
+    archive_set_error(archive, source->fault_number, "%s", source->fault);
+    return -1;
+}
+
+struct error *tarball_source_open(struct archive *archive, int descriptor,
+                                  struct tarball_source **out, bool *is_open) {
+    TRY_ALLOCATE(*out, 1);
+    struct tarball_source *source = *out;
+    source->descriptor = descriptor;
+    source->is_gzip = is_at_gzip(source);
+    if (source->is_gzip && inflateInit2(&source->stream, GZIP_ONLY))
+        return error_no_memory();
+    /* A zip file is best read from its end, and a plain tar file can be skipped through. */
+    bool may_seek = !source->is_gzip && lseek(descriptor, -(off_t)source->taken, SEEK_CUR) >= 0;
+    source->taken = may_seek ? 0 : source->taken;
+    *is_open =
+        (may_seek ? archive_read_open_fd(archive, descriptor, BLOCK_SIZE)
+                  : archive_read_open(archive, source, NULL, read_block, NULL)) == ARCHIVE_OK;
+    return NULL;
+}
+
+void tarball_source_destroy(struct tarball_source *source) {
+    if (source && source->is_gzip)
+        (void)inflateEnd(&source->stream);
+    free(source);
+}
+
+bool tarball_source_is_gzip(const struct tarball_source *source) {
+    return source->is_gzip;
+}
+
+uint64_t tarball_source_taken(const struct tarball_source *source) {
+    return source->taken;
+}
+
+la_ssize_t tarball_source_skip(struct tarball_source *source, struct archive *archive) {
+    const void *block = NULL;
+    return source->is_gzip ? read_block(archive, source, &block) : 0;
+}

@@ -1,0 +1,24 @@
+/* Feeds libarchive from a file or a pipe, and takes gzip off on the way. libarchive's own gzip
+ * drops the last 64 KB before a cut, and looks at no checksum. Other compressions are left to it.
+ */
+#pragma once
+
+#include "format/support/error.h"
+
+#include <archive.h>
+#include <stdint.h>
+
+struct tarball_source;
+
+/* `descriptor` stays the caller's. The source must outlive `archive`. A file that is no archive is
+ * no error, and leaves `*is_open` false. */
+MUST_USE struct error *tarball_source_open(struct archive *archive, int descriptor,
+                                           struct tarball_source **source, bool *is_open);
+void tarball_source_destroy(struct tarball_source *source);
+
+bool tarball_source_is_gzip(const struct tarball_source *source);
+/* How many bytes have been taken from the descriptor; 0 where libarchive reads it itself. */
+uint64_t tarball_source_taken(const struct tarball_source *source);
+/* Reads on past the archive's end, towards gzip's checksum. It gives a count of bytes, 0 at the
+ * end, or -1 with the cause in `archive`. */
+la_ssize_t tarball_source_skip(struct tarball_source *source, struct archive *archive);
