@@ -38,8 +38,9 @@ static bool is_needed(const char *name, enum result_need need) {
 static bool is_head_in_place(const struct reading *reading, const char *name) {
     const struct result *result = reading->result;
     const char *manifest = result->entries.count == 1 ? result->entries.items->name : NULL;
-    if (!name || !name_is_manifest(manifest) || reading->headers != reading->manifest_header + 1 ||
-        !reading->file_size || !strcmp(result->path, "-"))
+    if (!name || !manifest || !name_is_manifest(manifest) ||
+        reading->headers != reading->manifest_header + 1 || !reading->file_size ||
+        !strcmp(result->path, "-"))
         return false;
     size_t folder = (size_t)(text_base_name(manifest) - manifest);
     return !strncmp(name, manifest, folder) && !strcmp(name + folder, MEMBER_HEAD);

@@ -133,7 +133,7 @@ static struct error *update_tarball(const struct result *result,
     if (!path)
         return error_system(errno, "cannot open %s", result->path);
     SCOPED(descriptor) int lock = -1;
-    struct stat status;
+    struct stat status = {0};
     TRY(lock_tarball(path, &lock, &status));
     if (is_same_file(&status, &result->status))
         return rewrite_tarball(result, path, additions);
