@@ -251,6 +251,16 @@ static struct error *flag_partial(struct coder *coder, const struct code_instruc
     return NULL;
 }
 
+/* Other copies of the functions at a location may well have their code. */
+static void flag_missing(struct finalization *work, uint32_t location) {
+    struct profile *profile = &work->profile;
+    for (uint32_t at = location; at; at = profile->locations.items[at].inlined_into) {
+        uint32_t row = profile->locations.items[at].function;
+        if (map_get(&work->annotated, row, 0))
+            profile->functions.items[row].flags |= FUNCTION_PARTLY_STORED;
+    }
+}
+
 static struct error *want_address(struct coder *coder, const struct module_code *codes[2],
                                   size_t query) {
     struct profile *profile = &coder->work->profile;
@@ -271,8 +281,11 @@ static struct error *want_address(struct coder *coder, const struct module_code 
         TRY(map_put(&coder->holders, (uintptr_t)codes[keeps], found->copy, holder));
     bool is_partial = false;
     TRY(keeps ? flag_partial(coder, kept, &is_partial) : NULL);
+    bool has_code = found && found->text;
+    if (!has_code)
+        flag_missing(coder->work, module->locations[query]);
     uint32_t *problem = &profile->modules.items[module->row].code_problem;
-    return (found && found->text && !is_partial) || *problem
+    return (has_code && !is_partial) || *problem
                ? NULL
                : profile_add_text(profile, explain_lack(module, found), problem);
 }

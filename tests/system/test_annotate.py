@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -451,3 +452,30 @@ def test_a_function_that_is_chosen_later_says_that_it_lacks_instructions(prof):
     prof.finalize("r", "--annotate=all", "--search-dir", ".")
     whole, warnings = listed("walk")
     assert whole > part and not warnings
+
+
+TWO_COPIES = """
+static volatile long sink;
+static inline __attribute__((always_inline)) void shared(long count) {
+    while (count--) sink += count;
+}
+#define HOLDER(name) __attribute__((noipa)) void name(long count) { \\
+    for (long i = 0; i < 4 * count; i++) sink ^= i; \\
+    shared(count); }
+HOLDER(hotter)
+HOLDER(cooler)
+#include <time.h>
+int main(void) { while (clock() < CLOCKS_PER_SEC / 2) { hotter(600000); cooler(200000); } }
+"""
+
+
+def test_a_function_that_is_chosen_later_says_that_it_lacks_a_copy(prof):
+    (prof.folder / "copies.c").write_text(TWO_COPIES)
+    subprocess.run(["gcc", "-O1", "-g", "copies.c", "-o", "copies"], cwd=prof.folder, check=True)
+    prof.collect("-r", "r", "--", "./copies")
+    prof.finalize("r", "--annotate=1")
+    (prof.folder / "copies").unlink()
+    prof.finalize("r", "--annotate=all")
+    report = prof.json("-R", "asm", "--function", "shared")
+    assert {bool(row["instruction"]) for row in report["rows"]} == {True, False}
+    assert any("shared lacks some instructions" in each["message"] for each in report["warnings"])
