@@ -12,6 +12,8 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -ffunctio
 	-fdata-sections
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
 
+ADDRESS_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
 # The collector is one file to copy, so it is static and stripped. Sanitizers need this emptied.
 COLLECT_LINKAGE ?= -static -s
 FORMAT_LIBS := -larchive -lcjson -lelf -ldeflate -lz -lm
@@ -41,6 +43,7 @@ TEST_PACKAGES += lld mold dwz rustc gfortran
 TEST_PACKAGES += $(if $(ON_UBUNTU),,chromium chromium-driver python3-selenium)
 TEST_PACKAGES += locales nodejs default-jdk-headless strace
 TEST_PACKAGES += openmpi-bin time
+TEST_PACKAGES += dpkg-dev groff-base git
 # The debug info of gold, the benchmarks' large C++ program.
 BENCH_PACKAGES := binutils-$(subst _,-,$(shell uname -m))-linux-gnu-dbg
 LINT_PACKAGES := libcmocka-dev clang-format clang-tidy shellcheck flake8
@@ -55,10 +58,11 @@ PARTS := format collect finalize report
 PROGRAMS := $(addprefix $(BUILD)/bin/prof-,collect finalize report)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit))
+FUZZ_OBJECTS := $(filter-out %/entry.o,$(call objects,tests/fuzz))
 # For unit tests. A test takes from an archive only what it uses, so no main() comes along.
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
-.PHONY: bench samply all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
+.PHONY: fuzz fuzzer bench samply all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
 	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go duckdb
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -71,8 +75,11 @@ help:
 	@echo 'make deps       install what the build needs; with test or lint, what they need too'
 	@echo 'make collect-aarch64'
 	@echo '                cross-build the collector into $(BUILD)/aarch64/bin/'
+	@echo 'make install    put them under $$(DESTDIR)$(PREFIX); uninstall removes them'
+	@echo 'make deb        make Debian packages in $(BUILD)/; dist makes a source tarball'
 	@echo 'make demo       profile a small program and print its report'
 	@echo 'make test       run the unit tests (test-unit) and the system tests (test-system)'
+	@echo 'make fuzz       run libFuzzer on each parser for FUZZ_SECONDS'
 	@echo 'make bench      measure beside perf, samply and llvm-symbolizer, and print ratios'
 	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
 	@echo 'make reformat   format the C sources'
@@ -81,7 +88,8 @@ help:
 # ---- Packages
 
 goal = $(filter $(1),$(MAKECMDGOALS))
-PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test% bench),$(TEST_PACKAGES)) \
+PACKAGES := $(sort $(BUILD_PACKAGES) $(if $(call goal,test% bench fuzz%),$(TEST_PACKAGES))\
+	$(if $(call goal,fuzz%),libclang-rt-dev) $(if $(call goal,deb),dpkg-dev) \
 	$(if $(call goal,collect-aarch64),$(CROSS_PACKAGES)) $(if $(call goal,demo),libc6-dbg) \
 	$(if $(call goal,lint% reformat),$(LINT_PACKAGES)) $(if $(call goal,bench),$(BENCH_PACKAGES)))
 # Even with -j, `make deps X` installs before it starts on X.
@@ -134,7 +142,7 @@ $(BUILD)/bin/prof-%: $$(call objects,$$*) $(BUILD)/lib/libformat.a
 	@echo "  LD  $@"
 	@$(LINK) $^ $(LIBS) $(LDLIBS) -o $@
 
--include $(patsubst %.o,%.d,$(call objects,$(PARTS) tests/unit))
+-include $(patsubst %.o,%.d,$(call objects,$(PARTS) tests/unit tests/fuzz))
 
 demo: $(PROGRAMS)
 	@rm -rf $(BUILD)/demo
@@ -143,6 +151,8 @@ demo: $(PROGRAMS)
 	$(BUILD)/bin/prof-collect -r $(BUILD)/demo/result.tar.gz -- $(BUILD)/demo/demo
 	$(BUILD)/bin/prof-finalize $(BUILD)/demo/result.tar.gz
 	$(BUILD)/bin/prof-report $(BUILD)/demo/result.tar.gz -R summary
+
+include .packaging/release.mk
 
 # ---- aarch64
 
@@ -170,7 +180,7 @@ guest: | $(AFTER_DEPS)
 
 # ---- Tests
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(FUZZ_OBJECTS) $(ARCHIVES)
 	@mkdir -p $(@D)
 	@echo "  LD  $@"
 	@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
@@ -198,6 +208,29 @@ test-system: $(PROGRAMS) guest current-go duckdb | \
 		$(call goal,test-unit) $(if $(call goal,test),test-unit)
 	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
 		$(PYTEST_FLAGS)
+
+# ---- Fuzzing
+
+FUZZ_TARGETS ?= trace profile manifest perf go jit cfi filters elf lines
+FUZZ_SECONDS ?= 300
+
+$(BUILD)/fuzz: $(BUILD)/obj/tests/fuzz/entry.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)
+	@echo "  LD  $@"
+	@$(LINK) -fsanitize=fuzzer $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
+
+fuzzer: | $(AFTER_DEPS)
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzzing CC=clang \
+		CFLAGS='-O1 -g $(ADDRESS_FLAGS) -fsanitize=fuzzer-no-link' $(BUILD)/fuzzing/fuzz
+
+$(BUILD)/fuzzing/seeds: tests/fuzz/seeds.py | $(PROGRAMS)
+	@rm -rf $@ $@.part
+	@PATH=$(abspath $(BUILD))/bin:$$PATH $(PYTHON) -B $< $@.part
+	@mv $@.part $@
+
+fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
+
+fuzz-%: fuzzer $(BUILD)/fuzzing/seeds
+	@tests/fuzz/run.sh $(BUILD)/fuzzing $* $(FUZZ_SECONDS)
 
 # ---- Benchmarks
 
@@ -231,7 +264,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $$(wildcard $(BUILD)/obj/$$*.o) | check-pack
 	@mv $@.log $@
 
 lint-scripts: | $(AFTER_DEPS)
-	shellcheck .ci/run $(shell find tests -name '*.sh')
+	shellcheck .ci/run $(shell find .packaging tests -name '*.sh' -o -name '*.bash')
 	flake8 tests
 
 # A node that is not Debian's does not look where Debian's eslint has its modules.

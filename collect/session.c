@@ -39,7 +39,7 @@ static void session_cleanup(struct session *session) {
 
 /* These are the collector's own limits. The target was forked before, and keeps its own. */
 static void raise_own_limits(void) {
-    static const int limits[] = {RLIMIT_NOFILE, RLIMIT_MEMLOCK};
+    static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_MEMLOCK};
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit limit;
         if (!getrlimit(limits[i], &limit))

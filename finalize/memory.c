@@ -14,7 +14,8 @@ enum {
 };
 
 void heap_expect_growth(void) {
-    (void)mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT);
+    if (!mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT))
+        return; /* another malloc, such as a sanitizer's */
     (void)mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_KEPT);
     /* Later blocks are cut from this one. */
     uint8_t *block = malloc(GROWTH);

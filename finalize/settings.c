@@ -27,7 +27,7 @@ static const struct option_entry options[] = {
     {.help = "Results"},
     {OPTION_RESULT, 'r', "result-dir", "RESULT", "the same as naming RESULT"},
     {OPTION_OUTPUT, 'o', "output", "NAME",
-     "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, or - for standard "
+     "write a new directory or tarball (.tar, .tar.gz, .tar.xz, .tar.zst, .zip, or - for standard "
      "output) and leave RESULT alone"},
     {OPTION_JOBS, 'j', "jobs", "N", "use N threads (default: one for each CPU)"},
     {OPTION_ANNOTATE, 0, "annotate", "N",

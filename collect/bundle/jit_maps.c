@@ -1,11 +1,11 @@
 #include "collect/bundle/jit_maps.h"
 
+#include "collect/bundle/jit_lines.h"
 #include "collect/bundle/open.h"
 #include "collect/clock.h"
 #include "collect/target/procfs.h"
 #include "collect/worker.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -94,36 +94,11 @@ static void open_file(struct jit_map *map) {
         map->file = reopen_for_reading(handle);
 }
 
-static bool read_number(char **text, uint64_t *number) {
-    if (!isxdigit((unsigned char)**text))
-        return false;
-    *number = strtoull(*text, text, 16);
-    size_t blanks = strspn(*text, " \t");
-    *text += blanks;
-    return blanks;
-}
-
-/* START SIZE NAME, the numbers in hexadecimal. */
-static void take_line(struct jit_map *map, char *line, uint64_t seen) {
-    struct trace_symbol symbol = {.module = map->module, .seen = seen};
-    if (!read_number(&line, &symbol.start) || !read_number(&line, &symbol.size) || !symbol.size)
-        return;
-    line[strcspn(line, "\r")] = 0;
-    symbol.name = line;
-    if (*line)
-        record_put(&map->records, RECORD_SYMBOL, &symbol);
-}
-
 static void read_on(struct jit_map *map, char *block) {
     for (uint64_t last = map->offset + MOST_PER_TURN; map->offset < last;) {
         ssize_t count = pread(map->file, block, BLOCK_SIZE, (off_t)map->offset);
-        uint64_t seen = clock_now() - map->zero;
-        size_t used = 0;
-        for (char *end; count > 0 && (end = memchr(block + used, '\n', (size_t)count - used));) {
-            *end = 0;
-            take_line(map, block + used, seen);
-            used = (size_t)(end - block) + 1;
-        }
+        struct trace_symbol common = {.module = map->module, .seen = clock_now() - map->zero};
+        size_t used = jit_lines_take(block, count > 0 ? (size_t)count : 0, common, &map->records);
         map->offset += used || count < BLOCK_SIZE ? used : BLOCK_SIZE;
         if (count < BLOCK_SIZE)
             return;

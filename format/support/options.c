@@ -19,7 +19,7 @@ enum {
 
 static const struct option_entry common_options[] = {
     {.help = "General"},
-    {OPTION_QUIET, 'q', "quiet", NULL, "print errors only"},
+    {OPTION_QUIET, 'q', "quiet", NULL, "print only errors and serious warnings"},
     {OPTION_HELP, 'h', "help", NULL, "print this help"},
     {OPTION_VERSION, 0, "version", NULL, "print the version"},
 };

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SCOPED(kind) __attribute__((cleanup(kind##_cleanup)))
+#define SCOPED(kind) __attribute__((cleanup(kind##_cleanup), unused))
 
 /* Defines the guard of a heap object `struct kind`, whose kind_destroy takes NULL. */
 #define DEFINE_SCOPED(kind)                                                                        \

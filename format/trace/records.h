@@ -18,9 +18,9 @@ enum record_type {
     RECORD_SYMBOL,
     RECORD_ADDRESSES,
     RECORD_SAMPLE,
-    RECORD_COUNT = 11,
     RECORD_THREAD_TIMES,
     RECORD_CONCURRENCY,
+    RECORD_COUNT,
 };
 
 /* One program image: exec starts a new one with the same pid. */

@@ -79,7 +79,8 @@ static void add_times(struct overview *overview, const struct source *source) {
     overview->knows_unsampled |= has_clock;
     if (has_clock || source_event(source)->unit == UNIT_NANOSECONDS) {
         overview->has_cpu_time = true;
-        overview->cpu_time += source->profile.events.items[clock].weight;
+        overview->cpu_time +=
+            (has_clock ? &source->profile.events.items[clock] : source_event(source))->weight;
     }
 }
 

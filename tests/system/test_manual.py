@@ -15,6 +15,8 @@ PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
 BLOCKS = {f"{page.stem}-{number}": block for page in PAGES for number, block in enumerate(
     re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
     if not re.search(r"^(sudo )?(make|apt|dpkg|git) ", block, re.MULTILINE)}
+BLOCKS |= {page.stem: re.search(r"^\.EX\n(.*)^\.EE", page.read_text(), re.MULTILINE | re.DOTALL)[1]
+           .replace("\\-", "-") for page in sorted((TOP / "docs/man").iterdir())}
 # What is in the reader's folder before a block that mentions it.
 GIVEN = {"box.tar.gz": "box.tar.gz", "r000hs": "r000hs", "*.tar.gz": "one.tar.gz",
          **{name: name for name in ("old1", "old2", "old3", "new1", "new2", "new3")}}

@@ -1,0 +1,102 @@
+/* What is parsed by hand in a target's files: Go's tables, line programs, machine code, and the
+ * parts of an ELF file that the collector and the unguarded finalizer read. */
+#include "collect/bundle/skeleton.h"
+#include "finalize/annotate/code.h"
+#include "finalize/annotate/x86_length.h"
+#include "finalize/symbols/dwarf/line_table.h"
+#include "finalize/symbols/go/go_frames.h"
+#include "finalize/unwind/frame_size.h"
+#include "finalize/unwind/go_rules.h"
+#include "tests/fuzz/targets.h"
+#include "tests/unit/fixtures.h"
+
+enum {
+    MOST_ASKED = 24
+};
+
+static void ask_go(const struct go_tables *tables, struct function_table *functions,
+                   uint64_t address) {
+    must(go_frames_add(tables, functions, address));
+    for (int way = 0; way < 4; way++) {
+        SCOPED(memory) struct unwind_rule *rule = NULL;
+        must(go_rule(tables, architecture_find(way / 2 ? "aarch64" : "x86_64", false), address,
+                     way % 2, &rule));
+    }
+}
+
+/* The inline trees, then the pclntab. */
+void fuzz_go(struct bytes input) {
+    struct cursor cursor = cursor_over(input);
+    struct bytes trees = take_part(&cursor);
+    SCOPED(memory) uint8_t *own_trees = exact_copy(trees);
+    struct go_tables tables = {0};
+    go_tables_open(&tables, cursor_bytes(&cursor, cursor_left(&cursor)),
+                   (struct bytes){own_trees, trees.size}, 0x401000);
+    SCOPED(module_names) struct module_names names = {0};
+    SCOPED(function_table) struct function_table functions = {&names};
+    for (uint32_t i = 0; i < tables.function_count && i < MOST_ASKED; i++) {
+        struct go_function function;
+        if (!go_function_numbered(&tables, i, &function))
+            continue;
+        ask_go(&tables, &functions, function.start);
+        struct go_run run = go_runs(&function, GO_INLINED_CALL);
+        for (int runs = 0; runs < 4 && go_next_run(&function, &run); runs++)
+            ask_go(&tables, &functions, run.end - 1);
+    }
+}
+
+/* The same bytes as a line program, as instructions, and as the answer of a child process. */
+void fuzz_lines(struct bytes input) {
+    SCOPED(range_index) struct range_index code = {0};
+    must(range_index_add(&code, 1, UINT64_MAX, 0));
+    range_index_finish(&code);
+    SCOPED(line_table) struct line_table table = {0};
+    error_destroy(line_table_read(&table, input, 0, &code));
+    for (size_t i = 0; i < table.rows.count && i < MOST_ASKED; i++) {
+        (void)line_table_find(&table, table.rows.items[i].address);
+        (void)line_table_next(&table, table.rows.items[i].address + 1);
+    }
+    SCOPED(memory) uint8_t *copy = exact_copy(input);
+    SCOPED(line_cut) struct line_cut cut = line_program_cut((struct bytes){copy, input.size}, 0);
+    must(x86_64_length(input) > input.size || x86_32_length(input) > input.size
+             ? error_new("an instruction is longer than its bytes")
+             : NULL);
+    SCOPED(module_code) struct module_code answer = {0};
+    error_destroy(module_code_decode(input, &answer));
+}
+
+static void ask_tables(const struct unwind_tables *tables, const struct module_files *files) {
+    struct name_query queries[MOST_ASKED];
+    size_t count = 0;
+    for (size_t i = 0; i < tables->eh_frame.entries.count && count < MOST_ASKED; i++) {
+        const struct cfi_entry *entry = &tables->eh_frame.entries.items[i];
+        uint64_t address = entry->start + (entry->end - entry->start) / 2;
+        const struct architecture *architecture = architecture_find(
+            tables->machine == EM_AARCH64 ? "aarch64" : "x86_64", tables->machine == EM_386);
+        SCOPED(memory) struct unwind_rule *rule = NULL;
+        must(unwind_tables_rule(tables, architecture, address, i % 2, &rule));
+        must(frame_size_at(tables, architecture, address, i % 2, &(int32_t){0}));
+        if (!count || queries[count - 1].address < address)
+            queries[count++] = (struct name_query){address, entry->start};
+    }
+    SCOPED(module_names) struct module_names names = {0};
+    error_destroy(names_resolve(files, queries, count, &names));
+}
+
+/* DWARF is left to libdw, in its child process. */
+void fuzz_elf(struct bytes input) {
+    SCOPED(elf_file) struct elf_file *file = NULL;
+    error_destroy(elf_file_copy("input", input, &file));
+    if (!file)
+        return;
+    SCOPED(memory) char *identity = NULL;
+    error_destroy(identity_of(&file->source, &identity));
+    SCOPED(descriptor) int skeleton = -1;
+    must(file_create_scratch(&skeleton));
+    error_destroy(skeleton_write(&file->source, &(struct copy_output){skeleton, "skeleton"}));
+    struct module_files files = {.loaded = file, .symbols = file};
+    SCOPED(unwind_tables) struct unwind_tables tables = {0};
+    SCOPED(error) struct error *error = unwind_tables_load(&tables, &files);
+    if (!error)
+        ask_tables(&tables, &files);
+}

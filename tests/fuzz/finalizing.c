@@ -1,0 +1,75 @@
+/* Traces and perf.data files, through every stage of finalizing and on into a report. No file of
+ * this machine is in reach. */
+#include "finalize/batch.h"
+#include "format/trace/chunk.h"
+#include "tests/fuzz/targets.h"
+
+static void keep_error(void *context, const struct job *job, struct error *error) {
+    (void)job;
+    *(struct error **)context = error;
+}
+
+/* Whatever can be finalized must then open. */
+static void finalize(const char *input, uint8_t choice) {
+    must(folder_remove("out"));
+    must(folder_make_parents("nothing/", PRIVATE_FOLDER));
+    SCOPED(text_list) text_list inputs = {0};
+    must(text_list_add(&inputs, input));
+    struct settings settings = {inputs, .output = "out", .locator = {.sysroot = "nothing"},
+                                .most_annotated = 3, .jobs = 1};
+    SCOPED(locator) struct locator *locator = NULL;
+    must(locator_create(&settings.locator, &locator));
+    SCOPED(source_finder)
+    struct source_finder sources = {&settings.locator, {&settings.source_dirs}};
+    SCOPED(error) struct error *refusal = NULL;
+    must(batch_run(&(struct batch_plan){&settings, locator, &sources, keep_error, &refusal},
+                   &(size_t){0}));
+    if (refusal)
+        return;
+    SCOPED(error) struct error *error = report_somehow("out", choice);
+    must(error && strstr(error->message, "is damaged") ? error : NULL);
+}
+
+static void put_manifest(uint8_t style) {
+    static const char *const events[] = {CPU_TIME_EVENT, WAIT_TIME_EVENT, READY_TIME_EVENT,
+                                         "page-faults"};
+    SCOPED(manifest) struct manifest manifest = {.state = STATE_INTERRUPTED};
+    manifest.sampling.call_graph = (enum call_graph)(style % 3);
+    must(text_copy(&manifest.host.architecture, style & 0x80 ? "aarch64" : "x86_64"));
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        must(manifest_add_event(&manifest, events[i], i < 3 ? UNIT_NANOSECONDS : UNIT_COUNT, 1000));
+    SCOPED(buffer) struct buffer text = {0};
+    must(manifest_encode(&manifest, &text));
+    put_file("raw/" MEMBER_MANIFEST, buffer_bytes(&text));
+}
+
+/* A report's number and the manifest's style; then for each chunk a count of samples, its state and
+ * its samples. Whatever is left is added as it is. */
+void fuzz_trace(struct bytes input) {
+    struct cursor cursor = cursor_over(input);
+    uint8_t choice = cursor_u8(&cursor);
+    put_manifest(cursor_u8(&cursor));
+    SCOPED(buffer) struct buffer trace = {0};
+    struct chunk_header header = {0};
+    for (; header.number < 2 && cursor_left(&cursor); header.number++) {
+        header.first_sample += header.sample_count;
+        header.sample_count = cursor_u8(&cursor);
+        struct bytes state = take_part(&cursor);
+        struct bytes samples = take_part(&cursor);
+        header.state_size = (uint32_t)state.size;
+        struct chunk_draft draft = {header};
+        buffer_put(&draft.contents, state.data, state.size);
+        buffer_put(&draft.contents, samples.data, samples.size);
+        must(chunk_encode(&draft, &trace));
+        buffer_cleanup(&draft.contents);
+    }
+    struct bytes rest = cursor_bytes(&cursor, cursor_left(&cursor));
+    buffer_put(&trace, rest.data, rest.size);
+    put_file("raw/" MEMBER_TRACE_PREFIX "0000000000", buffer_bytes(&trace));
+    finalize("raw", choice);
+}
+
+void fuzz_perf(struct bytes input) {
+    put_file("perf.data", input);
+    finalize("perf.data", (uint8_t)bytes_hash(input));
+}

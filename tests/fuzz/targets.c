@@ -1,0 +1,41 @@
+#include "tests/fuzz/targets.h"
+
+#include "format/support/staged.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+static const struct {
+    const char *name;
+    fuzz_target *run;
+} targets[] = {
+    {"cfi", fuzz_cfi},           {"elf", fuzz_elf},
+    {"filters", fuzz_filters},   {"go", fuzz_go},
+    {"jit", fuzz_jit},           {"lines", fuzz_lines},
+    {"manifest", fuzz_manifest}, {"perf", fuzz_perf},
+    {"profile", fuzz_profile},   {"trace", fuzz_trace},
+};
+
+fuzz_target *fuzz_find(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        if (!strcmp(name, targets[i].name))
+            return targets[i].run;
+    return NULL;
+}
+
+void must(struct error *error) {
+    if (!error)
+        return;
+    (void)fprintf(stderr, "%s\n", error->message);
+    abort();
+}
+
+void put_file(const char *path, struct bytes contents) {
+    must(folder_make_parents(path, PRIVATE_FOLDER));
+    must(staged_write_file(path, contents, STAGED_REPLACE | STAGED_WITHOUT_SYNC));
+}
+
+struct bytes take_part(struct cursor *input) {
+    uint64_t size = cursor_u32(input);
+    return cursor_bytes(input, MIN(size, cursor_left(input)));
+}
