@@ -31,7 +31,7 @@ LIBRARIES := libc6-dev:stdio.h zlib1g-dev:zlib.h libarchive-dev:archive.h libelf
 BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 ON_UBUNTU := $(shell grep -sx ID=ubuntu /etc/os-release)
 CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-dbg libc6-dbg g++ clang llvm \
+TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-dbg libc6-dbg g++ clang llvm \
 	binutils elfutils util-linux xz-utils zstd
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
@@ -62,6 +62,7 @@ FUZZ_OBJECTS := $(filter-out %/entry.o,$(call objects,tests/fuzz))
 # For unit tests. A test takes from an archive only what it uses, so no main() comes along.
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
+.PHONY: build-address build-thread test-address test-thread
 .PHONY: fuzz fuzzer bench samply all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
 	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go duckdb
 .DELETE_ON_ERROR:
@@ -79,6 +80,8 @@ help:
 	@echo 'make deb        make Debian packages in $(BUILD)/; dist makes a source tarball'
 	@echo 'make demo       profile a small program and print its report'
 	@echo 'make test       run the unit tests (test-unit) and the system tests (test-system)'
+	@echo 'make test-address, make test-thread'
+	@echo '                run them under ASan and UBSan, or the threaded ones under TSan'
 	@echo 'make fuzz       run libFuzzer on each parser for FUZZ_SECONDS'
 	@echo 'make bench      measure beside perf, samply and llvm-symbolizer, and print ratios'
 	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
@@ -204,10 +207,29 @@ test: test-unit test-system
 test-unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
+PYTEST = PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rsfE \
+	tests/system
+
 test-system: $(PROGRAMS) guest current-go duckdb | \
 		$(call goal,test-unit) $(if $(call goal,test),test-unit)
-	PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider -q -rs tests/system \
-		$(PYTEST_FLAGS)
+	$(PYTEST) $(PYTEST_FLAGS)
+
+# ---- Sanitizers
+
+sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g $(2)' COLLECT_LINKAGE=
+
+build-address: | $(AFTER_DEPS)
+	@+$(call sanitized,address,$(ADDRESS_FLAGS)) all
+
+build-thread: | $(AFTER_DEPS)
+	@+$(call sanitized,thread,-fsanitize=thread) all
+
+test-address: build-address guest current-go duckdb
+	@+$(call sanitized,address,$(ADDRESS_FLAGS)) test-unit
+	PROF_SANITIZER=address $(PYTEST) -m 'not plain' $(PYTEST_FLAGS)
+
+test-thread: build-thread
+	PROF_SANITIZER=thread $(PYTEST) -m 'threaded and not plain' $(PYTEST_FLAGS)
 
 # ---- Fuzzing
 

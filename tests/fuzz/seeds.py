@@ -21,6 +21,7 @@ RUNS = {"plain": "-- ./graph 0.002", "fp": "--call-graph fp -- ./graph 0.002",
 FILTERS = [b"\0function=mix\n\0stack!~^wa\n\1:5ms", b"\2label:rack,source-line\n\4Samples",
            b"\11timeline\n\0070.002\n\0tid!=10", b"\13csv\n\12tab\n\3function,CPU Time\n\0102",
            b"\11source\n\5walk\n\0address=0x16", b"\0source-line=a.c:22\n\6cpu-clock\n\0141.5%"]
+PLT_RULE = b"\x77\x08\x80\0\x3f\x1a\x3b\x2a\x33\x24\x22"
 JIT_MAP = (b"1000 20 JS:*hot /app/a.js:3:14\n0x1000 0x40 LazyCompile:~hot /app/a.js:3\r\n"
            b"2000 8 long Hot.spin(long)\n1010 30 Interpreter\n3000 9 py::work:/app/w.py\n")
 KALLSYMS = b"ffff0000 T _text\nffff0010 t one\nffff0030 T two\nffff0040 T _etext\nc0 t m\t[m]\n"
@@ -41,8 +42,9 @@ def part(data):
 
 def section(path, name):
     """Its address and its bytes."""
-    address, offset, size = (int(field, 16) for field in re.search(
-        rf"{name} +(?:[A-Z]\S+ +)?(\w{{8,}}) (\w+) (\w+)", run(f"readelf -SW {path}").decode()).groups())
+    table = run(f"readelf -SW {path}").decode()
+    row = re.search(rf"{name} +(?:[A-Z]\S+ +)?(\w{{8,}}) (\w+) (\w+)", table)
+    address, offset, size = (int(field, 16) for field in row.groups())
     return address, pathlib.Path(path).read_bytes()[offset:offset + size]
 
 
@@ -64,8 +66,8 @@ def seed_results():
             if len(result.members["final/profile"]) < LARGEST:
                 keep("profile", bytes([report]) + result.members["final/profile"])
         address, frames = section("graph", ".eh_frame")
-        keep("cfi", struct.pack("<BQ", 0, address) + part(b"\x77\x08\x80\0\x3f\x1a\x3b\x2a\x33\x24\x22")
-             + part(frames) + part(chunk.rest))
+        keep("cfi", struct.pack("<BQ", 0, address) + part(PLT_RULE) + part(frames) +
+             part(chunk.rest))
 
 
 def seed_binaries():
@@ -90,7 +92,7 @@ def first_functions(table, count):
 
 
 def seed_go():
-    pathlib.Path("main.go").write_text("package main\nfunc main() { for i := 0; i < 1e8; i++ {} }\n")
+    pathlib.Path("main.go").write_text("package main; func main() { for i := 0; i < 1e8; i++ {} }")
     run("GOCACHE=$PWD/cache go build -o subject main.go && prof-collect -q -r go ./subject")
     skeleton, = pathlib.Path("go/raw/files").glob("subject*")
     table, trees = (section(skeleton, rf"LOUSER\+0x676f0{kind}")[1] for kind in (0, 1))

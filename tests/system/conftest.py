@@ -6,7 +6,41 @@ import tempfile
 
 import pytest
 
-from harness import Prof, Subjects, prof_as
+from harness import BUILD, Prof, Subjects, prof_as
+
+SANITIZER = os.environ.get("PROF_SANITIZER")
+# These judge nothing by the wall clock, by lost samples or by what else is running. All others
+# want the machine to themselves.
+LOAD_PROOF = """archives bad_input damage damaged_files debuginfod diagnostics finalize fleet go head
+    help import install interruption kept kernel locate names names_agreement pprof privacy
+    refinalize report specification stacks switching toolchains untrusted views""".split()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.module.__name__.removeprefix("test_") in LOAD_PROOF:
+            item.add_marker("load_proof")
+
+
+@pytest.fixture(scope="session")
+def sanitizer_logs(public_folder):
+    """A report must count even from a child, or from a program that is expected to fail."""
+    folder = public_folder / "sanitizer"
+    folder.mkdir()
+    folder.chmod(0o777)
+    for name in "ASAN", "UBSAN", "TSAN":
+        os.environ[f"{name}_OPTIONS"] = f"log_path={folder}/log:print_stacktrace=1"
+    return folder
+
+
+@pytest.fixture(autouse=bool(SANITIZER))
+def no_sanitizer_report(sanitizer_logs):
+    yield
+    reports = []
+    for log in sanitizer_logs.iterdir():
+        reports.append(log.read_text(errors="replace"))
+        log.unlink()
+    assert not reports, "".join(reports)[:20000]
 
 
 @pytest.fixture(scope="session")
@@ -14,8 +48,7 @@ def public_folder():
     """A folder that an ordinary user can read, with the programs under test in bin/."""
     folder = pathlib.Path(tempfile.mkdtemp(prefix="prof-test-"))
     folder.chmod(0o755)
-    default = pathlib.Path(__file__).resolve().parents[2] / "build"
-    shutil.copytree(pathlib.Path(os.environ.get("PROF_BUILD", default)) / "bin", folder / "bin")
+    shutil.copytree(BUILD / (SANITIZER or "") / "bin", folder / "bin")
     yield folder
     shutil.rmtree(folder)
 

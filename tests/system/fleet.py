@@ -5,7 +5,7 @@ import shutil
 import struct
 import zlib
 
-from naming import STRINGS, read_columns
+from reader.profile import STRINGS, read_columns, read_sections
 
 PROCESSES, CGROUP_COLUMN = 5, 4
 CHUNK_HEADER = struct.Struct("<8sQQIIIII")
@@ -22,20 +22,18 @@ def section(table, column_count, row_count, body):
 
 def with_cgroup(profile, cgroup):
     """The bytes of a profile whose processes are all in one cgroup."""
-    pieces, at, offset = [profile[:8]], 8, None
-    while at < len(profile):
-        table, column_count, row_count, size = struct.unpack_from("<IIIQ", profile, at)
-        body = profile[at + 28:at + 28 + size]
-        at += 28 + size
+    pieces, offset = [profile[:8]], None
+    for stored in read_sections(profile):
+        table, column_count, row_count, body = stored
         if table == STRINGS:
             offset, body = size, body + cgroup.encode() + b"\0"
             row_count = len(body)
         elif table == PROCESSES:
-            columns = list(read_columns(body, column_count, row_count))
+            columns = read_columns(stored)
             columns[CGROUP_COLUMN][1:] = [offset] * (row_count - 1)
             body = b"".join(struct.pack(f"<QB{row_count}Q", 0, 8, *column) for column in columns)
         pieces.append(section(table, column_count, row_count, body))
-    return b"".join(pieces)
+    return b"".join(pieces) + section(0, 0, 0, b"")
 
 
 def write_manifest(result, manifest):

@@ -6,12 +6,11 @@ import re
 import shutil
 import subprocess
 
-from harness import PROGRAMS, need, unavailable
+from harness import BUILD, PROGRAMS, need, unavailable
 
 COMPILER = "aarch64-linux-gnu-gcc"
-BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build")) / "aarch64"
-COLLECTOR = BUILD / "bin" / "prof-collect"
-PACKAGES = BUILD / "root"
+COLLECTOR = BUILD / "aarch64/bin" / "prof-collect"
+PACKAGES = BUILD / "aarch64/root"
 TIMEOUT = 600
 # qemu counts a cycle each nanosecond, and -icount shift=3 gives an instruction eight of them.
 CYCLES_PER_INSTRUCTION = 8

@@ -15,6 +15,7 @@ import termios
 import pytest
 
 PROGRAMS = pathlib.Path(__file__).resolve().parents[1] / "programs"
+BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build")).resolve()
 PYTHON = "/usr/bin/python3"
 PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
 NOBODY = 65534

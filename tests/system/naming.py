@@ -2,15 +2,14 @@
 import collections
 import pathlib
 import re
-import struct
 import subprocess
 
 from harness import PROGRAMS, need
+from stored import Stored
 
 Frame = collections.namedtuple("Frame", "function start line file name full_name")
 Module = collections.namedtuple("Module", "status symbols_from chains")
 STATUSES = ["missing", "mismatched", "unnamed", "symbols", "debug-info"]
-STRINGS, MODULES, FUNCTIONS, LOCATIONS, STACKS = 1, 7, 8, 12, 13
 
 
 def tool(program, *arguments, **more):
@@ -35,50 +34,20 @@ def symbols(path):
             for row in rows if len(row) == 4 and row[2] in "tTwW"]
 
 
-def read_columns(body, column_count, row_count):
-    for _ in range(column_count):
-        least, width = struct.unpack_from("<QB", body)
-        yield [least + int.from_bytes(body[9 + i * width:9 + (i + 1) * width], "little")
-               for i in range(row_count)]
-        body = body[9 + row_count * width:]
-
-
-def read_tables(path):
-    """The strings and the rows of final/profile, as docs/format.md specifies them."""
-    data = path.read_bytes()
-    tables = collections.defaultdict(list)
-    at = 8
-    while at < len(data):
-        table, column_count, row_count, size = struct.unpack_from("<IIIQ", data, at)
-        body = data[at + 28:at + 28 + size]
-        at += 28 + size
-        if table == STRINGS:
-            tables[table] = body
-        else:
-            tables[table] += zip(*read_columns(body, column_count, row_count))
-    return tables
-
-
 def finalized_module(result, name):
     """A module of a result, with the frames of each address in a stack from the outermost in."""
-    tables = read_tables(result / "final/profile")
-
-    def text(at):
-        return tables[STRINGS][at:tables[STRINGS].index(0, at)].decode()
-
-    [number] = [i for i, row in enumerate(tables[MODULES]) if text(row[0]) == name]
-    by_row, chains = {0: []}, {}
-    in_stacks = {stack[1] for stack in tables[STACKS]}
-    for row, location in enumerate(tables[LOCATIONS]):
-        address, function, file, line, inlined_into = location[:5]
-        short, full, module, _, _, _, start = tables[FUNCTIONS][function][:7]
-        if module == number:
-            frame = Frame(function, start, line, text(file), text(short), text(full))
-            by_row[row] = by_row[inlined_into] + [frame]
-            if row in in_stacks:
-                chains[address] = max(chains.get(address, []), by_row[row], key=len)
-    status, symbols_from = tables[MODULES][number][4:6]
-    return Module(STATUSES[status], text(symbols_from), chains)
+    stored = Stored(result)
+    [number] = [i for i, module in enumerate(stored.modules) if module.name == name]
+    chains = {}
+    for row in {stack.location for stack in stored.stacks[1:]}:
+        places = [(place, stored.functions[place.function]) for place in stored.chain(row)][::-1]
+        if places[0][1].module == number:
+            address = places[0][0].address
+            chain = [Frame(place.function, function.start_address, place.line, place.source_file,
+                           function.name, function.full_name) for place, function in places]
+            chains[address] = max(chains.get(address, []), chain, key=len)
+    module = stored.modules[number]
+    return Module(STATUSES[module.status], module.symbols_from, chains)
 
 
 class Namer:

@@ -100,8 +100,8 @@ def test_a_real_run_is_annotated_down_from_main(prof, subjects):
         assert stored.text(function) == lines_of(function)
     check_against_objdump(stored, "annotated", program)
     code = stored.code("main") + stored.code("walk")
-    assert sum(stored.samples()[row.location] for row in code) == sum(
-        count for row, count in stored.samples().items()
+    assert sum(stored.self_samples()[row.location] for row in code) == sum(
+        count for row, count in stored.self_samples().items()
         if stored.names_at(row)[-1] in ("main", "walk"))
     call = next(row for row in stored.code("main") if row.text.endswith("<walk>"))
     assert [place.block for place in stored.locations if place.address ==
@@ -162,7 +162,7 @@ def test_each_event_gets_its_hottest(prof):
     assert len(stored.annotated()) == 4
     for event in (0, 1):
         counts = collections.Counter()
-        for row, count in stored.samples(event).items():
+        for row, count in stored.self_samples(event).items():
             counts[stored.names_at(row)[0]] += count
         assert max(counts[name] for name in stored.annotated()) == max(counts.values())
 
@@ -226,11 +226,12 @@ def test_python_its_libraries_and_the_vdso(prof):
     prof.profile("--", PYTHON, "-c", "import time\nwhile time.process_time() < 0.5:\n"
                  "    [str(time.time()).upper() for _ in range(999)]")
     stored = finalized(prof, "--annotate=all")
-    assert stored.annotated() >= {name for row in stored.samples() for name in stored.names_at(row)}
+    assert stored.annotated() >= {name for row in stored.self_samples()
+                                  for name in stored.names_at(row)}
     libc = stored.module("libc.so.6")
     check_against_objdump(stored, libc.name, libc.path)
     starts = {row.location for row in stored.instructions}
-    for row in stored.samples():
+    for row in stored.self_samples():
         module = stored.modules[stored.functions[stored.locations[row].function].module]
         assert row in starts or module.code_problem
     assert not libc.code_problem and not stored.module("[vdso]").code_problem

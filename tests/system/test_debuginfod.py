@@ -10,7 +10,8 @@ import time
 import pytest
 
 from harness import need
-from naming import MODULES, STRINGS, build_id, finalized_module, read_tables, tool
+from naming import build_id, finalized_module, tool
+from stored import Stored
 from test_kernel import IDENTITY, imported, link_kernel, record_kernel
 from test_locate import Scene, assert_named_from, names
 
@@ -108,8 +109,7 @@ def test_only_modules_with_frames_are_asked_for(prof, server):
     tool("gcc", "-O2", "-xc", "-", "-lm", "-o", prof.folder / "holder", input=HOLDER)
     prof.collect("-r", "r", "--", "./holder")
     prof.finalize("r", "--sysroot", "r", env=server.env)
-    tables = read_tables(prof.folder / "r/final/profile")
-    with_frames = {tables[STRINGS][row[2]:].partition(b"\0")[0].decode() for row in tables[MODULES]}
+    with_frames = {module.identity for module in Stored(prof.folder / "r").modules}
     assert build_id(prof.folder / "holder") in asked(prof) <= with_frames
     assert "debuginfod-failed" not in prof.warnings()
 

@@ -11,11 +11,10 @@ import tarfile
 import pytest
 
 from fleet import clone, container_id
-from harness import PROGRAMS, TIMEOUT, need, unavailable
+from harness import BUILD, PROGRAMS, TIMEOUT, need, unavailable
 from naming import tool
 from test_pprof import EVERYTHING, SAMPLES, pprof
 
-BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build"))
 RANKS = 3
 RESULTS, HOSTS, CONTAINERS, ZONES = 300, 10, 15, 3
 FEW = 30  # the first so many results have every host, container and zone in each combination
@@ -135,7 +134,7 @@ def test_pprof_has_a_label_for_the_container(prof, fleet):
 
 @pytest.fixture(scope="module")
 def duckdb():
-    program = BUILD.resolve() / "duckdb" / "bin" / "duckdb"
+    program = BUILD / "duckdb" / "bin" / "duckdb"
     if not program.exists():
         reason = "needs conda-forge's DuckDB, which `make deps test` installs with micromamba"
         (unavailable if shutil.which("micromamba") else pytest.skip)(reason)

@@ -7,9 +7,8 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, calls, need, share, unavailable
+from harness import BUILD, PROGRAMS, calls, need, share, unavailable
 
-BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build"))
 SOURCE = PROGRAMS / "go_calls.go"
 STRIPPED = ("-ldflags=-s -w",)
 PIE = ("-buildmode=pie",)
@@ -49,7 +48,7 @@ class Go:
 
 @pytest.fixture(scope="module", params=["debian", "current"])
 def go(request, public_folder):
-    program = need("go") if request.param == "debian" else BUILD.resolve() / "go" / "bin" / "go"
+    program = need("go") if request.param == "debian" else BUILD / "go" / "bin" / "go"
     if not os.path.exists(program):
         reason = "needs conda-forge's Go, which `make deps test` installs if it finds micromamba"
         (unavailable if shutil.which("micromamba") else pytest.skip)(reason)

@@ -9,12 +9,15 @@ from harness import PROGRAMS, error_line, need
 
 TOP = PROGRAMS.parents[1]
 NAMES = "collect", "finalize", "report"
+# Words of the prose, the first of which is also another spelling of a value.
+NO_VALUES = {"concurrency", "or", "one", "character", "label", "KEY"}
 every_program = pytest.mark.parametrize("name", NAMES)
 
 
 def options_in(text, indent):
     """Each option with all that is said of it, in order."""
-    entries = re.findall(rf"^ {{{indent}}}((?:-\w, | *)--.*(?:\n {{{indent + 7},}}.*)*)", text, re.M)
+    entries = re.findall(rf"^ {{{indent}}}((?:-\w, | *)--.*(?:\n {{{indent + 7},}}.*)*)", text,
+                         re.MULTILINE)
     return [" ".join(entry.split()) for entry in entries]
 
 
@@ -60,8 +63,8 @@ def test_the_values_are_those_that_the_program_takes_and_help_names(prof, name):
         answer = prof.run(name, f"{option}=no such", "--version", status=None)
         if "use one of: " not in answer.stderr or option == "--knob":
             continue
-        valid = error_line(answer).partition("use one of: ")[2].split(", ")
-        named = set(valid) & set(re.findall(r"[\w-]+", entry))
+        valid = re.findall(r"[\w-]+", error_line(answer).partition("use one of: ")[2])
+        named = set(valid) & set(re.findall(r"[\w-]+", entry)) - NO_VALUES
         assert complete(prof, f"prof-{name} {option} ") == named, option
         checked += 1
     assert checked

@@ -13,12 +13,11 @@ import subprocess
 import pytest
 
 from harness import PYTHON, calls, error_line, need, share
-from naming import LOCATIONS, read_tables
+from stored import Stored
 
 PUBLIC = pathlib.Path(__file__).resolve().parents[3] / "shared" / "perf-data"
 PUBLIC_FILES = sorted(path.name for path in PUBLIC.glob("perf.data.*")) or [
     pytest.param(None, marks=pytest.mark.skip(reason="needs the public perf.data files"))]
-EVENTS, MODULES, FUNCTIONS, STACKS, SAMPLES = 3, 7, 8, 13, 15
 
 
 def perf(prof, *arguments, **more):
@@ -45,9 +44,8 @@ def counts_by_perf(prof, path):
 
 
 def counts_of(result):
-    tables = read_tables(result / "final/profile")
-    return {tables[1][row[0]:].split(b"\0")[0].decode(): [row[3], row[4]]
-            for row in tables[EVENTS] if row[3]}
+    return {event.name: [event.samples, event.weight] for event in Stored(result).events
+            if event.samples}
 
 
 @pytest.mark.parametrize("name", PUBLIC_FILES)
@@ -127,16 +125,14 @@ def test_each_form_names_the_hot_function(prof, subjects, form, piped):
 
 def our_stacks(result):
     """For each sample in order, its frames outside the kernel as (module, address)."""
-    tables = read_tables(result / "final/profile")
-    for sample in tables[SAMPLES]:
-        frames, at = [], sample[5]
+    stored = Stored(result)
+    for sample in stored.samples:
+        frames, at = [], sample.stack
         while at:
-            at, location = tables[STACKS][at][:2]
-            address, function = tables[LOCATIONS][location][:2]
-            module = tables[MODULES][tables[FUNCTIONS][function][2]]
-            path = tables[1][module[1]:tables[1].index(0, module[1])].decode()
-            if module[3] < 4:
-                frames.append((path, address))
+            place, at = stored.locations[stored.stacks[at].location], stored.stacks[at].caller
+            module = stored.modules[stored.functions[place.function].module]
+            if module.kind < 4:
+                frames.append((module.path, place.address))
         yield frames
 
 

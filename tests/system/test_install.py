@@ -8,8 +8,10 @@ import pytest
 
 from harness import PROGRAMS, need, prof_as
 
+pytestmark = pytest.mark.plain
+
 TOP = PROGRAMS.parents[1]
-FLAGS = ["CC=cc", "CFLAGS=-O0", "CPPFLAGS=-DNDEBUG", "LDFLAGS=-Wl,--build-id=0x1dea"]
+FLAGS = ["CC=cc", "CFLAGS=-O0", "CPPFLAGS=-DNDEBUG", "LDFLAGS=-Wl,--build-id=0x1dea1dea"]
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +77,8 @@ def test_from_a_fresh_clone(user, public_folder, subjects):
 
 def test_from_the_source_tarball(user, public_folder, subjects, tree, tarball):
     do_the_main_job(public_folder, subjects, tree / "build/bin")
-    assert tree.name[len("prof-"):] in run(user, tree / "build/bin/prof-report", "--version").split()
-    assert "Build ID: 1dea" in run(user, "readelf", "-n", tree / "build/bin/prof-collect")
+    assert tree.name == "prof-" + run(user, tree / "build/bin/prof-report", "--version").split()[1]
+    assert "Build ID: 1dea1dea" in run(user, "readelf", "-n", tree / "build/bin/prof-collect")
     make(user, tree, "dist")
     assert (tree / "build" / tarball.name).read_bytes() == tarball.read_bytes()
 
@@ -103,7 +105,8 @@ def test_from_the_packages(user, public_folder, subjects, tree):
     assert not run(user, "dpkg-deb", "-f", collector, "Depends").strip()
     assert "INTERP" not in run(user, "readelf", "-l", "root/usr/bin/prof-collect")
     run(user, "dpkg-deb", "-x", rest, "root")
-    assert all(name in run(user, "dpkg-deb", "-f", rest, "Depends") for name in ("libdw", "libarch"))
+    depends = run(user, "dpkg-deb", "-f", rest, "Depends")
+    assert "libdw" in depends and "libarchive" in depends
     assert all(line.split()[1] == "root/root"
                for line in run(user, "dpkg-deb", "-c", rest).splitlines())
     do_the_main_job(public_folder, subjects, user.folder / "root/usr/bin")

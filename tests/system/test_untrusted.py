@@ -188,6 +188,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", EXCESSES)
 def test_an_excess_is_refused_by_name_under_a_cap(prof, original, kind):
     make, words = EXCESSES[kind]
@@ -200,6 +201,7 @@ def test_an_excess_is_refused_by_name_under_a_cap(prof, original, kind):
     assert not (prof.folder / "out").exists()
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", ["gzip", "xz", "sparse"])
 def test_an_excess_is_refused_from_a_pipe_too(prof, original, kind):
     EXCESSES[kind][0](prof.folder / "r", original)
