@@ -2,7 +2,7 @@
 
 #include "collect/control/snapshot.h"
 #include "collect/output/naming.h"
-#include "format/result/save.h"
+#include "format/result/pack.h"
 
 #include <errno.h>
 #include <fcntl.h>

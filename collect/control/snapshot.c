@@ -1,7 +1,7 @@
 #include "collect/control/snapshot.h"
 
 #include "collect/output/output.h"
-#include "format/result/save.h"
+#include "format/result/pack.h"
 #include "format/support/staged.h"
 #include "format/trace/chunk.h"
 

@@ -1,7 +1,7 @@
 #include "collect/output/output.h"
 
 #include "collect/output/naming.h"
-#include "format/result/save.h"
+#include "format/result/pack.h"
 #include "format/support/staged.h"
 
 #include <errno.h>

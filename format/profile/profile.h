@@ -56,7 +56,6 @@ enum wait_kind {
     WAIT_PIPE,
     WAIT_SOCKET,
     WAIT_POLL,
-    WAIT_KIND_COUNT,
 };
 
 extern const struct choice wait_kind_names[];

@@ -1,16 +1,8 @@
-/* Writing results out. A destination appears whole or not at all, and only the in-place form ever
- * replaces anything. Members that are not understood are carried along. */
+/* Writing finalized results out. A destination appears whole or not at all, and only the in-place
+ * form ever replaces anything. Members that are not understood are carried along. */
 #pragma once
 
 #include "format/result/result.h"
-
-/* The length of `name` without its .tar, .tar.gz or .tgz; all of it if it has none. These are the
- * tarballs that the static collector can write. */
-size_t tarball_stem_length(const char *name);
-/* Packs a result directory into such a tarball, or as gzip onto `descriptor` if `destination` is
- * "-". `folder` is the name that the result gets inside. */
-MUST_USE struct error *result_pack(const char *directory, const char *destination, int descriptor,
-                                   const char *folder);
 
 /* Says early what result_save() would refuse. `destination` is NULL for in place. */
 MUST_USE struct error *result_check_destination(const struct result *result,

@@ -11,8 +11,8 @@ from harness import BUILD, Prof, Subjects, prof_as
 SANITIZER = os.environ.get("PROF_SANITIZER")
 # These judge nothing by the wall clock, by lost samples or by what else is running. All others
 # want the machine to themselves.
-LOAD_PROOF = """archives bad_input damage damaged_files debuginfod diagnostics finalize fleet go head
-    help import install interruption kept kernel locate names names_agreement pprof privacy
+LOAD_PROOF = """archives bad_input damage damaged_files debuginfod diagnostics finalize fleet go
+    head help import install interruption kept kernel locate names names_agreement pprof privacy
     refinalize report specification stacks switching toolchains untrusted views""".split()
 
 

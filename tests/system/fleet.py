@@ -26,7 +26,7 @@ def with_cgroup(profile, cgroup):
     for stored in read_sections(profile):
         table, column_count, row_count, body = stored
         if table == STRINGS:
-            offset, body = size, body + cgroup.encode() + b"\0"
+            offset, body = len(body), body + cgroup.encode() + b"\0"
             row_count = len(body)
         elif table == PROCESSES:
             columns = read_columns(stored)

@@ -1,7 +1,5 @@
 """Boots Debian's arm64 kernel under qemu, runs tests/guest/init.sh, and brings its results out."""
 import base64
-import os
-import pathlib
 import re
 import shutil
 import subprocess

@@ -1,14 +1,13 @@
 """Targets that run before the collector does, and collectors that run beside a test."""
 import contextlib
-import itertools
 import subprocess
 
 import pytest
 
 from harness import TIMEOUT, need
-from test_privacy import inflated_chunks
+from reader import Result, Trace
+from stored import inflated_chunks
 
-PROCESS_RECORD = 1
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
@@ -87,29 +86,10 @@ def stored_symbols(prof):
     return b"".join(inflated_chunks(prof.contents("r").get("raw/symbols", b"")))
 
 
-def varints(data):
-    """Each number, with the position after it."""
-    value = shift = 0
-    for at, byte in enumerate(data, 1):
-        value, shift = value | (byte & 0x7f) << shift, shift + 7
-        if byte < 0x80:
-            yield value, at
-            value = shift = 0
-
-
 def namespace_pids(prof):
     """For each pid in the trace, the one that it has in its own namespace."""
-    found = {}
-    trace = b"".join(data for name, data in sorted(prof.contents("r").items())
-                     if name.startswith("raw/trace") and data)
-    for chunk in map(memoryview, inflated_chunks(trace)):
-        while chunk:
-            (kind, _), (size, start) = itertools.islice(varints(chunk), 2)
-            if kind == PROCESS_RECORD:
-                _, pid, _, own = (n for n, _ in itertools.islice(varints(chunk[start:]), 4))
-                found[pid] = own
-            chunk = chunk[start + size:]
-    return found
+    processes = Trace(Result(prof.folder / "r")).processes.values()
+    return {process.pid: process.namespace_pid for process in processes}
 
 
 def about(seconds):

@@ -1,10 +1,16 @@
-"""Asks about the annotations of a finalized result."""
+"""Questions that tests ask of what a result stores."""
 import collections
 import types
 
 from reader import Profile
+from reader.trace import MARKER, read_chunks
 
 MISSING, UNCHECKED, MATCHING, DIFFERING = range(4)
+
+
+def inflated_chunks(data):
+    """None of a member that is no row of chunks."""
+    return [chunk.state + chunk.rest for chunk in read_chunks(data)] if MARKER == data[:8] else []
 
 
 class Stored(Profile):

@@ -13,7 +13,7 @@ import pytest
 from harness import Prof, error_line, needs_root, share
 from live import (Terminal, await_result, bare_telltale, control, cpu_seconds, launch,
                   process_fields, start, status_of, wait_for)
-from test_privacy import inflated_chunks
+from stored import inflated_chunks
 
 PLACES = [("r", []), ("r.tar.gz", []), ("r.tar", ["--temp-dir", "staging"])]
 PLACE_NAMES = ["directory", "tarball", "temp-dir"]

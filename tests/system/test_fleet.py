@@ -2,7 +2,6 @@
 import collections
 import json
 import os
-import pathlib
 import resource
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ import tarfile
 import pytest
 
 from fleet import clone, container_id
-from harness import BUILD, PROGRAMS, TIMEOUT, need, unavailable
+from harness import BUILD, TIMEOUT, need, unavailable
 from naming import tool
 from test_pprof import EVERYTHING, SAMPLES, pprof
 

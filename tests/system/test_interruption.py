@@ -1,17 +1,19 @@
 """Finalizing in place leaves the old result or the new one, whatever befalls it."""
 import collections
 import fcntl
+import pathlib
 import re
 import shutil
 import subprocess
-import time
 
 import pytest
 
 from harness import TIMEOUT, error_line, need
+from live import wait_for
 from packing import files_of, read_archive, within, write_folder, write_tar, write_zip
 
 WRITING_CALLS = "write,fsync,rename,renameat,renameat2,mkdir,mkdirat,unlink,unlinkat,ftruncate"
+LOCKS = pathlib.Path("/proc/locks")
 UNKNOWN = {"notes.txt": b"slow since Monday\n", "raw/later": b"\1\2", "final/later": b"\3"}
 FORMS = {"r": write_folder, "r.tar.gz": lambda path, files: write_tar(path, within("r/", files)),
          "r.zip": lambda path, files: write_zip(path, within("r/", files))}
@@ -109,13 +111,6 @@ def test_a_killed_output_does_not_appear_and_is_swept_away(prof, output):
     assert UNKNOWN.items() < files_of(path.parent / "copy").items()
 
 
-def await_condition(condition):
-    end = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.01)
-
-
 @pytest.mark.parametrize("name", FORMS)
 def test_finalizers_on_one_result_do_no_harm(prof, name):
     path = lay_out(prof, name)
@@ -137,8 +132,7 @@ def test_a_tarball_that_changes_meanwhile_loses_nothing(prof, same_collection):
         fcntl.flock(lock, fcntl.LOCK_EX)
         process = subprocess.Popen(prof.command("finalize", "-q", path.name, *IMPROVE), text=True,
                                    stderr=subprocess.PIPE, **prof.options(cwd=path.parent))
-        await_condition(lambda: re.search(rf"-> FLOCK .* {process.pid} ",
-                                          open("/proc/locks").read()))
+        wait_for(lambda: re.search(rf"-> FLOCK .* {process.pid} ", LOCKS.read_text()))
         files = {**files_of(prof.folder / "old"), "added": b"just now"}
         if not same_collection:
             prof.collect("-r", "other", "true")

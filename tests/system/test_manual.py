@@ -2,11 +2,11 @@
 import os
 import re
 import subprocess
-import time
 
 import pytest
 
 from harness import PROGRAMS, TIMEOUT, need
+from live import wait_for
 from test_fleet import duckdb  # noqa: F401
 
 TOP = PROGRAMS.parents[1]
@@ -59,13 +59,6 @@ def commands_of(block, pid, cgroup):
     return re.split(r"\n(?! )", block.strip())
 
 
-def await_collector(prof):
-    end = time.monotonic() + TIMEOUT
-    while prof.collect("--command", "status", status=None).returncode:
-        assert time.monotonic() < end
-        time.sleep(0.02)
-
-
 @pytest.mark.parametrize("name", BLOCKS)
 def test_the_commands_work(request, prof, example, subjects, name):
     block = BLOCKS[name]
@@ -85,7 +78,7 @@ def test_the_commands_work(request, prof, example, subjects, name):
         for command in commands_of(block, started[0].pid, cgroup):
             if command.endswith("&"):
                 started.append(subprocess.Popen(f"exec {command[:-1]}", shell=True, **options))
-                await_collector(prof)
+                wait_for(lambda: not prof.collect("--command", "status", status=None).returncode)
                 continue
             # Into a pipe, perf record would write its data.
             done = subprocess.run(["bash", "-o", "pipefail", "-c", command], timeout=TIMEOUT,

@@ -1,23 +1,12 @@
 """The target's data stays out of a result, in every form in which the format could hold it."""
-import struct
 import tarfile
-import zlib
 
 import pytest
 
+from stored import inflated_chunks
+
 SECRET = b"Zq7#vK2!xW9$mJ4%tR6&bN8*hG3^"
-CHUNK_MARKER = b"\x89PROFCHK"
-CHUNK_HEADER = struct.Struct("<36xI8x")  # of its fields, only the stored size
 NEARBY = (-1 << 16, 0, 1 << 16)
-
-
-def inflated_chunks(data):
-    at = 0
-    while data.startswith(CHUNK_MARKER, at):
-        start = at + CHUNK_HEADER.size
-        at = start + CHUNK_HEADER.unpack_from(data, at)[0]
-        yield zlib.decompress(data[start:at], wbits=-15)
-    assert at in (0, len(data))
 
 
 def everything_in(path):

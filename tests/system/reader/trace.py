@@ -6,6 +6,7 @@ import zlib
 from .cursor import Cursor, require
 from .samples import SampleDecoder
 
+MARKER = b"\x89PROFCHK"
 HEADER = struct.Struct("<8sQQIIIIII")
 Chunk = collections.namedtuple("Chunk", "number first_sample count state rest")
 
@@ -33,7 +34,7 @@ def read_chunks(data):
     while at + HEADER.size <= len(data):
         marker, number, first, count, state_size, size, stored, crc, own_crc = \
             HEADER.unpack_from(data, at)
-        require(marker == b"\x89PROFCHK" and own_crc == zlib.crc32(data[at:at + 44]), "a header")
+        require(marker == MARKER and own_crc == zlib.crc32(data[at:at + 44]), "a header")
         stream = data[at + HEADER.size:at + HEADER.size + stored]
         if len(stream) < stored:
             return
