@@ -224,9 +224,10 @@ build-address: | $(AFTER_DEPS)
 build-thread: | $(AFTER_DEPS)
 	@+$(call sanitized,thread,-fsanitize=thread) all
 
+# MARKED picks tests by their markers.
 test-address: build-address guest current-go duckdb
 	@+$(call sanitized,address,$(ADDRESS_FLAGS)) test-unit
-	PROF_SANITIZER=address $(PYTEST) -m 'not plain' $(PYTEST_FLAGS)
+	PROF_SANITIZER=address $(PYTEST) -m 'not plain$(if $(MARKED), and $(MARKED))' $(PYTEST_FLAGS)
 
 test-thread: build-thread
 	PROF_SANITIZER=thread $(PYTEST) -m 'threaded and not plain' $(PYTEST_FLAGS)

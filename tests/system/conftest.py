@@ -9,17 +9,22 @@ import pytest
 from harness import BUILD, Prof, Subjects, prof_as
 
 SANITIZER = os.environ.get("PROF_SANITIZER")
-# These judge nothing by the wall clock, by lost samples or by what else is running. All others
-# want the machine to themselves.
-LOAD_PROOF = """archives bad_input damage damaged_files debuginfod diagnostics finalize fleet go
-    head help import install interruption kept kernel locate names names_agreement pprof privacy
-    refinalize report specification stacks switching toolchains untrusted views""".split()
+# The files whose tests all get a marker. pytest.ini says what each means.
+MARKED_FILES = {
+    "load_proof": """annotate archives bad_input damage damaged_files debuginfod diagnostics
+        finalize fleet go guest head help import install interruption kept kernel locate manual
+        names names_agreement page pprof privacy refinalize report specification stacks switching
+        toolchains untrusted views""",
+    "core": "accuracy bad_input collect finalize kept report transparency",
+    "threaded": "collect head refinalize",
+}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.module.__name__.removeprefix("test_") in LOAD_PROOF:
-            item.add_marker("load_proof")
+        for marker, files in MARKED_FILES.items():
+            if item.module.__name__.removeprefix("test_") in files.split():
+                item.add_marker(marker)
 
 
 @pytest.fixture(scope="session")

@@ -259,6 +259,7 @@ def test_a_skeleton_and_a_debug_file_give_lines_and_no_code(prof):
     assert stored.text("walk") == lines_of("walk")
 
 
+@pytest.mark.plain
 def test_a_fault_in_capstone_costs_only_the_code(prof, subjects, source):
     shim = subjects.build("capstone_fault.c", "-shared", "-fPIC")
     stored = finalized(prof, env={"LD_PRELOAD": str(shim),

@@ -165,6 +165,7 @@ for turn in range(10**6):
 """
 
 
+@pytest.mark.plain
 def test_memory_and_descriptors_stay_flat_under_churn(prof):
     """PROF_CHURN_SECONDS makes it as long as one likes."""
     span = float(os.environ.get("PROF_CHURN_SECONDS", 8))

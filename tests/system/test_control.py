@@ -28,6 +28,7 @@ def enter_second(prof, run):
     run.let_burn(0.05)
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("name, options", PLACES, ids=PLACE_NAMES)
 def test_a_collection_is_steered_from_start_to_stop(either_prof, subjects, name, options):
     prof = either_prof
@@ -160,6 +161,7 @@ def test_a_target_that_outlasts_sigterm_is_killed_ten_seconds_later(prof):
     assert (prof.manifest()["state"], prof.manifest()["end"]["signal"]) == ("complete", 9)
 
 
+@pytest.mark.threaded
 def test_a_flight_recorder_and_its_snapshots_keep_only_the_end(either_prof, subjects):
     prof = either_prof
     with launch(prof, subjects, "--ring-buffer", "500ms") as run:

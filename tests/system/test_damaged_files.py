@@ -117,6 +117,7 @@ def test_random_damage_costs_no_other_module(scenes, victim):
         scene.finalize(contents)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("signal, fate", [("SIGABRT", "crashed"), ("SIGXCPU", "did not end")])
 def test_a_fault_in_libdw_costs_one_module_its_debug_info(scenes, subjects, signal, fate):
     scene = scenes("binary")
@@ -127,6 +128,7 @@ def test_a_fault_in_libdw_costs_one_module_its_debug_info(scenes, subjects, sign
     assert check_names(scene.prof, SYMBOLS, result="done", least=10).status == "symbols"
 
 
+@pytest.mark.plain
 def test_a_fault_among_many_modules_costs_only_its_own(prof, subjects):
     """So many share their child processes."""
     identity = b"crowd-%014d"

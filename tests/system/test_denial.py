@@ -54,6 +54,7 @@ def test_a_running_target_is_not_stopped_unasked(prof, subjects, sleeper):
     assert ("--sampler ptrace" in line and "EINTR" in line) or "ptrace_scope" in line
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("call", ["ptrace", "process_vm_readv"])
 def test_where_nothing_is_permitted_both_cures_are_named(either_prof, subjects, call):
     line = refusal(LockedProf(either_prof, subjects, **{call: errno.EPERM}), *TOUCH)

@@ -73,6 +73,7 @@ os.execve(memory, ["app", "plain", "0.4"], {{}})""")
     assert seconds_by(either_prof, "module,function")["memfd:in memory", "work"] == about(0.4)
 
 
+@pytest.mark.threaded
 def test_two_libraries_at_one_address(either_prof, subjects):
     libraries = [subjects.build("family_library.c", "-shared", "-fPIC", f"-Wl,-soname,{name}",
                                 name=name) for name in ("one.so", "two.so")]

@@ -111,6 +111,7 @@ def peak_kilobytes(prof, results, arguments):
     return int(done.stderr)
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("arguments", [
     "--group-by=host,container,label:zone,function", "-R top-down", "--format=folded",
     "--format=pprof", "-R samples --format=csv"])

@@ -104,6 +104,7 @@ FORMS = {
 }
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
 def test_each_form_names_the_hot_function(prof, subjects, form, piped):

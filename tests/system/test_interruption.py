@@ -65,12 +65,12 @@ def finished(process):
 
 
 def writing_calls(prof, path, **more):
-    """Each as (name, its number among those), but for messages to the children."""
+    """Each as (name, its number among those), but for messages to children and sanitizers."""
     assert not finished(traced(prof, path, "-y", "-e", f"trace={WRITING_CALLS}", **more)).returncode
     counts, found = collections.Counter(), []
     for name, rest in re.findall(r"^(\w+)\((.*)", (prof.folder / "calls").read_text(), re.M):
         counts[name] += 1
-        if not re.match(r"\d+<(socket|pipe|UNIX)", rest):
+        if not re.match(r"\d+<(socket|pipe|UNIX)", rest) and "EEXIST" not in rest:
             found.append((name, counts[name]))
     assert counts["write"] and counts["fsync"]
     return found

@@ -16,6 +16,7 @@ def profile_and_drop_map(prof, *command):
     prof.finalize("r")
 
 
+@pytest.mark.threaded
 def test_node(either_prof, subjects):
     script = subjects.source("jit_hot.js")
     profile_and_drop_map(either_prof, need("node"), "--perf-basic-prof", "--no-turbo-inlining",

@@ -42,6 +42,7 @@ def test_the_demo_works_where_perf_is_denied(user_prof, subjects):
     assert "[ptrace-sampler]" in done.stderr
 
 
+@pytest.mark.threaded
 def test_threads_children_libraries_and_exec_are_followed(user_prof, subjects):
     libraries = [subjects.build("family_library.c", "-shared", "-fPIC", level, name=name)
                  for level, name in (("-O2", "first.so"), ("-O0", "second.so"))]
@@ -112,6 +113,7 @@ def test_a_killed_collector_leaves_the_target_running_with_all_its_signals(prof,
             assert collector.communicate(timeout=TIMEOUT)[0] == "lost 0, altered 0\n"
 
 
+@pytest.mark.threaded
 def test_attaching_counts_only_its_own_time_and_lets_go(prof, subjects):
     with started(prof, subjects.build("split.c"), 600) as target:
         time.sleep(0.5)

@@ -75,6 +75,7 @@ def test_the_bytes_are_the_same_with_any_number_of_jobs(prof, subjects):
     assert len({(prof.folder / f"{jobs}/r.tar.gz").read_bytes() for jobs in (1, 2, 7)}) == 1
 
 
+@pytest.mark.plain
 def test_many_results_share_their_binaries_and_survive_a_bad_one(prof, subjects):
     names = ["a", "b.tar.gz", "c"]
     for name in names:

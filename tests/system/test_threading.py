@@ -241,6 +241,7 @@ def test_waits_that_span_the_collection_count(prof, waiter, target, request):
     assert row["wait_seconds"] == pytest.approx(prof.summary()["elapsed_seconds"], abs=0.02)
 
 
+@pytest.mark.threaded
 def test_every_report_works_on_waits(prof, waiter):
     play(prof, waiter, "kinds", 0.5)
     mutex = ("--event=wait-time", "--filter=object=state+0x40")
