@@ -86,8 +86,10 @@ static bool does_as_well(const struct finalization *work, const struct binary *b
 
 /* The earlier profile is all that is left of the samples in a chunk that has been damaged since. */
 static struct error *weigh_damage(struct finalization *work) {
-    const struct profile_overview *earlier = work->earlier.profile.overview.items;
-    work->keeps_earlier = earlier && earlier->damaged_samples < work->trace.damaged_samples;
+    uint64_t earlier = 0;
+    for (size_t i = 0; i < work->earlier.profile.events.count; i++)
+        earlier += work->earlier.profile.events.items[i].samples;
+    work->keeps_earlier = earlier > work->trace.samples;
     if (!work->keeps_earlier)
         return NULL;
     return warning_add_serious(&work->warnings, "kept-profile",

@@ -30,7 +30,7 @@ static bool begins_like(const char *name, const char *prefix) {
 void name_restore_case(char *member) {
     static const char *const whole[] = {MEMBER_MANIFEST, MEMBER_SYMBOLS, MEMBER_PROFILE,
                                         MEMBER_HEAD};
-    bool is_lower = begins_like(member, MEMBER_TRACE_PREFIX) || name_is_carried(member);
+    bool is_lower = name_is_trace(member) || name_is_carried(member);
     for (size_t i = 0; i < COUNT_OF(whole); i++)
         is_lower |= !strcasecmp(member, whole[i]);
     if (is_lower)
@@ -39,14 +39,24 @@ void name_restore_case(char *member) {
         lower(member, strlen(MEMBER_FILES_PREFIX));
 }
 
+/* In `form`, 9 stands for any digit and X for any hexadecimal one. */
+static bool has_form(const char *name, const char *form) {
+    for (; *form; form++, name++) {
+        int byte = (unsigned char)*name;
+        if (!(*form == '9'   ? isdigit(byte)
+              : *form == 'X' ? isxdigit(byte)
+                             : tolower(byte) == *form))
+            return false;
+    }
+    return !*name;
+}
+
+bool name_is_trace(const char *member) {
+    return has_form(member, MEMBER_TRACE_PREFIX "9999999999");
+}
+
 bool name_is_carried(const char *member) {
-    enum {
-        HASH_DIGITS = 16
-    };
-    if (!begins_like(member, MEMBER_CARRIED_PREFIX))
-        return false;
-    const char *hash = member + strlen(MEMBER_CARRIED_PREFIX);
-    return strspn(hash, "0123456789abcdefABCDEF") == HASH_DIGITS && hash[HASH_DIGITS] == '-';
+    return has_form(member, MEMBER_CARRIED_PREFIX "XXXXXXXXXXXXXXXX-XXXXXXXX");
 }
 
 bool name_is_manifest(const char *name) {

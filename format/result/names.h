@@ -10,7 +10,9 @@
 MUST_USE struct error *name_tidy(const char *stored, char **name);
 /* Gives what the format itself names its proper letter case, which FAT and ISO 9660 lose. */
 void name_restore_case(char *member);
-/* Whether it has the form of those that prof-finalize --bundle adds. */
+/* These two take the exact form only, and so no "NAME (1)" or "NAME:Zone.Identifier". */
+bool name_is_trace(const char *member);
+/* Whether it is one of those that prof-finalize --bundle adds. */
 bool name_is_carried(const char *member);
 bool name_is_manifest(const char *name);
 /* How many folders lead to it. */

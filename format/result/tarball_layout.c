@@ -18,13 +18,15 @@ static struct error *refuse_several(const struct result *result, text_list *fold
 
 static struct error *refuse_none(const struct result *result) {
     if (result->damage)
-        return error_new("cannot read %s as far as its " MEMBER_MANIFEST ": %s; copy it again",
+        return error_new("cannot read %s as far as its " MEMBER_MANIFEST ": %s; copy it again, "
+                         "or unpack it yourself",
                          result_name(result), result->damage);
     return result_refuse(result, result->format ? "it holds no " MEMBER_MANIFEST
                                                 : "it is neither a directory nor a tarball");
 }
 
-/* Those that hold a manifest of ours, sorted, each once. */
+/* Those that hold a manifest of ours, sorted, each once. One inside another is a part of that, as
+ * it is in a directory. */
 static struct error *find_folders(const struct result *result, text_list *folders) {
     for (size_t i = 0; i < result->entries.count; i++) {
         const char *name = result->entries.items[i].name;
@@ -40,9 +42,10 @@ static struct error *find_folders(const struct result *result, text_list *folder
     text_list_sort(folders);
     size_t kept = 0;
     for (size_t i = 0; i < folders->count; i++) {
-        if (kept && !strcmp(folders->items[kept - 1], folders->items[i]))
-            free(folders->items[--kept]);
-        folders->items[kept++] = folders->items[i];
+        if (kept && text_starts_with(folders->items[i], folders->items[kept - 1]))
+            free(folders->items[i]);
+        else
+            folders->items[kept++] = folders->items[i];
     }
     folders->count = kept;
     return NULL;

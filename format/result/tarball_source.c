@@ -11,10 +11,14 @@ enum {
 };
 
 static const uint8_t gzip_magic[] = {0x1f, 0x8b};
+static const char cut_short[] = "it is cut short";
 
 struct tarball_source {
     int descriptor;
     uint64_t taken;
+    off_t start;           /* where libarchive began, while it reads the file itself; or -1 */
+    uint64_t given;        /* without gzip */
+    uint64_t contents_end; /* only zeros have been given since */
     bool is_gzip;
     bool is_between_members;
     const char *fault; /* told once the bytes before it have been */
@@ -62,9 +66,17 @@ static size_t inflate_some(struct tarball_source *source) {
         if (status == Z_MEM_ERROR)
             source->fault_number = ENOMEM;
         if (status != Z_OK && status != Z_STREAM_END && !source->fault)
-            source->fault = status == Z_BUF_ERROR ? "it is cut short" : "its gzip data is corrupt";
+            source->fault = status == Z_BUF_ERROR ? cut_short : "its gzip data is corrupt";
     }
     return BLOCK_SIZE - stream->avail_out;
+}
+
+static void note_given(struct tarball_source *source, const uint8_t *block, size_t size) {
+    size_t end = size;
+    while (end && !block[end - 1])
+        end--;
+    source->contents_end = end ? source->given + end : source->contents_end;
+    source->given += size;
 }
 
 static la_ssize_t read_block(struct archive *archive, void *context, const void **block) {
@@ -78,6 +90,7 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
         source->stream.avail_in = 0;
         *block = source->stream.next_in;
     }
+    note_given(source, *block, size);
     if (size || !source->fault)
         return (la_ssize_t)size;
     archive_set_error(archive, source->fault_number, "%s", source->fault);
@@ -93,7 +106,8 @@ struct error *tarball_source_open(struct archive *archive, int descriptor,
     if (source->is_gzip && inflateInit2(&source->stream, GZIP_ONLY))
         return error_no_memory();
     /* A zip file is best read from its end, and a plain tar file can be skipped through. */
-    bool may_seek = !source->is_gzip && lseek(descriptor, -(off_t)source->taken, SEEK_CUR) >= 0;
+    source->start = source->is_gzip ? -1 : lseek(descriptor, -(off_t)source->taken, SEEK_CUR);
+    bool may_seek = source->start >= 0;
     source->taken = may_seek ? 0 : source->taken;
     *is_open =
         (may_seek ? archive_read_open_fd(archive, descriptor, BLOCK_SIZE)
@@ -115,7 +129,35 @@ uint64_t tarball_source_taken(const struct tarball_source *source) {
     return source->taken;
 }
 
+/* Goes on from where libarchive has stopped. */
+static void take_over(struct tarball_source *source, uint64_t position) {
+    if (lseek(source->descriptor, source->start + (off_t)position, SEEK_SET) < 0)
+        source->fault = strerror(source->fault_number = errno);
+    source->start = -1;
+    source->stream.avail_in = 0;
+    source->given = source->taken = position;
+}
+
+static const char *fault_of_ending(const struct tarball_source *source, struct archive *archive) {
+    la_int64_t end = archive_filter_bytes(archive, 0);
+    if (end == archive_read_header_position(archive))
+        return cut_short;
+    return source->contents_end > (uint64_t)end ? "more follows the zeros that end it" : NULL;
+}
+
 la_ssize_t tarball_source_skip(struct tarball_source *source, struct archive *archive) {
+    /* libarchive's own filters notice a cut or a wiped block. */
+    bool is_bare_tar = archive_file_count(archive) &&
+                       (archive_format(archive) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR &&
+                       archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE;
+    if (!is_bare_tar && !source->is_gzip)
+        return 0;
+    if (source->start >= 0)
+        take_over(source, (uint64_t)archive_filter_bytes(archive, 0));
     const void *block = NULL;
-    return source->is_gzip ? read_block(archive, source, &block) : 0;
+    la_ssize_t size = read_block(archive, source, &block);
+    const char *fault = size >= 0 && is_bare_tar ? fault_of_ending(source, archive) : NULL;
+    if (fault)
+        archive_set_error(archive, 0, "%s", fault);
+    return fault ? -1 : size;
 }

@@ -20,5 +20,6 @@ bool tarball_source_is_gzip(const struct tarball_source *source);
 /* How many bytes have been taken from the descriptor; 0 where libarchive reads it itself. */
 uint64_t tarball_source_taken(const struct tarball_source *source);
 /* Reads on past the archive's end, towards gzip's checksum. It gives a count of bytes, 0 at the
- * end, or -1 with the cause in `archive`. */
+ * end, or -1 with the cause in `archive`. A tar file must end with zeros and nothing else: a cut or
+ * a wiped block between two entries looks like its end to libarchive. */
 la_ssize_t tarball_source_skip(struct tarball_source *source, struct archive *archive);

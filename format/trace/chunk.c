@@ -104,6 +104,13 @@ enum chunk_finding chunk_find(struct bytes file, size_t *at, struct chunk *chunk
     return CHUNK_NONE;
 }
 
+bool chunk_is_cut(struct bytes rest) {
+    struct chunk chunk;
+    if (memcmp(rest.data, marker, MIN(rest.size, (size_t)MARKER_SIZE)) != 0)
+        return false;
+    return rest.size < CHUNK_HEADER_SIZE || read_chunk(rest, &chunk) == CHUNK_CUT;
+}
+
 static struct error *inflate_whole(const struct chunk *chunk, uint8_t *room) {
     SCOPED(decompressor)
     struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();

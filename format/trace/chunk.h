@@ -41,5 +41,7 @@ enum chunk_finding {
 
 /* Finds the next chunk at or after `*at`, skipping anything else, and moves `*at` on. */
 enum chunk_finding chunk_find(struct bytes file, size_t *at, struct chunk *chunk);
+/* Whether these bytes, at least one, are what a writer leaves that is stopped inside a chunk. */
+bool chunk_is_cut(struct bytes rest);
 /* Replaces `out` with the first `size` bytes of the contents. */
 MUST_USE struct error *chunk_inflate(const struct chunk *chunk, uint32_t size, struct buffer *out);

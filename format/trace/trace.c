@@ -1,5 +1,7 @@
 #include "format/trace/trace.h"
 
+#include "format/result/names.h"
+
 #include <inttypes.h>
 
 bool trace_position(const struct trace *trace, enum record_type type, uint64_t id,
@@ -174,11 +176,22 @@ static struct error *map_file(struct trace *trace, const struct result *result, 
     return NULL;
 }
 
+/* Takes a sound chunk off what is left of its file, if that begins with it. */
+static void pass_chunk(struct bytes *rest, const struct chunk *chunk) {
+    size_t size = CHUNK_HEADER_SIZE + chunk->stored.size;
+    if (chunk->stored.data == rest->data + CHUNK_HEADER_SIZE)
+        *rest = (struct bytes){rest->data + size, rest->size - size};
+}
+
+static bool is_stray(struct bytes rest, bool complete) {
+    return rest.size && (complete || !chunk_is_cut(rest));
+}
+
 static struct error *read_trace_file(struct trace *trace, struct bytes file, bool complete,
                                      struct continuity *next) {
     struct chunk chunk;
     size_t at = 0;
-    size_t sound_size = 0;
+    struct bytes rest = file;
     for (enum chunk_finding finding; (finding = chunk_find(file, &at, &chunk)) != CHUNK_NONE;) {
         const struct chunk_header *header = &chunk.header;
         if (finding == CHUNK_CUT || (next->started && header->number < next->chunk))
@@ -191,13 +204,13 @@ static struct error *read_trace_file(struct trace *trace, struct bytes file, boo
             TRY(read_state(trace, &chunk, &sound));
         if (sound) {
             TRY(array_push(&trace->chunks, chunk));
-            sound_size += CHUNK_HEADER_SIZE + chunk.stored.size;
+            pass_chunk(&rest, &chunk);
         } else {
             trace->damaged_chunks++;
             trace->damaged_samples += header->sample_count;
         }
     }
-    trace->has_stray_bytes |= complete && sound_size != file.size;
+    trace->has_stray_bytes |= is_stray(rest, complete);
     return NULL;
 }
 
@@ -205,24 +218,25 @@ static struct error *read_symbols(struct trace *trace, struct bytes file, bool c
                                   uint64_t *chunks) {
     struct chunk chunk;
     size_t at = 0;
-    size_t sound_size = 0;
+    struct bytes rest = file;
     for (enum chunk_finding finding; (finding = chunk_find(file, &at, &chunk)) != CHUNK_NONE;) {
         bool sound = finding == CHUNK_SOUND;
         if (sound)
             TRY(read_state(trace, &chunk, &sound));
         *chunks += sound && chunk.header.number == *chunks;
-        sound_size += sound ? CHUNK_HEADER_SIZE + chunk.stored.size : 0;
-        trace->damaged_symbols |= !sound && finding != CHUNK_CUT;
+        if (sound)
+            pass_chunk(&rest, &chunk);
     }
-    trace->damaged_symbols |= complete && sound_size != file.size;
+    trace->damaged_symbols |= is_stray(rest, complete);
     return NULL;
 }
 
 struct error *trace_open(const struct result *result, struct trace *trace) {
     const struct manifest *manifest = result_manifest(result);
+    trace->is_counted = manifest->state != STATE_COLLECTING;
     /* Only the manifest's ending can tell where a flight recorder's trace should begin. */
     struct continuity next = {
-        .started = manifest->state != STATE_COLLECTING || !manifest->sampling.keep_nanoseconds,
+        .started = trace->is_counted || !manifest->sampling.keep_nanoseconds,
         .chunk = manifest->end.first_chunk,
         .sample = manifest->end.first_sample,
     };
@@ -231,7 +245,7 @@ struct error *trace_open(const struct result *result, struct trace *trace) {
     const char *name = NULL;
     struct bytes file;
     for (size_t i = 0; (name = result_member_name(result, i)); i++) {
-        if (text_starts_with(name, MEMBER_TRACE_PREFIX)) {
+        if (name_is_trace(name)) {
             TRY(map_file(trace, result, name, &file));
             TRY(read_trace_file(trace, file, complete, &next));
         } else if (!strcmp(name, MEMBER_SYMBOLS)) {
@@ -255,9 +269,12 @@ struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warn
                         trace->damaged_chunks == 1 ? "is" : "are"));
         TRY(warning_add_serious(warnings, "damaged-trace", text));
     } else if (trace->has_stray_bytes) {
-        TRY(warning_add_serious(warnings, "damaged-trace",
-                                "the trace has bytes that belong to none of its chunks, though no "
-                                "sample is lost; copy the result again"));
+        TRY(text_format(&text,
+                        "the trace has bytes that belong to none of its chunks, %s; copy the "
+                        "result again",
+                        trace->is_counted ? "though no sample is lost"
+                                          : "and any samples in them are lost"));
+        TRY(warning_add_serious(warnings, "damaged-trace", text));
     }
     if (trace->damaged_symbols)
         TRY(warning_add_serious(warnings, "damaged-trace",

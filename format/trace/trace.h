@@ -24,7 +24,8 @@ struct trace {
     uint64_t damaged_chunks; /* or missing; an interrupted result's cut last chunk is neither */
     uint64_t damaged_samples;
     bool damaged_symbols;
-    bool has_stray_bytes; /* in a whole result, between or after its chunks */
+    bool has_stray_bytes; /* between or after its chunks, but for that cut one */
+    bool is_counted;      /* by the manifest, so that no chunk can go missing unseen */
 
     uint64_t stored_bytes; /* of its files, which the limits on these grow with: */
     uint64_t state_bytes;

@@ -47,6 +47,13 @@ def on_a_mac(files):
     return {**litter, ".DS_Store": b"\0\0\0\1Bud1", "raw/.DS_Store": b"\0\0\0\1Bud1", **files}
 
 
+def with_copies(files):
+    """As Windows marks a download, and as a file is saved a second time."""
+    return {**files, **{f"{name}:Zone.Identifier": b"[ZoneTransfer]" for name in files},
+            **{f"{name} (1)": data for name, data in files.items()},
+            f"files/{'A' * 16}-{'0' * 8}:Zone.Identifier": b"[ZoneTransfer]"}
+
+
 def with_manifest(files, change):
     return {**files, "manifest.json": change(files["manifest.json"])}
 
@@ -86,6 +93,9 @@ FORMS = {
     "mac.zip": lambda path, files: write_zip(path, {
         **within("r/", files), "__MACOSX/r/._manifest.json": APPLE_DOUBLE}),
     "mac": lambda path, files: write_folder(path, on_a_mac(files)),
+    "copies": lambda path, files: write_folder(path, with_copies(files)),
+    "nested.tgz": lambda path, files: write_tar(path, {**within("r/old/", files),
+                                                       **within("r/", files)}),
     "bare.zip": write_zip,
     "Résumé 結果.zip": lambda path, files: write_zip(path, within("Résumé 結果/", files)),
     "pax é.tgz": lambda path, files: write_tar(path, within("é" * 80 + "/", files),
@@ -151,6 +161,15 @@ def test_the_newest_result_may_have_any_letter_case(prof, expected):
         FORMS[name](folder / name, files_of(prof.folder / "final"))
         done = prof.report("--format=csv", cwd=folder)
         assert done.stdout == expected[0] and name in done.stderr
+
+
+def test_a_zip_file_with_a_password_is_to_be_unpacked(prof):
+    path = write_zip(prof.folder / "locked", files_of(prof.folder / "final"))
+    data = bytearray(path.read_bytes())
+    data[6] |= 1
+    data[data.index(b"PK\1\2") + 8] |= 1
+    path.write_bytes(data)
+    assert "unpack it yourself" in error_line(prof.report("locked", status=1))
 
 
 @pytest.mark.parametrize("pack", [write_tar, write_zip])

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from fleet import CHUNK_HEADER, repeat_chunks
+from fleet import CHUNK_HEADER, repeat_chunks, write_manifest
 from harness import error_line
 from packing import files_of, write_folder, write_tar, write_zip
 
@@ -123,6 +123,44 @@ def test_a_damaged_chunk_costs_only_itself(prof, trace, which, harm):
     assert f"1 chunk of the trace, with {lost} sample" in told
 
 
+def copy_as_if_killed(prof, **changes):
+    """Its manifest counts nothing."""
+    path = copy(prof, "raw", **changes)
+    write_manifest(path, {**prof.manifest("raw"), "state": "collecting", "end": {}})
+    return path
+
+
+@pytest.mark.parametrize("name", [TRACE, "raw/symbols"])
+def test_a_killed_collection_may_end_in_a_cut_chunk_and_in_nothing_else(prof, name):
+    data = (prof.folder / "raw" / name).read_bytes()
+    start, end, _ = chunks_of(data)[-1]
+    for cut in start, start + 3, start + 47, start + 48, end - 1, end:
+        prof.finalize("--check", copy_as_if_killed(prof, **{name: data[:cut]}))
+    for changed in (flipped(data, start), flipped(data, start + 24), flipped(data, end - 1),
+                    data[:start] + bytes(end - start), data[:start] + b"\n" + data[start:]):
+        path = copy_as_if_killed(prof, **{name: changed})
+        _, told = samples_after_finalizing(prof, path, "damaged-trace")
+        assert "no sample is lost" not in told
+
+
+@pytest.mark.parametrize("harm", ["cut", "wiped", "joined"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_a_tar_file_that_seems_to_end_between_two_entries(prof, harm, pack):
+    files = {**files_of(prof.folder / "raw"), "notes.txt": b"what was run\n"}
+    path = write_tar(prof.folder / f"ending-{next(numbers)}", files, "w")
+    data = path.read_bytes()
+    at = data.rindex(b"notes.txt")
+    changed = pack({"cut": data[:at], "wiped": data[:at] + bytes(512) + data[at + 512:],
+                    "joined": data[:at] + bytes(1 << 17) + data[at:]}[harm])
+    path.write_bytes(changed)
+    assert "-o NAME" in error_line(prof.finalize(path, status=1))
+    assert path.read_bytes() == changed
+    samples, _ = samples_after_finalizing(prof, path, "damaged-tarball")
+    assert samples == prof.manifest("raw")["end"]["samples"]
+    for piped, status in (changed, 1), (pack(data), 0):
+        prof.finalize("--check", "-", input=piped, text=False, status=status)
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_cut_tarball_gives_what_came_before_the_cut(prof, trace, compressed):
     files = files_of(prof.folder / "raw")
@@ -204,3 +242,11 @@ def test_finalizing_again_keeps_samples_that_the_trace_has_lost_since(prof, trac
     assert prof.summary(path)["samples"] == prof.summary("final")["samples"]
     prof.finalize(path, "--afresh", *ALONE)
     assert prof.summary(path)["samples"] < prof.summary("final")["samples"]
+
+
+def test_finalizing_again_keeps_them_where_no_manifest_counts_them(prof, trace):
+    path = copy_as_if_killed(prof)
+    prof.finalize(path, *ALONE)
+    (path / TRACE).write_bytes(trace[:chunks_of(trace)[0][1]])
+    assert "[kept-profile]" in prof.finalize("-q", path, *ALONE).stderr
+    assert prof.summary(path)["samples"] == prof.summary("final")["samples"]

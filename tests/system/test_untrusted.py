@@ -211,6 +211,10 @@ def test_an_excess_is_refused_from_a_pipe_too(prof, original, kind):
     assert EXPANSION in error_line(done)
 
 
+def test_endless_zeros_are_no_tarball(prof):
+    assert "not a result" in error_line(prof.report("/dev/zero", status=1))
+
+
 def test_a_large_honest_member_comes_through_a_pipe(prof, original):
     """It is larger than what the first bytes of the stream would allow."""
     write_folder(prof.folder / "r", original)

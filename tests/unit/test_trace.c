@@ -45,7 +45,7 @@ static void write_result(struct bytes file, enum result_state state) {
     unsigned how = STAGED_REPLACE | STAGED_WITHOUT_SYNC;
     assert_succeeds(staged_write_file(MEMBER_MANIFEST, buffer_bytes(&text), how));
     assert_succeeds(folder_make_parents(MEMBER_TRACE_PREFIX, PRIVATE_FOLDER));
-    assert_succeeds(staged_write_file(MEMBER_TRACE_PREFIX "0", file, how));
+    assert_succeeds(staged_write_file(MEMBER_TRACE_PREFIX "0000000000", file, how));
 }
 
 /* `sound` and `damaged` have a bit for each chunk. */

@@ -1,5 +1,6 @@
 """Chunks and their state records."""
 import collections
+import re
 import struct
 import zlib
 
@@ -63,7 +64,8 @@ class Trace:
         for name, _ in RECORDS.values():
             setattr(self, name, {} if name in WITH_IDS else [])
         self.samples, self.unknown_types = [], set()
-        self.chunks = [chunk for name in sorted(result.members) if name.startswith("raw/trace-")
+        self.chunks = [chunk for name in sorted(result.members)
+                       if re.fullmatch(r"raw/trace-\d{10}", name)
                        for chunk in read_chunks(result.members[name])]
         symbol_chunks = list(read_chunks(result.members.get("raw/symbols", b"")))
         for chunk in self.chunks + symbol_chunks:
@@ -107,6 +109,6 @@ class Trace:
         found = []
         while cursor.has_more():
             start, size, address, _, flags = (cursor.varint() for _ in range(5))
-            if start <= offset < start + size:
-                found.append((flags & 1, address + offset - start))
-        return max(found)[1] if found else offset
+            if start <= offset < start + size + (flags & 1):
+                found.append((flags & 1, offset < start + size, address + offset - start))
+        return max(found)[-1] if found else offset
