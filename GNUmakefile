@@ -216,7 +216,10 @@ test-system: $(PROGRAMS) guest current-go duckdb | \
 
 # ---- Sanitizers
 
-sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g $(2)' COLLECT_LINKAGE=
+# As shared libraries, gcc's two would not both write their reports where they are told to.
+ONE_RUNTIME := -static-libasan -static-libubsan
+sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g $(2)' \
+	COLLECT_LINKAGE= LDFLAGS='$(if $(findstring clang,$(CC)),,$(ONE_RUNTIME))'
 
 build-address: | $(AFTER_DEPS)
 	@+$(call sanitized,address,$(ADDRESS_FLAGS)) all

@@ -9,12 +9,11 @@ import pytest
 from harness import error_line, need
 
 
+@pytest.mark.plain
 def test_it_is_one_small_static_file(prof):
     program = prof.bin / "prof-collect"
     listing = subprocess.run([need("readelf"), "-ldW", program], capture_output=True, text=True,
                              check=True).stdout
-    if re.search(r"lib(a|ub|t)san", listing):
-        pytest.skip("sanitizers need a dynamic program")
     assert "LOAD" in listing and "INTERP" not in listing and "NEEDED" not in listing
     assert program.stat().st_size <= 1_500_000
 

@@ -119,8 +119,6 @@ def test_ten_times_the_results_need_no_more_memory_or_descriptors(prof, fleet, a
     """The 270 further results hold some 300,000 samples, so 4 bytes for each would be noticed."""
     few, many = (peak_kilobytes(prof, paths(members), arguments.split())
                  for members in (fleet[:FEW], fleet))
-    if "libasan" in tool("readelf", "-d", prof.bin / "prof-report"):
-        pytest.skip("a sanitizer holds on to freed memory")
     assert many < few + 1024
 
 
