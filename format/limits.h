@@ -30,6 +30,10 @@ enum {
     RECORDS_PER_BYTE = 1,
     FREE_SAMPLES = 1 << 22,
     SAMPLES_PER_BYTE = 8,
+
+    /* A profile. Each is twice what the finalizer can make, or more. */
+    DEEPEST_STORED_STACK = 1 << 17,
+    DEEPEST_STORED_INLINING = 1 << 12,
 };
 
 /* `size` is that of a file, so this does not overflow. */

@@ -17,6 +17,7 @@ static struct error *add(warning_list *warnings, const char *code, const char *m
     TRY(text_copy(&code_copy, code));
     TRY(text_copy(&message_copy, message));
     TRY(array_reserve(warnings, 1));
+    share = share > 1 ? 1 : share > 0 ? share : 0; /* absurd counts can give anything */
     warnings->items[warnings->count++] =
         (struct warning){TAKE(code_copy), TAKE(message_copy), share, serious};
     return NULL;

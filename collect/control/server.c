@@ -19,7 +19,8 @@ struct error *control_server_open(struct control_server *server, int directory) 
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address))
         return error_system(errno, "cannot create a socket in the result");
     server->directory = directory;
-    (void)fchmodat(directory, CONTROL_SOCKET_NAME, PRIVATE_FILE, 0);
+    /* Where the file system has no modes, the peer's credentials still keep others out. */
+    __attribute__((unused)) int ignored = fchmodat(directory, CONTROL_SOCKET_NAME, PRIVATE_FILE, 0);
     if (listen(listener, MOST_UNHEARD))
         return error_system(errno, "cannot listen on a socket in the result");
     server->listener = descriptor_take(&listener);

@@ -1,3 +1,4 @@
+#include "format/limits.h"
 #include "format/profile/schema.h"
 #include "format/support/cursor.h"
 
@@ -237,6 +238,24 @@ struct error *profile_attach_body(struct profile *profile, struct bytes file) {
     return bytes_equal(heads[0], heads[1]) ? NULL : error_new("it does not begin with its head");
 }
 
+/* Of a table whose rows lead to earlier ones through the field at `offset`. */
+static struct error *check_depth(const struct profile *profile, enum profile_table table,
+                                 size_t offset, uint32_t most) {
+    const struct table_schema *schema = &table_schemas[table];
+    row_array rows = profile_rows(profile, table);
+    if (rows.count <= most)
+        return NULL;
+    SCOPED(memory) uint32_t *depths = NULL;
+    TRY_ALLOCATE(depths, rows.count);
+    for (size_t row = 1; row < rows.count; row++) {
+        uint32_t outer = 0;
+        memcpy(&outer, rows.items + row * schema->row_size + offset, sizeof outer);
+        if ((depths[row] = depths[outer] + 1) > most)
+            return error_new("its %s are more than %u deep", schema->name, most);
+    }
+    return NULL;
+}
+
 struct error *profile_load_stacks(struct profile *profile) {
     static const enum profile_table tables[] = {TABLE_LOCATIONS, TABLE_STACKS, TABLE_STACK_TOTALS,
                                                 TABLE_WAITS};
@@ -245,6 +264,10 @@ struct error *profile_load_stacks(struct profile *profile) {
     TRY(count_rows(profile, false));
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         TRY(load_table(profile, tables[i]));
+    TRY(check_depth(profile, TABLE_STACKS, offsetof(struct profile_stack, caller),
+                    DEEPEST_STORED_STACK));
+    TRY(check_depth(profile, TABLE_LOCATIONS, offsetof(struct profile_location, inlined_into),
+                    DEEPEST_STORED_INLINING));
     profile->stacks_loaded = true;
     return NULL;
 }

@@ -81,7 +81,8 @@ static void put_wrapped(struct page *page, const char *colour, const char *text,
 /* Anything above zero shows. */
 static void put_bar(struct page *page, double fraction) {
     static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    size_t eighths = fraction > 0 ? (size_t)MAX(round(fraction * BAR_WIDTH * EIGHTHS), 1) : 0;
+    size_t eighths =
+        fraction > 0 ? (size_t)MAX(round(MIN(fraction, 1.0) * BAR_WIDTH * EIGHTHS), 1) : 0;
     page->fitted.size = 0;
     for (size_t left = eighths; left; left -= MIN(left, (size_t)EIGHTHS))
         buffer_put_text(&page->fitted, blocks[MIN(left, (size_t)EIGHTHS)]);

@@ -5,7 +5,7 @@ import pytest
 
 from agreement import check_agreement
 from harness import need
-from reader import Result, Trace
+from reader import Profile, Result, Trace
 from reader.cursor import Damage
 
 
@@ -54,12 +54,13 @@ def test_an_import(prof, subjects):
 
 
 def test_the_reader_minds_the_checksums(prof):
-    prof.collect("-r", "r", "true")
+    prof.profile("true")
     for member in (prof.folder / "r").rglob("*"):
         if member.is_file():
             data = member.read_bytes()
             member.write_bytes(data.replace(b"true", b"null") if member.suffix == ".json"
                                else data[:41] + bytes([data[41] ^ 1]) + data[42:])
             with pytest.raises(Damage):
-                Trace(Result(prof.folder / "r"))
+                result = Result(prof.folder / "r")
+                Trace(result), Profile(result.members["final/profile"])
             member.write_bytes(data)

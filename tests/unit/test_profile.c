@@ -1,4 +1,5 @@
 /* The finalized profile: its file, and its precomputed totals against a count frame by frame. */
+#include "format/limits.h"
 #include "format/profile/schema.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
@@ -194,6 +195,27 @@ TEST(references_that_lead_nowhere_are_refused) {
     assert_refused(&profile, &profile.threads.items[0].tid, 1, "its threads is not empty");
 }
 
+TEST(a_stack_or_a_location_that_is_too_deep_is_refused) {
+    SCOPED(profile) struct profile profile = {0};
+    make_profile(&profile);
+    for (uint32_t depth = 0, caller = 0; depth <= DEEPEST_STORED_STACK; depth++) {
+        struct profile_stack row = {depth < DEEPEST_STORED_STACK ? caller : 0, 1};
+        caller = (uint32_t)profile.stacks.count;
+        assert_succeeds(array_push(&profile.stacks, row));
+    }
+    for (uint32_t depth = 0, outer = 0; depth <= DEEPEST_STORED_INLINING; depth++) {
+        struct profile_location row = {.inlined_into = depth < DEEPEST_STORED_INLINING ? outer : 0};
+        outer = (uint32_t)profile.locations.count;
+        assert_succeeds(array_push(&profile.locations, row));
+    }
+    uint32_t last = (uint32_t)profile.stacks.count - 1;
+    assert_refused(&profile, &profile.stacks.items[last].caller, last - 1,
+                   "its stacks are more than 131072 deep");
+    last = (uint32_t)profile.locations.count - 1;
+    assert_refused(&profile, &profile.locations.items[last].inlined_into, last - 1,
+                   "its locations are more than 4096 deep");
+}
+
 TEST(every_cut_and_changed_byte_is_noticed) {
     SCOPED(profile) struct profile written = {0};
     SCOPED(profile) struct profile read = {0};
@@ -215,6 +237,7 @@ int main(void) {
         cmocka_unit_test(totals_agree_with_a_plain_count),
         cmocka_unit_test(a_profile_comes_back_as_it_was),
         cmocka_unit_test(references_that_lead_nowhere_are_refused),
+        cmocka_unit_test(a_stack_or_a_location_that_is_too_deep_is_refused),
         cmocka_unit_test(every_cut_and_changed_byte_is_noticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
