@@ -305,8 +305,9 @@ def test_names_stay_text_and_code_problems_are_told(page, prof):
     source = prof.folder / "<b>.c"
     text = (PROGRAMS / "demo.c").read_text()
     source.write_text(text.replace("(a < b);", "(a < b); // </script>"))
-    subprocess.run([need("clang"), "-O2", "-gdwarf-5", "-pthread", "-DROUNDS=2", source, "-o",
-                    prof.folder / "demo"], check=True)
+    # After a jump to qsort, build_index would be in the stacks for only a millisecond or two.
+    subprocess.run([need("clang"), "-O2", "-fno-optimize-sibling-calls", "-gdwarf-5", "-pthread",
+                    "-DROUNDS=2", source, "-o", prof.folder / "demo"], check=True)
     renames = [f"--redefine-sym={old}=".encode() + new for old, new in names.items()]
     subprocess.run(["objcopy", "-g", *renames, "demo", "<u>&amp;"], check=True, cwd=prof.folder)
     prof.profile("./<u>&amp;", result="odd")

@@ -109,7 +109,7 @@ static void assert_follows_a_changing_stack(const struct architecture *architect
         for (uint64_t i = random_below(20); i--;)
             bytes_store(memory + STACK_SIZE - (1 + random_below(2000)) * word_size, word_size,
                         random_stack_word());
-        size_t size = random_below((round % 16 ? STACK_SIZE / 5 : STACK_SIZE) / 8) * 8;
+        size_t size = random_below(round % 16 ? STACK_SIZE / 5 / 8 : STACK_SIZE / 8) * 8;
         uint64_t sp = STACK_END - size;
         struct raw_sample raw = {.address = PROGRAM,
                                  .registers = {(uint8_t *)&sp, sizeof sp},
