@@ -95,6 +95,8 @@ func watchClock() {
 //
 //go:noinline
 func endureAlarms() {
+	// Only one sample in some hundreds falls into the handler.
+	budget *= 6
 	often := [2]syscall.Timeval{{Usec: 70}, {Usec: 70}}
 	_, _, problem := syscall.Syscall(syscall.SYS_SETITIMER, 0, uintptr(unsafe.Pointer(&often)), 0)
 	if problem != 0 {
