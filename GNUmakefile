@@ -32,7 +32,7 @@ BUILD_PACKAGES := gcc $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(l
 ON_UBUNTU := $(shell grep -sx ID=ubuntu /etc/os-release)
 CROSS_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 TEST_PACKAGES := libcmocka-dev python3 python3-pytest python3-pytest-xdist python3-dbg libc6-dbg g++ clang llvm \
-	binutils elfutils util-linux xz-utils zstd
+	binutils elfutils util-linux bzip2 xz-utils zstd
 TEST_PACKAGES += $(CROSS_PACKAGES) qemu-system-arm cpio
 TEST_PACKAGES += redis-server redis-tools gcc-i686-linux-gnu libc6-dev-i386-cross
 TEST_PACKAGES += debuginfod libdebuginfod1

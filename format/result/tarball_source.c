@@ -1,5 +1,7 @@
 #include "format/result/tarball_source.h"
 
+#include "format/support/array.h"
+
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -97,6 +99,17 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     return -1;
 }
 
+/* What follows the end of a tar file cannot be looked at behind libarchive's own filters, so there
+ * it has to read on itself, or a rewriting would drop that. */
+static bool is_at_other_compression(struct tarball_source *source) {
+    static const char *const magics[] = {"\3757zXZ", "\50\265\57\375", "BZh"};
+    for (size_t i = 0; i < COUNT_OF(magics); i++)
+        if (fill(source, strlen(magics[i])) &&
+            !memcmp(source->stream.next_in, magics[i], strlen(magics[i])))
+            return true;
+    return false;
+}
+
 struct error *tarball_source_open(struct archive *archive, int descriptor,
                                   struct tarball_source **out, bool *is_open) {
     TRY_ALLOCATE(*out, 1);
@@ -105,6 +118,8 @@ struct error *tarball_source_open(struct archive *archive, int descriptor,
     source->is_gzip = is_at_gzip(source);
     if (source->is_gzip && inflateInit2(&source->stream, GZIP_ONLY))
         return error_no_memory();
+    if (is_at_other_compression(source))
+        (void)archive_read_set_format_option(archive, "tar", "read_concatenated_archives", "1");
     /* A zip file is best read from its end, and a plain tar file can be skipped through. */
     source->start = source->is_gzip ? -1 : lseek(descriptor, -(off_t)source->taken, SEEK_CUR);
     bool may_seek = source->start >= 0;

@@ -149,6 +149,19 @@ def test_an_output_is_packed_by_its_ending(prof, expected, ending, signature):
     assert reports(prof, f"é{ending}") == expected
 
 
+@pytest.mark.parametrize("option", ["--xz", "--zstd", "--bzip2"])
+def test_a_second_archive_in_the_file_is_kept(prof, expected, option):
+    need(option[2:])
+    path = prof.folder / f"joined{option}"
+    write_folder(prof.folder, {"later/notes": b"slow"})
+    path.write_bytes(b"".join(subprocess.check_output(["tar", "-c", option, name], cwd=prof.folder)
+                              for name in ("raw", "later")))
+    hand_over(path)
+    prof.finalize(path, *ALONE)
+    assert subprocess.check_output(["tar", "-xOif", path, "later/notes"]) == b"slow"
+    assert reports(prof, path) == expected
+
+
 def test_a_zip_file_comes_through_a_pipe(prof, expected):
     data = write_zip(prof.folder / "piped.zip", files_of(prof.folder / "final")).read_bytes()
     assert prof.report("-", "--format=csv", input=data, text=False).stdout.decode() == expected[0]
