@@ -48,7 +48,12 @@ static unsigned page_width(int descriptor) {
 static struct error *apply_gate(const struct answer *answer, double most_percent, bool *slower) {
     SCOPED(buffer) struct buffer verdict = {0};
     TRY(gate_judge(answer, most_percent, slower, &verdict));
-    (*slower ? console_alert : console_note)("%s", buffer_text(&verdict));
+    if (*slower) {
+        SCOPED(error) struct error *failure = error_new("%s", buffer_text(&verdict));
+        console_error(failure);
+    } else {
+        console_note("%s", buffer_text(&verdict));
+    }
     return NULL;
 }
 

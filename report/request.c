@@ -52,8 +52,8 @@ static struct error *build_table(struct request *request) {
 static struct error *print(struct request *request, bool unfinished) {
     const struct report_settings *settings = request->settings;
     struct printout printout = {
-        settings->view->name,  &request->answer, &request->table, settings->style,
-        request->printed_rows, unfinished,       settings};
+        settings->view->name,  &request->answer, &request->table,   settings->style,
+        request->printed_rows, unfinished,       &request->columns, settings};
     return settings->format->print(&printout, request->sink);
 }
 
@@ -79,7 +79,8 @@ static struct error *stream_result(void *context, struct tuple_cache *cache,
             request->stream.wants_stacks |=
                 !strcmp(table->columns.items[table->shown_columns.items[i]].id, "stack");
     }
-    return samples_stream(&request->stream, cache, selection);
+    return samples_stream(&request->stream, cache, selection,
+                          request->answer.overview.results == request->settings->results.count);
 }
 
 struct error *request_prepare(struct request *request) {
@@ -118,6 +119,7 @@ struct error *request_print(struct request *request) {
 }
 
 void request_cleanup(struct request *request) {
+    array_cleanup(&request->columns);
     table_cleanup(&request->table);
     answer_cleanup(&request->answer);
 }

@@ -15,6 +15,7 @@ struct request {
     struct table table; /* a format of the whole profile has none */
     struct sample_stream stream;
     bool printed_rows;
+    layout columns; /* of the text that was printed */
 };
 
 /* Afterwards the answer has all its warnings. A stream's rows are printed by then. */

@@ -102,6 +102,7 @@ struct table {
     ARRAY(struct remark) remarks;
     text_list texts;     /* what cells and titles point to, where nothing else holds it */
     bool columns_chosen; /* by the user, so that a format keeps them all, in their order */
+    bool continues;      /* these are rows of a stream, and more may follow */
 
     /* What is to be printed, as positions; set by table_arrange(). */
     ARRAY(size_t) shown_columns;

@@ -2,24 +2,9 @@
  * for the whole profile prints the answer itself. None sums, sorts or drops a row. */
 #pragma once
 
+#include "report/output/layout.h"
 #include "report/output/sink.h"
 #include "report/query/query.h"
-
-enum header_style {
-    HEADER_USUAL, /* for the format */
-    HEADER_IDS,
-    HEADER_TITLES,
-    HEADER_NONE,
-};
-
-struct style {
-    enum header_style header;
-    char delimiter;
-    bool raw;       /* CSV without the apostrophe before a formula */
-    unsigned width; /* that text must fit, or 0 */
-    bool colour;
-    bool limit_is_default; /* so text says how many rows it hid */
-};
 
 struct report_settings;
 
@@ -28,8 +13,9 @@ struct printout {
     const struct answer *answer;
     const struct table *table; /* arranged; empty for a format of the whole profile */
     struct style style;
-    bool resumed;                           /* rows of a stream were printed before these */
-    bool unfinished;                        /* and more calls follow */
+    bool resumed;    /* rows of a stream were printed before these */
+    bool unfinished; /* and more calls follow */
+    layout *columns; /* text keeps its own here from call to call; empty at first */
     const struct report_settings *settings; /* for a format that quotes the command */
 };
 

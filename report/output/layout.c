@@ -49,9 +49,16 @@ static struct error *widen_for(struct placed_column *placed, struct buffer *text
     return buffer_check(text);
 }
 
-/* A column that can be spared is left out if it has no value at all. */
-static struct error *place(const struct table *table, const struct style *style,
-                           const struct tree_lines *tree, size_t position, layout *columns) {
+static bool has_value(const struct table *table, size_t position) {
+    for (size_t i = 0; i < table->shown_rows.count; i++)
+        if (table_cell(table, table->shown_rows.items[i], position).present)
+            return true;
+    return false;
+}
+
+/* A column that can be spared is left out if it has no value at all, and can get none. */
+static struct error *place(const struct table *table, const struct style *style, size_t position,
+                           layout *columns) {
     const struct column *column = &table->columns.items[position];
     bool wanted =
         table->columns_chosen || (table->order.count && table->order.items[0].column == position);
@@ -65,18 +72,38 @@ static struct error *place(const struct table *table, const struct style *style,
     SCOPED(buffer) struct buffer scratch = {0};
     text_put_printable(&scratch, style->header == HEADER_NONE ? "" : placed.heading);
     TRY(widen_for(&placed, &scratch, 0));
-    bool has_value = false;
-    for (size_t i = 0; i < table->shown_rows.count; i++) {
-        struct cell cell = table_cell(table, table->shown_rows.items[i], position);
-        layout_put_cell(&scratch, table, table->shown_rows.items[i], position);
-        TRY(widen_for(&placed, &scratch, placed.has_tree ? tree_lines_width(tree, i) : 0));
-        has_value |= cell.present;
-        if (cell.present && column->has_bar)
-            placed.largest = MAX(placed.largest, cell.real);
+    bool stays = placed.need == COLUMN_ESSENTIAL || table->continues || has_value(table, position);
+    return stays ? array_push(columns, placed) : NULL;
+}
+
+static struct error *place_all(const struct table *table, const struct style *style,
+                               layout *columns) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < table->shown_columns.count; i++) {
+            size_t position = table->shown_columns.items[i];
+            enum cell_type type = table->columns.items[position].type;
+            bool comes_first = table->columns_chosen || cell_is_amount(type) || type == CELL_FLAG ||
+                               type == CELL_INSTANT;
+            if (comes_first == !pass)
+                TRY(place(table, style, position, columns));
+        }
     }
-    if (!style->width && column->type != CELL_LINE)
-        placed.width = MIN(placed.width, (size_t)WIDEST_PADDING * (placed.has_tree ? 2U : 1U));
-    return has_value || placed.need == COLUMN_ESSENTIAL ? array_push(columns, placed) : NULL;
+    return NULL;
+}
+
+static struct error *measure(const struct table *table, const struct style *style,
+                             const struct tree_lines *tree, struct placed_column *placed) {
+    SCOPED(buffer) struct buffer scratch = {0};
+    for (size_t i = 0; i < table->shown_rows.count; i++) {
+        struct cell cell = table_cell(table, table->shown_rows.items[i], placed->position);
+        layout_put_cell(&scratch, table, table->shown_rows.items[i], placed->position);
+        TRY(widen_for(placed, &scratch, placed->has_tree ? tree_lines_width(tree, i) : 0));
+        if (cell.present && placed->has_bar)
+            placed->largest = MAX(placed->largest, cell.real);
+    }
+    if (!style->width && placed->column->type != CELL_LINE)
+        placed->width = MIN(placed->width, (size_t)WIDEST_PADDING * (placed->has_tree ? 2U : 1U));
+    return NULL;
 }
 
 /* How many columns of the terminal a text gets for each one that a function's name gets. */
@@ -135,19 +162,13 @@ static void narrow_texts(layout *columns, size_t width) {
 
 struct error *layout_make(const struct table *table, const struct style *style,
                           const struct tree_lines *tree, layout *columns) {
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < table->shown_columns.count; i++) {
-            size_t position = table->shown_columns.items[i];
-            enum cell_type type = table->columns.items[position].type;
-            bool comes_first = table->columns_chosen || cell_is_amount(type) || type == CELL_FLAG ||
-                               type == CELL_INSTANT;
-            if (comes_first == !pass)
-                TRY(place(table, style, tree, position, columns));
-        }
-    }
-    if (style->width) {
+    bool is_new = !columns->count;
+    TRY(is_new ? place_all(table, style, columns) : NULL);
+    for (size_t i = 0; i < columns->count; i++)
+        TRY(measure(table, style, tree, &columns->items[i]));
+    if (style->width && is_new)
         drop_columns(columns, style->width);
+    if (style->width)
         narrow_texts(columns, style->width);
-    }
     return NULL;
 }

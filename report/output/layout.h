@@ -3,7 +3,7 @@
  * numbers are never cut. It prints no line. */
 #pragma once
 
-#include "report/output/formats.h"
+#include "report/output/style.h"
 #include "report/output/tree_lines.h"
 
 enum {
@@ -24,6 +24,7 @@ struct placed_column {
 
 typedef ARRAY(struct placed_column) layout;
 
+/* If `columns` are those of a stream's earlier rows, they stay, and are only made to fit. */
 MUST_USE struct error *layout_make(const struct table *table, const struct style *style,
                                    const struct tree_lines *tree, layout *columns);
 /* Appends a cell for people to read: printable, and not yet shortened. */

@@ -1,5 +1,6 @@
 /* For people: the remarks, then the table as layout.h arranges it. */
 #include "report/output/fit.h"
+#include "report/output/formats.h"
 #include "report/output/layout.h"
 
 #include <math.h>
@@ -181,21 +182,23 @@ static void put_row(struct page *page, const layout *columns, const struct table
     }
 }
 
-static struct error *put_table(struct page *page, const struct table *table, struct sink *sink) {
-    SCOPED(array) layout columns = {0};
+static struct error *put_table(struct page *page, const struct printout *printout,
+                               struct sink *sink) {
+    const struct table *table = printout->table;
+    layout *columns = printout->columns;
     TRY(tree_lines_make(&page->tree, table, page->style->width));
-    TRY(layout_make(table, page->style, &page->tree, &columns));
-    if (page->style->header != HEADER_NONE)
-        put_margin(page, &columns, true);
+    TRY(layout_make(table, page->style, &page->tree, columns));
+    if (page->style->header != HEADER_NONE && !printout->resumed)
+        put_margin(page, columns, true);
     for (size_t i = 0; i < table->shown_rows.count; i++) {
         if (is_gap(table, table->shown_rows.items[i]))
             put_coloured(page, FAINT, bytes_of_text("       ⋮"));
         else
-            put_row(page, &columns, table, i);
+            put_row(page, columns, table, i);
         end_line(page);
         TRY(sink_drain(sink));
     }
-    put_margin(page, &columns, false);
+    put_margin(page, columns, false);
     return NULL;
 }
 
@@ -216,7 +219,7 @@ struct error *text_print(const struct printout *printout, struct sink *sink) {
     if (table->remarks.count && table->shown_rows.count)
         end_line(&page);
     if (table->shown_rows.count)
-        TRY(put_table(&page, table, sink));
+        TRY(put_table(&page, printout, sink));
     TRY(printout->unfinished ? NULL : put_hint(&page, table));
     return error_first(buffer_check(&page.whole), buffer_check(&page.fitted));
 }

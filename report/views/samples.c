@@ -89,6 +89,11 @@ static struct error *find_key(struct listing_of_samples *listing, struct entry e
                              &key->frame);
 }
 
+static struct error *flush(struct sample_stream *stream, bool more_samples) {
+    stream->table->continues = more_samples && stream->rows != stream->input->limit;
+    return stream->flush(stream->context);
+}
+
 static struct error *add_sample(void *context, const struct profile_sample *sample) {
     struct listing_of_samples *listing = context;
     struct sample_stream *stream = listing->stream;
@@ -105,15 +110,15 @@ static struct error *add_sample(void *context, const struct profile_sample *samp
                 manifest->start_seconds * NANOSECONDS_PER_SECOND + manifest->start_nanoseconds,
                 stack));
     stream->rows++;
-    return table_row_count(stream->table) == BATCH_ROWS ? stream->flush(stream->context) : NULL;
+    return table_row_count(stream->table) == BATCH_ROWS ? flush(stream, true) : NULL;
 }
 
 struct error *samples_stream(struct sample_stream *stream, struct tuple_cache *cache,
-                             struct selection *selection) {
+                             struct selection *selection, bool is_last) {
     SCOPED(listing_of_samples) struct listing_of_samples listing = {stream, cache, selection};
     /* A new tuple may move the texts that cells point to, so all are made beforehand. */
     for (size_t i = 0; i < selection->entries.count; i++)
         TRY(find_key(&listing, selection->entries.items[i], &(struct row_key){0}));
     TRY(selection_scan(selection, add_sample, &listing));
-    return table_row_count(stream->table) ? stream->flush(stream->context) : NULL;
+    return table_row_count(stream->table) ? flush(stream, !is_last) : NULL;
 }

@@ -16,4 +16,4 @@ struct sample_stream {
 
 /* Adds one result. What is beyond the limit is counted in the table's `omitted`. */
 MUST_USE struct error *samples_stream(struct sample_stream *stream, struct tuple_cache *cache,
-                                      struct selection *selection);
+                                      struct selection *selection, bool is_last);

@@ -29,11 +29,12 @@ def runs(side):
 def test_an_unchanged_program_passes(prof):
     done = prof.report(*runs("same"), *BASELINE, "--fail-above=5")
     assert "within --fail-above 5" in done.stderr and "single-run" not in done.stderr
+    assert "error:" not in done.stderr
 
 
 def test_a_slowdown_fails_and_its_function_comes_first(prof):
-    assert "more than --fail-above 5" in error_line(
-        prof.report(*runs("slow"), *BASELINE, "--fail-above=5%", "-q", status=3))
+    verdict = error_line(prof.report(*runs("slow"), *BASELINE, "--fail-above=5%", "-q", status=3))
+    assert verdict.startswith("prof-report: error: ") and "more than --fail-above 5" in verdict
     report = prof.json(*runs("slow")[1:], *BASELINE, result="slow0")
     first = report["rows"][0]
     assert list(first) == ["function", "module", "baseline_seconds", "self_seconds",

@@ -219,6 +219,22 @@ TEST(samples_are_streamed_in_order) {
     assert_prints_part("known known known -R samples", "\n10 more rows;");
 }
 
+TEST(a_stream_of_text_has_one_header_and_keeps_its_columns) {
+    assert_prints("known known -R samples --limit=0 --column=tid --filter=tid=20",
+                  "TID\n 20\n 20\n");
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    add_samples(1, 0, add_call(0, add_location(add_function("early", 2, "", 1), 0, 0)), 1100);
+    add_samples(1, 0, add_call(0, add_location(add_function("late", 1, "late.c", 2), 7, 0)), 1);
+    save_result("batches", TABLE_END);
+    const char *text = report_output("batches -R samples --limit=0", 0);
+    const char *title = strstr(text, "Source File");
+    assert_true(title && title < strchr(text, '\n'));
+    assert_null(strstr(strchr(text, '\n'), "Function"));
+    const char *last_line = (const char *)memrchr(text, '\n', strlen(text) - 1) + 1;
+    assert_ptr_equal(strstr(last_line, "late.c"), last_line + (title - text));
+    assert_null(strstr(report_output("batches -R samples", 0), "Source File"));
+}
+
 /* Two functions in a build whose names of files and modules all differ from the others'. */
 static void build_run(const char *name, uint64_t steady, uint64_t varying) {
     begin_result(CPU_TIME_EVENT, MILLISECOND, name);
@@ -288,6 +304,7 @@ int main(void) {
         cmocka_unit_test(options_of_csv_are_refused_elsewhere),
         cmocka_unit_test(the_timeline_has_slices_marks_and_pauses),
         cmocka_unit_test(samples_are_streamed_in_order),
+        cmocka_unit_test(a_stream_of_text_has_one_header_and_keeps_its_columns),
         cmocka_unit_test(a_comparison_tells_change_from_noise),
         cmocka_unit_test(a_comparison_keeps_the_unnamed_code_of_modules_apart),
     };
