@@ -1,6 +1,6 @@
 #include "finalize/catalog.h"
 
-#include "finalize/annotate/disassembly.h"
+#include "finalize/disassembly/disassembly.h"
 #include "finalize/locate/carried.h"
 
 static int compare_queries(const void *left, const void *right) {
@@ -15,10 +15,6 @@ void query_list_settle(query_list *queries) {
         if (!kept || queries->items[kept - 1].address != queries->items[i].address)
             queries->items[kept++] = queries->items[i];
     queries->count = kept;
-}
-
-static bool is_kernel(const struct trace_module *module) {
-    return module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE;
 }
 
 /* What the result really holds goes into the key, so that one damaged copy is neither hidden by
@@ -49,7 +45,8 @@ struct error *catalog_find(struct catalog *catalog, const struct result *result,
     buffer_put_sized(&key, module->segments);
     TRY(put_members(&key, result, module));
     const char *release = result_manifest(result)->host.kernel;
-    buffer_put_sized(&key, bytes_of_text(is_kernel(module) && release ? release : ""));
+    buffer_put_sized(&key,
+                     bytes_of_text(module_kind_is_kernel(module->kind) && release ? release : ""));
     const text_list *hints = &result_manifest(result)->search_dirs;
     for (size_t i = 0; i < hints->count; i++)
         buffer_put_sized(&key, bytes_of_text(hints->items[i]));
@@ -89,11 +86,11 @@ static void unload(struct binary *binary) {
 struct error *binary_load(struct binary *binary, struct locator *locator,
                           const struct result *result, const struct trace_module *module) {
     unload(binary);
-    if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
+    if (module_kind_is_image(module->kind)) {
         TRY(locator_find(locator, result, module, binary->may_download, &binary->files));
         TRY(find_segments(binary, module->segments));
         TRY(unwind_tables_load(&binary->tables, &binary->files));
-    } else if (is_kernel(module)) {
+    } else if (module_kind_is_kernel(module->kind)) {
         TRY(locator_find(locator, result, module, binary->may_download, &binary->files));
         TRY(kernel_files_load(&binary->kernel, module, &binary->files));
     }
@@ -132,8 +129,8 @@ struct error *binary_wish(struct binary *binary, uint64_t address, bool is_wante
     if (!binary->task.files || !binary->task.files->owned.count ||
         (binary->kernel.usable && address >= binary->kernel.limit))
         return NULL;
-    const struct cfi_entry *entry = cfi_find(&binary->tables.eh_frame, address);
-    entry = entry ? entry : cfi_find(&binary->tables.debug_frame, address);
+    const struct cfi *cfi = NULL;
+    const struct cfi_entry *entry = unwind_tables_entry(&binary->tables, address, &cfi);
     return array_push(&binary->request.wishes,
                       (struct code_wish){address, entry ? entry->start : 0, entry ? entry->end : 0,
                                          is_wanted, is_sampled});

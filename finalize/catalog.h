@@ -2,8 +2,10 @@
  * the addresses of all the results are named in one pass over its debug info. */
 #pragma once
 
-#include "finalize/annotate/code.h"
+#include "finalize/disassembly/code.h"
 #include "finalize/kernel/kernel_files.h"
+#include "finalize/locate/locate.h"
+#include "finalize/resolver/sandbox.h"
 #include "finalize/unwind/tables.h"
 
 typedef ARRAY(struct name_query) query_list;

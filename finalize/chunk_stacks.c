@@ -300,8 +300,7 @@ struct error *chunk_stacks_make(const struct finalization *work, const struct ch
                                        .find_rule = find_rule,
                                        .find_frame_size = find_frame_size,
                                        .context = &chunk};
-    SCOPED(error) struct error *error = read_samples(&chunk, stored);
-    return error_is_no_memory(error) ? TAKE(error) : NULL;
+    return error_tolerate(read_samples(&chunk, stored));
 }
 
 void chunk_stacks_cleanup(struct chunk_stacks *stacks) {

@@ -1,8 +1,6 @@
 #include "finalize/earlier.h"
 
-enum {
-    DEEPEST_INLINING = 1024
-};
+#include "format/limits.h"
 
 static struct error *sort_locations(struct earlier *earlier) {
     const struct profile *profile = &earlier->profile;
@@ -12,7 +10,7 @@ static struct error *sort_locations(struct earlier *earlier) {
     for (size_t i = 1; i < profile->stacks.count; i++)
         used[profile->stacks.items[i].location] = true;
     for (uint32_t i = 1; i < profile->locations.count; i++) {
-        uint32_t module = profile->functions.items[profile->locations.items[i].function].module;
+        uint32_t module = profile_function_at(profile, i)->module;
         if (used[i])
             TRY(array_push(&earlier->innermost[module], i));
     }
@@ -32,7 +30,7 @@ struct error *earlier_open(const struct result *result, struct earlier *earlier)
     if (!error)
         return sort_locations(earlier);
     earlier_cleanup(earlier);
-    return error_is_no_memory(error) ? TAKE(error) : NULL;
+    return error_tolerate(TAKE(error));
 }
 
 void earlier_cleanup(struct earlier *earlier) {
@@ -77,12 +75,12 @@ static struct error *copy_frame(const struct profile *profile, uint32_t row, str
     return array_push(&names->frames, frame);
 }
 
+/* The profile was refused if a chain is longer. */
 static struct error *copy_frames(const struct profile *profile, uint32_t innermost,
                                  struct map *functions, struct module_names *names) {
-    uint32_t chain[DEEPEST_INLINING];
+    uint32_t chain[DEEPEST_STORED_INLINING];
     size_t depth = 0;
-    for (uint32_t at = innermost; at && depth < DEEPEST_INLINING;
-         at = profile->locations.items[at].inlined_into)
+    for (uint32_t at = innermost; at; at = profile->locations.items[at].inlined_into)
         chain[depth++] = at;
     while (depth)
         TRY(copy_frame(profile, chain[--depth], functions, names));

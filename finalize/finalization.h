@@ -1,15 +1,16 @@
 /* The work on one result, as the state that its stages hand on:
  *
- *     modules -> stacks -> (the catalog names the addresses) -> naming
- *             -> (the catalog disassembles) -> annotating -> diagnosis
+ *     inventory -> modules -> stacks -> (the catalog names the addresses) -> keeping -> naming
+ *               -> (the catalog disassembles) -> annotating -> diagnosis
  *
- * Each stage is a file or a folder. Whatever the number of threads, the profile comes out the same.
+ * Each stage is a file or a folder, and job.h runs them. Whatever the number of threads, the
+ * profile comes out the same.
  */
 #pragma once
 
-#include "finalize/annotate/source_finder.h"
 #include "finalize/earlier.h"
 #include "finalize/scaling.h"
+#include "finalize/sources/source_finder.h"
 #include "finalize/symbols/recorded.h"
 #include "format/trace/trace.h"
 
@@ -35,6 +36,7 @@ struct frame {
     uint64_t address;
 };
 
+/* Set the fields before `earlier`, and zero the rest. */
 struct finalization {
     const struct result *result;
     unsigned jobs;
@@ -61,23 +63,20 @@ enum {
     ENDING_WITH_GAP = 1 << 8
 };
 
+/* Fills the profile's events, moments, processes and threads. */
+MUST_USE struct error *finalize_inventory(struct finalization *work);
 /* Finds each module's files, and loads its unwind tables. */
 MUST_USE struct error *finalize_modules(struct finalization *work, struct locator *locator,
                                         struct catalog *catalog);
-/* Unwinds every sample, and fills the profile's threads, stacks, samples and stack totals. */
+/* Unwinds every sample, and fills the profile's stacks, samples and stack totals. */
 MUST_USE struct error *finalize_stacks(struct finalization *work);
 /* Adds the addresses of the frames to their binaries' queries. */
 MUST_USE struct error *finalize_queries(struct finalization *work);
+/* Opens the earlier profile, and sets `keeps_earlier`, with its warnings, if that was better. */
+MUST_USE struct error *finalize_keeping(struct finalization *work);
 /* Fills the profile's modules, functions and locations from the answers. */
 MUST_USE struct error *finalize_naming(struct finalization *work);
 /* Fills the overview and the warnings. */
 MUST_USE struct error *finalize_diagnosis(struct finalization *work);
 
-/* The stages before finalize_stacks(), those from there to catalog_name(), those from there to
- * annotate_ask(), and the rest. `work` is zeroed but for the fields before `earlier`. */
-MUST_USE struct error *finalization_begin(struct finalization *work, struct locator *locator,
-                                          struct catalog *catalog);
-MUST_USE struct error *finalization_ask_names(struct finalization *work);
-MUST_USE struct error *finalization_name(struct finalization *work);
-MUST_USE struct error *finalization_finish(struct finalization *work);
 void finalization_cleanup(struct finalization *work);

@@ -3,6 +3,9 @@
 #include "finalize/annotate/annotate.h"
 #include "finalize/locate/carried.h"
 #include "finalize/memory.h"
+#include "finalize/waits/spin.h"
+#include "finalize/waits/waits.h"
+#include "format/result/save.h"
 #include "format/support/console.h"
 
 static struct error *open_input(struct job *job, const struct settings *settings) {
@@ -27,6 +30,14 @@ static struct error *in_context(const struct job *job, struct error *error) {
     return error_context(error, "cannot finalize %s", job->input);
 }
 
+static struct error *begin(struct finalization *work, struct locator *locator,
+                           struct catalog *catalog) {
+    TRY(trace_open(work->result, &work->trace));
+    TRY(finalize_inventory(work));
+    TRY(finalize_modules(work, locator, catalog));
+    return waits_copy_times(work);
+}
+
 struct error *job_begin(struct job *job, const struct settings *settings, struct locator *locator,
                         struct source_finder *sources, struct catalog *catalog, const char *input) {
     job->input = input;
@@ -37,7 +48,7 @@ struct error *job_begin(struct job *job, const struct settings *settings, struct
                                       .afresh = settings->afresh,
                                       .most_annotated = settings->most_annotated,
                                       .sources = sources};
-    return in_context(job, finalization_begin(&job->work, locator, catalog));
+    return in_context(job, begin(&job->work, locator, catalog));
 }
 
 struct error *job_unwind(struct job *job) {
@@ -48,20 +59,40 @@ struct error *job_unwind(struct job *job) {
 }
 
 struct error *job_ask_names(struct job *job) {
-    return in_context(job, finalization_ask_names(&job->work));
+    TRY(in_context(job, waits_ask_names(&job->work)));
+    return in_context(job, finalize_queries(&job->work));
+}
+
+static struct error *name(struct finalization *work) {
+    TRY(finalize_keeping(work));
+    if (work->keeps_earlier)
+        return NULL;
+    TRY(finalize_naming(work));
+    TRY(waits_describe(work));
+    TRY(profile_aggregate(&work->profile));
+    return annotate_choose(work);
 }
 
 struct error *job_name(struct job *job) {
-    return in_context(job, finalization_name(&job->work));
+    return in_context(job, name(&job->work));
 }
 
 struct error *job_ask_code(struct job *job) {
     return job->work.keeps_earlier ? NULL : in_context(job, annotate_ask(&job->work));
 }
 
+static struct error *finish(struct finalization *work) {
+    SCOPED(array) own_line_list lines = {0};
+    TRY(annotate_instructions(work, &lines));
+    TRY(annotate_listings(work, &lines));
+    TRY(finalize_diagnosis(work));
+    return spin_measure(&work->profile);
+}
+
 struct error *job_finish(struct job *job) {
     struct finalization *work = &job->work;
-    TRY(in_context(job, finalization_finish(work)));
+    if (!work->keeps_earlier)
+        TRY(in_context(job, finish(work)));
     if (job->import.staged.path && !job->destination)
         TRY(import_default_name(job->input, &job->destination));
     console_progress("writing", job_outcome(job), 1, 1);

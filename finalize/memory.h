@@ -2,7 +2,7 @@
  * and nothing else. */
 #pragma once
 
-#include "format/support/bytes.h"
+#include "format/support/file.h"
 
 /* For a short run, which would spend a fifth of its time on page faults: the process keeps the
  * blocks that it frees, and gets huge pages for the next tens of megabytes. */
@@ -14,3 +14,6 @@ void heap_shrink(void);
 void bytes_evict(struct bytes bytes);
 /* Maps them now, which is cheaper than a fault for each. It needs Linux 5.14. */
 void bytes_expect(struct bytes bytes);
+/* For what is filled at once, where a fault for each small page would cost as much as the filling.
+ * It is empty if there is no memory. */
+struct mapped_file room_map(size_t size);

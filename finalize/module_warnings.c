@@ -24,8 +24,7 @@ static struct error *measure(const struct profile *profile, double *shares) {
     for (size_t i = 0; all > 0 && i < profile->stack_totals.count; i++) {
         const struct profile_stack_total *total = &profile->stack_totals.items[i];
         const struct profile_stack *stack = &profile->stacks.items[total->stack];
-        const struct profile_function *leaf =
-            &profile->functions.items[profile->locations.items[stack->location].function];
+        const struct profile_function *leaf = profile_function_at(profile, stack->location);
         uint32_t unnamed_in = leaf->flags & FUNCTION_UNNAMED ? leaf->module : 0;
         uint32_t ends_in = profile->functions.items[outermost[total->stack]].module;
         double share = total->event != event ? 0 : (double)total->weight / all;
@@ -155,8 +154,7 @@ static struct error *warn_of(struct finalization *work, const struct module *mod
     const char *code = NULL;
     bool imported = result_manifest(work->result)->target.kind == TARGET_IMPORT;
     const struct module_names *names = &module->binary->names;
-    const char *problem =
-        names->problem ? (const char *)interner_get(&names->strings, names->problem).data : "";
+    const char *problem = names->problem ? module_names_text(names, names->problem) : "";
     const struct profile_module *row = &work->profile.modules.items[module->row];
     if (module->kept_names)
         TRY(warning_add(

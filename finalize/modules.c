@@ -1,4 +1,4 @@
-/* The first stage: which modules there are, where their files are, and their unwind tables. */
+/* The stage that tells which modules there are, where their files are, and their unwind tables. */
 #include "finalize/downloads.h"
 #include "finalize/parallel.h"
 #include "format/support/console.h"
@@ -39,7 +39,7 @@ static struct error *add_module(struct finalization *work, const struct trace_mo
 
 /* A file comes again under a new id when it is mapped after a pause, or in another container. */
 static void put_key(struct buffer *key, const struct trace_module *module) {
-    bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+    bool is_file = module_kind_is_image(module->kind);
     key->size = 0;
     buffer_put_varint(key, is_file ? 0 : module->id);
     buffer_put_sized(key, bytes_of_text(module->identity));

@@ -1,6 +1,6 @@
-/* The third stage: what the frames are called. */
-#include "finalize/entry.h"
+/* The stage that tells what the frames are called. */
 #include "finalize/kernel/symbol_list.h"
+#include "finalize/module_rows.h"
 
 /* Where threads, fibers and goroutines begin in code whose unwind tables do not say so. Frame
  * pointers, too, lead no further than the C library's callers of main and of a thread's function.
@@ -12,12 +12,8 @@ static const char *const root_functions[] = {
     "make_fcontext", "runtime.goexit", "runtime.mstart",    "runtime.rt0_go",
 };
 
-static bool is_file(const struct module *module) {
-    return module->recorded->kind == MODULE_FILE || module->recorded->kind == MODULE_VDSO;
-}
-
 static bool is_named_by_binary(const struct module *module) {
-    return is_file(module) || module->binary->kernel.usable;
+    return module_kind_is_image(module->recorded->kind) || module->binary->kernel.usable;
 }
 
 struct error *finalize_queries(struct finalization *work) {
@@ -49,7 +45,7 @@ static struct error *enter_module(struct finalization *work, struct module *modu
         sources[count++] = (struct name_source){&module->binary->queries, &module->binary->names};
 
     SCOPED(module_names) struct module_names recorded = {0};
-    if (!is_file(module)) {
+    if (!module_kind_is_image(module->recorded->kind)) {
         TRY(resolve_recorded(module, &recorded));
         sources[count++] = (struct name_source){&module->queries, &recorded};
     }
@@ -62,16 +58,14 @@ static struct error *enter_module(struct finalization *work, struct module *modu
         sources[count++] = (struct name_source){&earlier_queries, &earlier};
     }
     bool wins[MOST_NAME_SOURCES] = {false};
-    TRY(entry_add_module(&work->profile, module, sources, count, wins));
+    TRY(module_rows_add(&work->profile, module, sources, count, wins));
     module->kept_names = row && wins[count - 1];
     return NULL;
 }
 
 static bool is_root(const struct profile *profile, uint32_t location) {
-    while (profile->locations.items[location].inlined_into)
-        location = profile->locations.items[location].inlined_into;
-    uint32_t function = profile->locations.items[location].function;
-    const char *name = profile_text(profile, profile->functions.items[function].name);
+    const char *name = profile_text(
+        profile, profile_function_at(profile, profile_holder(profile, location))->name);
     for (size_t i = 0; i < COUNT_OF(root_functions); i++)
         if (!strcmp(name, root_functions[i]))
             return true;

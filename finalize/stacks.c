@@ -1,5 +1,5 @@
-/* The second stage. Chunks are unwound side by side, a batch at a time, while the batch before is
- * merged in its own order, so the rows do not depend on which thread was faster. */
+/* The stage that unwinds. Chunks are unwound side by side, a batch at a time, while the batch
+ * before is merged in its own order, so the rows do not depend on which thread was faster. */
 #include "finalize/chunk_stacks.h"
 #include "finalize/parallel.h"
 #include "format/support/console.h"

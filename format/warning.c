@@ -3,9 +3,6 @@
 #include "format/support/console.h"
 #include "format/support/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     MOST_PRINTED_ALIKE = 5
 };
@@ -25,15 +22,8 @@ static struct error *add(warning_list *warnings, const char *code, const char *m
 
 struct error *warning_add(warning_list *warnings, const char *code, double share,
                           const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *made = NULL;
-    int length = vasprintf(&made, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return error_no_memory();
-    SCOPED(memory) char *message = made;
-    return add(warnings, code, message, share, false);
+    SCOPED(memory) char *message = FORMAT_ARGUMENTS(format);
+    return message ? add(warnings, code, message, share, false) : error_no_memory();
 }
 
 struct error *warning_add_serious(warning_list *warnings, const char *code, const char *message) {

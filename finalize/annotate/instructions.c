@@ -2,7 +2,7 @@
  * from the earlier profile where that knows better. */
 #include "finalize/annotate/annotate.h"
 
-#include "finalize/entry.h"
+#include "finalize/module_rows.h"
 
 enum {
     RECENT_LINES = 64
@@ -67,7 +67,8 @@ static struct error *find_function(struct coder *coder, const struct translation
     if ((*row = from->functions[position]))
         return NULL;
     struct profile_function function;
-    TRY(entry_make_function(profile, coder->module->row, &from->code->names, position, &function));
+    TRY(module_rows_make_function(profile, coder->module->row, &from->code->names, position,
+                                  &function));
     *row = (uint32_t)profile->functions.count;
     TRY(claim_row(coder, &function, row));
     from->functions[position] = *row;
@@ -77,7 +78,7 @@ static struct error *find_function(struct coder *coder, const struct translation
 static struct error *find_path(struct profile *profile, const struct translation *from,
                                uint32_t number, uint32_t *string) {
     if (number && !from->paths[number])
-        TRY(entry_copy_text(profile, &from->code->names, number, &from->paths[number]));
+        TRY(module_rows_copy_text(profile, &from->code->names, number, &from->paths[number]));
     *string = from->paths[number];
     return NULL;
 }
@@ -207,15 +208,14 @@ static struct error *add_copies(struct coder *coder, const struct module_code *c
 static const char *explain_lack(const struct module *module, bool bounded) {
     const struct binary *binary = module->binary;
     if (binary->code.problem)
-        return (const char *)interner_get(&binary->code.names.strings, binary->code.problem).data;
+        return module_names_text(&binary->code.names, binary->code.problem);
     switch (module->recorded->kind) {
     case MODULE_FILE:
     case MODULE_VDSO:
         break;
     case MODULE_KERNEL:
         return "the kernel's code is not in a result; finalize with --search-dir DIR, where DIR "
-               "has "
-               "the vmlinux of that very kernel";
+               "has the vmlinux of that very kernel";
     case MODULE_KERNEL_MODULE:
         return "a kernel module's code is only complete once it is loaded; use objdump -dr on its "
                ".ko file";

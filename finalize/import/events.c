@@ -1,15 +1,12 @@
 #include "finalize/import/events.h"
 
 #include "format/event_names.h"
+#include "format/limits.h"
 
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <sys/param.h>
 
-enum {
-    MOST_EVENTS = 4096,
-    READ_LOST = 1 << 4
-};
 /* Positions among the bit fields of perf_event_attr. */
 enum {
     EXCLUDES_USER = 4,
@@ -99,7 +96,7 @@ bool perf_event_marks_exec(const struct perf_event *event) {
 }
 
 bool perf_event_counts_losses(const struct perf_event *event) {
-    return event->shape.read_format & READ_LOST;
+    return event->shape.read_format & READ_FORMAT_LOST;
 }
 
 /* For a file that was cut before its names. */
@@ -112,22 +109,15 @@ static struct error *make_up_name(const struct perf_event *event, char **name) {
     return text_format(name, "type%u/0x%" PRIx64 "/%s", event->type, event->config, mode);
 }
 
-static bool is_listed(const struct manifest *manifest, const char *name) {
-    for (size_t i = 0; i < manifest->events.count; i++)
-        if (!strcmp(manifest->events.items[i].name, name))
-            return true;
-    return false;
-}
-
 static struct error *describe_event(const struct perf_event *event, struct manifest *manifest) {
     SCOPED(memory) char *name = NULL;
     TRY(event->name ? text_copy(&name, event->name) : make_up_name(event, &name));
     bool is_clock = event_code_is_clock(code_of(event));
     /* Under its plain name, CPU time merges with that of our own results. */
     if (is_clock && event->config == PERF_COUNT_SW_CPU_CLOCK &&
-        !is_listed(manifest, CPU_TIME_EVENT))
+        !manifest_find_event(manifest, CPU_TIME_EVENT))
         TRY(text_copy(&name, CPU_TIME_EVENT));
-    if (is_listed(manifest, name))
+    if (manifest_find_event(manifest, name))
         TRY(text_format(&name, "%s#%u", name, event->position + 1));
     return manifest_add_event(manifest, name, is_clock ? UNIT_NANOSECONDS : UNIT_COUNT,
                               event->period);

@@ -23,7 +23,6 @@ enum {
 };
 enum {
     UPDATE_NAME = 2,
-    BUILD_ID_ROOM = 20,
     MISC_HAS_BUILD_ID_SIZE = 1 << 15
 };
 

@@ -165,8 +165,7 @@ static struct error *spool_standard_input(void) {
     for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, block, BLOCK_SIZE)));) {
         if (count < 0)
             return error_system(errno, "cannot read standard input");
-        TRY(file_write_all(spool, "a temporary file in $TMPDIR or /tmp",
-                           (struct bytes){block, (size_t)count}));
+        TRY(file_write_all(spool, SCRATCH_NAME, (struct bytes){block, (size_t)count}));
     }
     if (lseek(spool, 0, SEEK_SET) || dup2(spool, STDIN_FILENO) < 0)
         return error_system(errno, "cannot read standard input");
@@ -187,10 +186,9 @@ struct error *import_if_perf_data(const char *path, struct import *import) {
     if (!perf_stream_is_recognized(mapped_file_bytes(&file)))
         return NULL;
 
-    const char *folder = getenv("TMPDIR");
     const char *name = piped ? "standard input" : path;
     SCOPED(memory) char *place = NULL;
-    TRY(text_format(&place, "%s/prof-import", folder && *folder ? folder : "/tmp"));
+    TRY(text_format(&place, "%s/prof-import", folder_for_scratch()));
     staged_sweep(place);
     TRY(error_advise(staged_create_folder(&import->staged, place), "TMPDIR names that folder"));
     return error_context(

@@ -155,12 +155,9 @@ static struct error *identify(const struct imported_modules *modules,
         return text_copy(&module->identity, listed);
     if (module->identity || !was_recorded_here(modules->facts->manifest))
         return NULL;
-    SCOPED(error) struct error *error = NULL;
     if (kind == MODULE_FILE)
-        error = identify_in_place(modules, module);
-    else if (kind == MODULE_VDSO)
-        error = identify_vdso(module);
-    return error_is_no_memory(error) ? TAKE(error) : NULL;
+        return error_tolerate(identify_in_place(modules, module));
+    return kind == MODULE_VDSO ? error_tolerate(identify_vdso(module)) : NULL;
 }
 
 struct error *imported_modules_identify(struct imported_modules *modules,

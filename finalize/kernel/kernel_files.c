@@ -1,8 +1,7 @@
 #include "finalize/kernel/kernel_files.h"
 
+#include "finalize/elf/elf_symbols.h"
 #include "finalize/kernel/placement.h"
-
-#include <limits.h>
 
 const char *kernel_base_symbol(const struct trace_module *module) {
     const char *bracket = strchr(module->path, ']');
@@ -10,15 +9,10 @@ const char *kernel_base_symbol(const struct trace_module *module) {
 }
 
 static bool find_symbol(const struct elf_file *file, const char *wanted, uint64_t *address) {
-    struct elf_section table;
-    if (!*wanted || !elf_file_find_section(file, ".symtab", &table))
-        return false;
-    Elf_Data *data = elf_getdata(table.handle, NULL);
-    GElf_Sym symbol;
-    for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(file->source.elf, table.header.sh_link, symbol.st_name);
-        if (name && symbol.st_shndx != SHN_UNDEF && !strcmp(name, wanted)) {
-            *address = symbol.st_value;
+    for (struct elf_symbols all = elf_symbols_of(file, ".symtab");
+         *wanted && elf_symbols_next(&all);) {
+        if (all.entry.st_shndx != SHN_UNDEF && !strcmp(elf_symbols_name(&all), wanted)) {
+            *address = all.entry.st_value;
             return true;
         }
     }

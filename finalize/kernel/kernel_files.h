@@ -3,7 +3,7 @@
  * addresses only while it is being asked. */
 #pragma once
 
-#include "finalize/symbols/sandbox.h"
+#include "finalize/resolver/task.h"
 
 /* A zeroed one names nothing. */
 struct kernel_files {

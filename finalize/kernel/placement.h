@@ -3,7 +3,7 @@
  * read like a linked file. Code whose place the file alone does not decide is put out of reach. */
 #pragma once
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/elf/elf_file.h"
 
 enum {
     /* Where the code begins. It is not 0, which in DWARF stands for discarded code. */

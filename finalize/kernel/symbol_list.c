@@ -1,14 +1,21 @@
 #include "finalize/kernel/symbol_list.h"
 
 #include "finalize/symbols/recorded.h"
+#include "format/kallsyms_line.h"
+#include "format/support/file.h"
 
 enum {
     LARGEST_LIST = 1 << 28
 };
 
+struct listed_symbol {
+    struct trace_symbol symbol;
+    uint8_t rank;
+};
+
 struct symbol_list {
-    struct buffer text;                 /* holds the names */
-    ARRAY(struct trace_symbol) symbols; /* of code, at their addresses */
+    struct buffer text;                  /* holds the names */
+    ARRAY(struct listed_symbol) symbols; /* of code, at their addresses */
     uint64_t base;
     uint64_t end; /* of the code that stays after boot */
 };
@@ -18,58 +25,50 @@ static void symbol_list_cleanup(struct symbol_list *list) {
     array_cleanup(&list->symbols);
 }
 
-/* Each line is ADDRESS TYPE NAME, and that of a module has a tab after it. */
 static struct error *parse(struct symbol_list *list, const char *base) {
     buffer_put(&list->text, "", 1);
     TRY(buffer_check(&list->text));
     char *rest = (char *)list->text.data;
-    for (char *line; (line = strsep(&rest, "\n")) && rest;) {
-        uint64_t address = strtoull(strsep(&line, " "), NULL, 16);
-        const char *type = strsep(&line, " ");
-        if (!line || strchr(line, '\t'))
+    for (char *text; (text = strsep(&rest, "\n")) && rest;) {
+        struct kallsyms_line line;
+        if (!kallsyms_line_parse(text, &line) || *line.module)
             continue;
-        if (!strcmp(line, base))
-            list->base = address;
-        if (!strcmp(line, "_etext"))
-            list->end = address;
-        if (strpbrk(type, "tTwW") && *line != '$')
-            TRY(array_push(&list->symbols, (struct trace_symbol){.start = address, .name = line}));
+        if (!strcmp(line.name, base))
+            list->base = line.address;
+        if (!strcmp(line.name, "_etext"))
+            list->end = line.address;
+        if (kallsyms_line_is_code(&line))
+            TRY(array_push(&list->symbols,
+                           (struct listed_symbol){{.start = line.address, .name = line.name},
+                                                  kallsyms_line_rank(&line)}));
     }
     return NULL;
 }
 
-/* Among aliases, a function comes before a section's label, and a plain name before others. */
-static size_t alias_faults(const char *name) {
-    bool is_label = text_ends_with(name, "text") || strstr(name, "_text_");
-    return (is_label ? 16U : 0U) + (text_starts_with(name, "__ia32_") ? 8U : 0U) +
-           strspn(name, "_");
-}
-
+/* Of equals, the first in the text wins. */
 static int compare_symbols(const void *left_item, const void *right_item) {
-    const struct trace_symbol *left = left_item;
-    const struct trace_symbol *right = right_item;
-    if (left->start != right->start)
-        return COMPARE(left->start, right->start);
-    int order = COMPARE(alias_faults(left->name), alias_faults(right->name));
-    return order ? order : strcmp(left->name, right->name);
+    const struct listed_symbol *left = left_item;
+    const struct listed_symbol *right = right_item;
+    int order = COMPARE(left->symbol.start, right->symbol.start);
+    order = order ? order : COMPARE(left->rank, right->rank);
+    return order ? order : COMPARE(left->symbol.name, right->symbol.name);
 }
 
-/* A symbol reaches to the next. */
 static struct error *index_code(struct symbol_list *list, struct recorded_symbols *index) {
     array_sort(&list->symbols, compare_symbols);
-    struct trace_symbol *open = NULL;
+    struct listed_symbol *open = NULL;
     for (size_t i = 0; i < list->symbols.count; i++) {
-        struct trace_symbol *symbol = &list->symbols.items[i];
-        if (symbol->start < list->base || symbol->start > list->end)
+        struct listed_symbol *next = &list->symbols.items[i];
+        if (next->symbol.start < list->base || next->symbol.start > list->end)
             continue;
-        symbol->start -= list->base;
-        if (open && open->start == symbol->start)
+        next->symbol.start -= list->base;
+        if (open && open->symbol.start == next->symbol.start)
             continue;
-        if (open) {
-            open->size = symbol->start - open->start;
-            TRY(recorded_symbols_add(index, open));
+        if (open && open->rank != KALLSYMS_NO_FUNCTION) {
+            open->symbol.size = next->symbol.start - open->symbol.start;
+            TRY(recorded_symbols_add(index, &open->symbol));
         }
-        open = symbol;
+        open = next;
     }
     recorded_symbols_index(index);
     return NULL;

@@ -2,7 +2,7 @@
 
 #include "finalize/locate/carried.h"
 
-#include "finalize/locate/module_file.h"
+#include "finalize/locate/ko_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
@@ -149,8 +149,8 @@ struct error *candidates_offer(struct candidates *candidates, const char *path) 
         return NULL;
     }
     SCOPED(elf_file) struct elf_file *file = NULL;
-    struct error *error = module_file_is_compressed(path) ? module_file_unpack(path, &file)
-                                                          : elf_file_open(path, &file);
+    struct error *error =
+        ko_file_is_compressed(path) ? ko_file_unpack(path, &file) : elf_file_open(path, &file);
     return error ? reject(candidates, path, error, false)
                  : candidates_offer_open(candidates, &file);
 }
@@ -162,19 +162,4 @@ bool candidates_suffice(const struct candidates *candidates) {
 
 void candidates_cleanup(struct candidates *candidates) {
     map_cleanup(&candidates->seen);
-}
-
-void module_files_cleanup(struct module_files *files) {
-    for (size_t i = 0; i < files->owned.count; i++)
-        elf_file_destroy(files->owned.items[i]);
-    for (size_t i = 0; i < files->rejections.count; i++) {
-        free(files->rejections.items[i].path);
-        free(files->rejections.items[i].reason);
-    }
-    companions_cleanup(&files->companions);
-    array_cleanup(&files->owned);
-    array_cleanup(&files->rejections);
-    free(files->symbol_list);
-    free(files->download_failure);
-    *files = (struct module_files){0};
 }

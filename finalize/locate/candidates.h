@@ -2,8 +2,10 @@
  * best, or turned down with a reason. It does not know where files are to be found. */
 #pragma once
 
-#include "finalize/locate/locate.h"
+#include "finalize/locate/module_files.h"
+#include "format/result/result.h"
 #include "format/support/map.h"
+#include "format/trace/records.h"
 
 struct candidates {
     const struct trace_module *module;

@@ -2,8 +2,9 @@
  * again anywhere. A member's name holds its module's identity, hashed, and its own CRC-32. */
 #pragma once
 
-#include "finalize/locate/locate.h"
-#include "format/result/save.h"
+#include "finalize/locate/module_files.h"
+#include "format/result/additions.h"
+#include "format/result/result.h"
 
 /* Whether a member of a result is a file of the module with this identity. */
 bool carried_is_of(const char *member, const char *identity);

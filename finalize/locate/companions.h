@@ -3,7 +3,7 @@
  * It only proposes paths: whoever reads the DWARF checks what is found there. */
 #pragma once
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/elf/elf_file.h"
 
 /* A zeroed one knows of no sysroot, recorded path or search directory. */
 struct companions {

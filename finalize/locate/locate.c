@@ -261,8 +261,7 @@ static struct error *try_search_by_name(const struct search *search) {
 
 /* The kernel's stacks come unwound, so of its files only the symbols matter. */
 static bool lacks_executable(const struct trace_module *module, const struct module_files *files) {
-    return module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE ? !files->symbols
-                                                                                 : !files->loaded;
+    return module_kind_is_kernel(module->kind) ? !files->symbols : !files->loaded;
 }
 
 bool locator_could_download(const struct trace_module *module, const struct module_files *files) {

@@ -1,6 +1,6 @@
 #include "finalize/locate/search_index.h"
 
-#include "finalize/locate/module_file.h"
+#include "finalize/locate/ko_file.h"
 #include "finalize/locate/sysroot.h"
 #include "format/support/map.h"
 
@@ -31,14 +31,6 @@ static void walk_cleanup(struct walk *walk) {
     map_cleanup(&walk->seen);
 }
 
-/* A file or folder that cannot be used is no concern of a search. */
-static struct error *unless_unusable(struct error *error) {
-    if (error && error_is_no_memory(error))
-        return error;
-    error_destroy(error);
-    return NULL;
-}
-
 static bool has_build_id(const struct elf_file *file) {
     const void *id = NULL;
     return dwelf_elf_gnu_build_id(file->source.elf, &id) > 0 ||
@@ -57,7 +49,7 @@ static struct error *add_file(struct search_index *index, const char *path) {
     SCOPED(memory) char *identity = NULL;
     bool has_split_units = elf_file_section_size(file, ".debug_info.dwo");
     if (has_build_id(file))
-        TRY(unless_unusable(identity_of(&file->source, &identity)));
+        TRY(error_tolerate(identity_of(&file->source, &identity)));
     else if (!is_linked(file) && !has_split_units)
         return NULL;
     TRY(array_reserve(&index->files, 1));
@@ -82,10 +74,10 @@ static struct error *visit(struct walk *walk, const char *path) {
     struct stat status;
     if (!found || stat(found, &status))
         return NULL;
-    if (S_ISREG(status.st_mode) && module_file_is_compressed(found))
+    if (S_ISREG(status.st_mode) && ko_file_is_compressed(found))
         return add_unopened(walk->index, found);
     if (S_ISREG(status.st_mode))
-        return unless_unusable(add_file(walk->index, found));
+        return error_tolerate(add_file(walk->index, found));
     if (!S_ISDIR(status.st_mode) || map_get(&walk->seen, status.st_dev, status.st_ino))
         return NULL;
     TRY(map_put(&walk->seen, status.st_dev, status.st_ino, 1));
@@ -94,7 +86,7 @@ static struct error *visit(struct walk *walk, const char *path) {
 
 static struct error *visit_entries(struct walk *walk, const char *folder) {
     SCOPED(text_list) text_list names = {0};
-    TRY(unless_unusable(folder_list(folder, &names)));
+    TRY(error_tolerate(folder_list(folder, &names)));
     const char *inside = folder + (walk->root ? strlen(walk->root) : 0);
     const char *separator = text_ends_with(inside, "/") ? "" : "/";
     SCOPED(memory) char *path = NULL;
@@ -144,14 +136,14 @@ static struct error *complete(struct indexed_file *entry, const struct search_wi
         entry->has_crc = true;
     }
     if (needs_hash)
-        TRY(unless_unusable(identity_of(&file->source, &entry->identity)));
+        TRY(error_tolerate(identity_of(&file->source, &entry->identity)));
     return needs_hash && !entry->identity ? text_copy(&entry->identity, "") : NULL;
 }
 
 static bool is_wanted(const struct indexed_file *entry, const struct search_wish *wish) {
     return (wish->identity && entry->identity && !strcmp(entry->identity, wish->identity)) ||
            (wish->base_name && !strcmp(text_base_name(entry->path), wish->base_name)) ||
-           (wish->kernel_module && module_file_is_called(entry->path, wish->kernel_module)) ||
+           (wish->kernel_module && ko_file_is_called(entry->path, wish->kernel_module)) ||
            (wish->split_units && entry->has_split_units) ||
            (wish->crc && entry->has_crc && entry->crc == *wish->crc);
 }
@@ -160,7 +152,7 @@ struct error *search_index_find(struct search_index *index, const struct search_
                                 text_list *paths) {
     for (size_t i = 0; i < index->files.count; i++) {
         struct indexed_file *entry = &index->files.items[i];
-        TRY(unless_unusable(complete(entry, wish)));
+        TRY(error_tolerate(complete(entry, wish)));
         if (is_wanted(entry, wish))
             TRY(text_list_add(paths, entry->path));
     }

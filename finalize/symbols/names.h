@@ -1,9 +1,7 @@
-/* Names the sampled addresses of one module, all in one call: the function, the chain of inlined
- * functions and the lines. The answer stands alone, so the module's files can be closed after it.
- * It finds no files and knows nothing of stacks. */
+/* The names of some addresses of one module: for each the function, the chain of inlined functions
+ * and the lines. They stand alone, so the module's files can be closed. Nothing is read here. */
 #pragma once
 
-#include "finalize/locate/locate.h"
 #include "format/profile/profile.h"
 
 struct name_query {
@@ -42,10 +40,9 @@ struct module_names {
     uint32_t problem;          /* what in the files could not be read, and so was done without */
 };
 
-/* `queries` are sorted by address, each address once. An address that nothing names gets an
- * unnamed function: func@0xSTART by its table_start, else [unknown]. Damaged files are no error.
- * Different modules may be named in different threads at once. */
-MUST_USE struct error *names_resolve(const struct module_files *files,
-                                     const struct name_query *queries, size_t count,
-                                     struct module_names *names);
+static inline const char *module_names_text(const struct module_names *names, uint32_t string) {
+    return (const char *)interner_get(&names->strings, string).data;
+}
+
+/* Leaves them zeroed. */
 void module_names_cleanup(struct module_names *names);

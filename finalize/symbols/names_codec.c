@@ -1,26 +1,22 @@
 #include "finalize/symbols/names_codec.h"
 
-void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        buffer_put_varint(out, numbers[i]);
-}
-
 void module_names_encode(const struct module_names *names, struct buffer *out) {
-    PUT_NUMBERS(out, interner_count(&names->strings));
+    BUFFER_PUT_VARINTS(out, interner_count(&names->strings));
     for (uint32_t i = 0; i < interner_count(&names->strings); i++)
         buffer_put_sized(out, interner_get(&names->strings, i));
-    PUT_NUMBERS(out, names->status, names->symbols_from, names->problem, names->functions.count);
+    BUFFER_PUT_VARINTS(out, names->status, names->symbols_from, names->problem,
+                       names->functions.count);
     for (size_t i = 0; i < names->functions.count; i++) {
         const struct named_function *function = &names->functions.items[i];
-        PUT_NUMBERS(out, function->name, function->full_name, function->source_file, function->line,
-                    function->flags, function->start_address);
+        BUFFER_PUT_VARINTS(out, function->name, function->full_name, function->source_file,
+                           function->line, function->flags, function->start_address);
     }
     const uint32_t *first = names->first_frames.items;
     for (size_t query = 0; query + 1 < names->first_frames.count; query++) {
-        PUT_NUMBERS(out, first[query + 1] - first[query] - 1);
+        BUFFER_PUT_VARINTS(out, first[query + 1] - first[query] - 1);
         for (size_t i = first[query]; i < first[query + 1]; i++) {
             const struct named_frame *frame = &names->frames.items[i];
-            PUT_NUMBERS(out, frame->function, frame->source_file, frame->line);
+            BUFFER_PUT_VARINTS(out, frame->function, frame->source_file, frame->line);
         }
     }
 }

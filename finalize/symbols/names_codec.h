@@ -4,11 +4,6 @@
 
 #include "finalize/symbols/names.h"
 
-/* A varint each. */
-void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count);
-#define PUT_NUMBERS(out, ...)                                                                      \
-    put_numbers(out, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
-
 void module_names_encode(const struct module_names *names, struct buffer *out);
 /* `names` is zeroed, and `count` is the number of queries. */
 MUST_USE struct error *module_names_decode(struct bytes bytes, size_t count,

@@ -29,14 +29,7 @@ void range_index_finish(struct range_index *index) {
 static const struct indexed_range *find(const struct range_index *index, uint64_t address,
                                         int better) {
     const struct indexed_range *ranges = index->ranges.items;
-    size_t after = 0;
-    for (size_t end = index->ranges.count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-        if (ranges[middle].start <= address)
-            after = middle + 1;
-        else
-            end = middle;
-    }
+    size_t after = array_rank(&index->ranges, start, address);
     const struct indexed_range *best = NULL;
     while (after-- && ranges[after].reach > address)
         if (ranges[after].end > address &&

@@ -1,6 +1,7 @@
 #include "finalize/symbols/recorded.h"
 
 #include "finalize/symbols/jit_name.h"
+#include "format/result/result.h"
 
 #include <sys/param.h>
 
@@ -23,40 +24,31 @@ struct candidates {
 
 struct error *recorded_symbols_add(struct recorded_symbols *symbols,
                                    const struct trace_symbol *symbol) {
-    return array_push(&symbols->all, (struct recorded_symbol){symbol, symbol->start, 0});
-}
-
-static int compare_symbols(const void *left_item, const void *right_item) {
-    const struct recorded_symbol *left = left_item;
-    const struct recorded_symbol *right = right_item;
-    int order = COMPARE(left->start, right->start);
-    return order ? order : COMPARE(left->symbol, right->symbol);
+    TRY(array_push(&symbols->all, symbol));
+    return range_index_add(&symbols->index, symbol->start, symbol->start + symbol->size,
+                           symbols->all.count - 1);
 }
 
 void recorded_symbols_index(struct recorded_symbols *symbols) {
-    array_sort(&symbols->all, compare_symbols);
-    uint64_t reach = 0;
-    for (size_t i = 0; i < symbols->all.count; i++) {
-        struct recorded_symbol *entry = &symbols->all.items[i];
-        entry->reach = reach = MAX(reach, entry->start + entry->symbol->size);
-    }
+    range_index_finish(&symbols->index);
 }
 
 void recorded_symbols_cleanup(struct recorded_symbols *symbols) {
     array_cleanup(&symbols->all);
+    range_index_cleanup(&symbols->index);
 }
 
 static void find_candidates(const struct recorded_symbols *symbols, uint64_t address,
                             struct candidates *found) {
     found->count = 0;
     found->partial = false;
-    size_t rank = array_rank(&symbols->all, start, address);
-    for (size_t at = rank; at && symbols->all.items[at - 1].reach > address; at--) {
-        const struct trace_symbol *symbol = symbols->all.items[at - 1].symbol;
+    const struct indexed_range *ranges = symbols->index.ranges.items;
+    size_t rank = array_rank(&symbols->index.ranges, start, address);
+    for (size_t at = rank; at && ranges[at - 1].reach > address; at--) {
         if ((found->partial = found->count == MOST_CANDIDATES || rank - at == LONGEST_SEARCH))
             return;
-        if (address - symbol->start < symbol->size)
-            found->items[found->count++] = symbol;
+        if (address < ranges[at - 1].end)
+            found->items[found->count++] = symbols->all.items[ranges[at - 1].item];
     }
 }
 

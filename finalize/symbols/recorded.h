@@ -7,16 +7,12 @@
 #pragma once
 
 #include "finalize/symbols/names.h"
-
-struct recorded_symbol {
-    const struct trace_symbol *symbol; /* later in the trace means later in memory */
-    uint64_t start;
-    uint64_t reach; /* the highest end of this and all before it */
-};
+#include "finalize/symbols/range_index.h"
 
 /* A zeroed one is empty. */
 struct recorded_symbols {
-    ARRAY(struct recorded_symbol) all; /* sorted by start once it is indexed */
+    ARRAY(const struct trace_symbol *) all; /* later in the trace means later in memory */
+    struct range_index index;               /* items are positions in `all` */
     bool is_jit;
 };
 

@@ -1,6 +1,7 @@
 #include "finalize/symbols/symbol_table.h"
 
-#include "finalize/locate/packed_elf.h"
+#include "finalize/elf/elf_symbols.h"
+#include "finalize/elf/packed_elf.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -32,21 +33,16 @@ static bool names_code(const char *name, uint8_t type) {
 
 static struct error *read_section(struct symbol_table *table, const struct elf_file *file,
                                   const char *section_name) {
-    struct elf_section section;
-    if (!file || !elf_file_find_section(file, section_name, &section))
-        return NULL;
-    Elf *elf = file->source.elf;
-    Elf_Data *data = elf_getdata(section.handle, NULL);
     uint32_t scope = 0;
-    GElf_Sym entry;
-    for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &entry); i++) {
-        const char *name = elf_strptr(elf, section.header.sh_link, entry.st_name);
+    for (struct elf_symbols all = elf_symbols_of(file, section_name); elf_symbols_next(&all);) {
+        const GElf_Sym entry = all.entry;
+        const char *name = elf_symbols_name(&all);
         uint8_t type = GELF_ST_TYPE(entry.st_info);
         uint8_t binding = GELF_ST_BIND(entry.st_info);
         /* LTO's partitions, and the globals that a linker made local, come under no real file. */
-        if (name && type == STT_FILE)
-            scope = *name && strcmp(name, "<artificial>") != 0 ? (uint32_t)i : 0;
-        uint64_t section_end = name && names_code(name, type) ? code_section_end(elf, &entry) : 0;
+        if (type == STT_FILE)
+            scope = *name && strcmp(name, "<artificial>") != 0 ? (uint32_t)all.count : 0;
+        uint64_t section_end = names_code(name, type) ? code_section_end(all.elf, &entry) : 0;
         if (!section_end)
             continue;
         bool is_private = binding == STB_LOCAL && GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT;
@@ -142,15 +138,7 @@ void symbol_table_cleanup(struct symbol_table *table) {
 }
 
 static size_t count_before(const struct symbol_table *table, uint64_t address) {
-    size_t count = 0;
-    for (size_t end = table->symbols.count; count < end;) {
-        size_t middle = count + (end - count) / 2;
-        if (table->symbols.items[middle].start < address)
-            count = middle + 1;
-        else
-            end = middle;
-    }
-    return count;
+    return address ? array_rank(&table->symbols, start, address - 1) : 0;
 }
 
 const struct symbol *symbol_table_at(const struct symbol_table *table, uint64_t start) {

@@ -3,7 +3,7 @@
  * reads no DWARF. */
 #pragma once
 
-#include "finalize/locate/locate.h"
+#include "finalize/locate/module_files.h"
 #include "finalize/symbols/demangle.h"
 #include "finalize/symbols/range_index.h"
 #include "format/support/map.h"

@@ -1,6 +1,7 @@
 #include "finalize/symbols/variables.h"
 
-#include <limits.h>
+#include "finalize/elf/elf_symbols.h"
+
 #include <sys/param.h>
 
 struct wanted {
@@ -12,21 +13,17 @@ typedef ARRAY(struct wanted) wanted_list;
 
 /* Of aliases, that with the fewest leading underscores is the one that people know. */
 static void search(const struct elf_file *file, const char *section_name, wanted_list *wanted) {
-    struct elf_section section;
-    if (!file || !elf_file_find_section(file, section_name, &section))
-        return;
-    Elf_Data *data = elf_getdata(section.handle, NULL);
-    GElf_Sym entry;
-    for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &entry); i++) {
-        if (GELF_ST_TYPE(entry.st_info) != STT_OBJECT || entry.st_shndx == SHN_UNDEF ||
-            !entry.st_value)
+    for (struct elf_symbols all = elf_symbols_of(file, section_name);
+         elf_symbols_next_variable(&all);) {
+        const GElf_Sym entry = all.entry;
+        if (!entry.st_value)
             continue;
         for (size_t at = array_rank(wanted, address, entry.st_value - 1);
              at < wanted->count && wanted->items[at].address - entry.st_value < entry.st_size;
              at++) {
             struct variable *found = &wanted->items[at].found;
-            const char *name = elf_strptr(file->source.elf, section.header.sh_link, entry.st_name);
-            if (name && *name && (!found->name || strspn(name, "_") < strspn(found->name, "_")))
+            const char *name = elf_symbols_name(&all);
+            if (*name && (!found->name || strspn(name, "_") < strspn(found->name, "_")))
                 *found = (struct variable){found->query, name, entry.st_value,
                                            (uint32_t)MIN(entry.st_size, UINT32_MAX)};
         }

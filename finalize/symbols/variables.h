@@ -2,6 +2,7 @@
  * and reads no DWARF. */
 #pragma once
 
+#include "finalize/locate/module_files.h"
 #include "finalize/symbols/names.h"
 
 struct variable {

@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
-uint64_t entry_read_pointer(const struct cfi_section *section, struct cursor *cursor,
-                            uint8_t encoding) {
+uint64_t cfi_read_pointer(const struct cfi_section *section, struct cursor *cursor,
+                          uint8_t encoding) {
     uint64_t value = (encoding & 0x70) == DW_EH_PE_pcrel ? section->address + cursor->at : 0;
     switch (encoding & 0x0f) {
     case DW_EH_PE_absptr:
@@ -77,7 +77,7 @@ static void read_augmentation(const struct cfi_section *section, struct cursor *
         if (*letters == 'R')
             common->pointer_encoding = cursor_u8(&data);
         else if (*letters == 'P')
-            (void)entry_read_pointer(section, &data, cursor_u8(&data));
+            (void)cfi_read_pointer(section, &data, cursor_u8(&data));
         else if (*letters == 'L')
             (void)cursor_u8(&data);
         common->is_signal_frame |= *letters == 'S';
@@ -104,8 +104,8 @@ static void read_common(const struct cfi_section *section, size_t offset,
                     common->return_column < CFI_COLUMNS;
 }
 
-enum entry_kind entry_read(const struct cfi_section *section, size_t *offset,
-                           struct common_entry *common, struct function_entry *function) {
+enum entry_kind cfi_read_entry(const struct cfi_section *section, size_t *offset,
+                               struct common_entry *common, struct function_entry *function) {
     size_t common_offset = SIZE_MAX;
     struct cursor cursor = open_entry(section, *offset, &common_offset);
     if (cursor.problem)
@@ -115,9 +115,9 @@ enum entry_kind entry_read(const struct cfi_section *section, size_t *offset,
         return ENTRY_OTHER;
     if (!common->valid || common->offset != common_offset)
         read_common(section, common_offset, common);
-    function->start = entry_read_pointer(section, &cursor, common->pointer_encoding);
+    function->start = cfi_read_pointer(section, &cursor, common->pointer_encoding);
     function->end =
-        function->start + entry_read_pointer(section, &cursor, common->pointer_encoding & 0x0f);
+        function->start + cfi_read_pointer(section, &cursor, common->pointer_encoding & 0x0f);
     if (common->has_augmentation_data)
         (void)cursor_sized(&cursor);
     function->instructions = cursor;
@@ -140,7 +140,7 @@ struct error *cfi_index(struct cfi *cfi, struct cfi_section section) {
     struct function_entry function;
     for (size_t next = 0;;) {
         size_t offset = next;
-        enum entry_kind kind = entry_read(&section, &next, &common, &function);
+        enum entry_kind kind = cfi_read_entry(&section, &next, &common, &function);
         if (kind == ENTRY_END)
             break;
         if (kind == ENTRY_FUNCTION)

@@ -32,8 +32,8 @@ enum entry_kind {
 
 /* Reads the entry at `*offset` and moves that past it. `common` may hold the last call's CIE, which
  * is then not read again. */
-enum entry_kind entry_read(const struct cfi_section *section, size_t *offset,
-                           struct common_entry *common, struct function_entry *function);
+enum entry_kind cfi_read_entry(const struct cfi_section *section, size_t *offset,
+                               struct common_entry *common, struct function_entry *function);
 /* `cursor` is over the section from its start. */
-uint64_t entry_read_pointer(const struct cfi_section *section, struct cursor *cursor,
-                            uint8_t encoding);
+uint64_t cfi_read_pointer(const struct cfi_section *section, struct cursor *cursor,
+                          uint8_t encoding);

@@ -30,17 +30,10 @@ enum step_outcome frame_word(const struct frame_walk *walk, uint64_t address, ui
         return STEP_STUCK;
     if (!sample->has_stack || address - sample->sp >= sample->copied)
         return STEP_PAST_COPY;
-    size_t low = 0;
-    for (size_t high = sample->word_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (sample->words[middle].address > address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == sample->word_count || sample->words[low].address != address)
+    size_t count = stack_words_from(sample->words, sample->word_count, address);
+    if (!count || sample->words[count - 1].address != address)
         return STEP_STUCK;
-    *value = sample->words[low].value;
+    *value = sample->words[count - 1].value;
     return STEP_DONE;
 }
 

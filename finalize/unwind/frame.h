@@ -2,7 +2,7 @@
  * the words that the sample kept. */
 #pragma once
 
-#include "finalize/unwind/tables.h"
+#include "finalize/unwind/rule.h"
 #include "format/trace/sample.h"
 
 /* Why a step could not be made. */

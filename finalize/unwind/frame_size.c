@@ -1,6 +1,6 @@
 #include "finalize/unwind/frame_size.h"
 
-#include "finalize/annotate/decoder.h"
+#include "finalize/machine/decoder.h"
 #include "finalize/unwind/stack_effect.h"
 #include "format/support/text.h"
 

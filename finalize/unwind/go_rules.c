@@ -1,5 +1,7 @@
 #include "finalize/unwind/go_rules.h"
 
+#include "format/support/text.h"
+
 enum role {
     ROLE_ORDINARY,
     ROLE_ROOT,

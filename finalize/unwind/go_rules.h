@@ -2,7 +2,8 @@
  * what is known of the few functions with which its runtime changes stacks. It walks no stack. */
 #pragma once
 
-#include "finalize/unwind/tables.h"
+#include "finalize/unwind/rule.h"
+#include "format/go/tables.h"
 
 /* As unwind_tables_rule(), but `*rule` is NULL if the address is not Go code. */
 MUST_USE struct error *go_rule(const struct go_tables *tables,

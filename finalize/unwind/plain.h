@@ -2,7 +2,7 @@
  * fp plus a constant, and the last is a root. It gives what unwinder.h would, or gives up. */
 #pragma once
 
-#include "finalize/unwind/unwinder.h"
+#include "finalize/unwind/unwound.h"
 
 enum plain_kind {
     PLAIN_NOT_YET_KNOWN,

@@ -134,7 +134,7 @@ static void run_extended(struct machine *machine, uint8_t opcode) {
         break;
     case DW_CFA_set_loc:
         machine->location =
-            entry_read_pointer(machine->section, code, machine->common->pointer_encoding);
+            cfi_read_pointer(machine->section, code, machine->common->pointer_encoding);
         break;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
@@ -185,7 +185,7 @@ bool cfi_row_at(const struct cfi *cfi, const struct cfi_entry *entry, uint64_t a
     struct common_entry common = {0};
     struct function_entry function;
     size_t offset = entry->offset;
-    if (entry_read(&cfi->section, &offset, &common, &function) != ENTRY_FUNCTION)
+    if (cfi_read_entry(&cfi->section, &offset, &common, &function) != ENTRY_FUNCTION)
         return false;
     *row = (struct cfi_row){.return_column = (uint8_t)common.return_column,
                             .is_signal_frame = common.is_signal_frame};

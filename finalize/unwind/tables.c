@@ -19,7 +19,7 @@ static struct error *load_debug_frame(struct unwind_tables *tables, struct elf_f
         return NULL;
     SCOPED(error) struct error *error = elf_file_decompress(file, &section);
     if (error)
-        return error_is_no_memory(error) ? TAKE(error) : NULL;
+        return error_tolerate(TAKE(error));
     struct bytes bytes = elf_section_bytes(&section);
     return cfi_index(&tables->debug_frame,
                      (struct cfi_section){bytes, 0, word_size_of(file->source.elf), false});

@@ -87,14 +87,13 @@ static const struct hint kernel_hints[] = {{"pipe_read", WAIT_PIPE}, {"pipe_writ
                                            {"filemap_", WAIT_FILE},  {0}};
 
 bool is_kernel_location(const struct profile *profile, uint32_t location) {
-    uint32_t module = profile->functions.items[profile->locations.items[location].function].module;
+    uint32_t module = profile_function_at(profile, location)->module;
     uint32_t kind = profile->modules.items[module].kind;
-    return kind == MODULE_KERNEL || kind == MODULE_KERNEL_MODULE;
+    return module_kind_is_kernel(kind);
 }
 
 const char *location_name(const struct profile *profile, uint32_t location) {
-    return profile_text(profile,
-                        profile->functions.items[profile->locations.items[location].function].name);
+    return profile_text(profile, profile_function_at(profile, location)->name);
 }
 
 static void list_names(const struct profile *profile, uint32_t stack, struct stack_names *names) {
@@ -102,8 +101,7 @@ static void list_names(const struct profile *profile, uint32_t stack, struct sta
          stack = profile->stacks.items[stack].caller) {
         for (uint32_t at = profile->stacks.items[stack].location; at;
              at = profile->locations.items[at].inlined_into) {
-            uint32_t module =
-                profile->functions.items[profile->locations.items[at].function].module;
+            uint32_t module = profile_function_at(profile, at)->module;
             bool in_kernel = is_kernel_location(profile, at);
             if (in_kernel && names->kernel_count < MOST_KERNEL_NAMES)
                 names->kernel[names->kernel_count++] = location_name(profile, at);

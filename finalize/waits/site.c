@@ -6,10 +6,8 @@ struct error *wait_site_intern(struct interner *sites, struct wait_site site, ui
     SCOPED(buffer) struct buffer key = {0};
     buffer_put(&key, site.call, strlen(site.call) + 1);
     buffer_put(&key, site.open_on, strlen(site.open_on) + 1);
-    const uint64_t numbers[] = {site.flags, site.futex_use, site.argument, site.module,
-                                site.module ? site.variable : 0};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        buffer_put_varint(&key, numbers[i]);
+    BUFFER_PUT_VARINTS(&key, site.flags, site.futex_use, site.argument, site.module,
+                       site.module ? site.variable : 0);
     TRY(buffer_check(&key));
     TRY(interner_add(sites, buffer_bytes(&key), wait));
     ++*wait;

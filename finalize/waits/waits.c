@@ -59,8 +59,7 @@ static bool put_variable(const struct finalization *work, const struct wait_site
         return false;
     uint64_t offset = site->variable - variable->start_address;
     offset -= MIN(offset, class.distance);
-    buffer_put(out, interner_get(&names->strings, variable->name).data,
-               interner_get(&names->strings, variable->name).size);
+    buffer_put_text(out, module_names_text(names, variable->name));
     if (offset && (class.kind != WAIT_CONDITION || variable->line > LARGEST_LOCK))
         buffer_printf(out, "+0x%" PRIx64, offset);
     return true;
@@ -103,9 +102,7 @@ static void skip_scheduler(struct profile *profile, struct profile_stack *node) 
         "__schedule", "schedule",       "io_schedule",        "perf_",
         "__perf_",    "context_switch", "prepare_task_switch"};
     for (bool skips = true; skips && node->caller && is_kernel_location(profile, node->location);) {
-        uint32_t holder = node->location;
-        while (profile->locations.items[holder].inlined_into)
-            holder = profile->locations.items[holder].inlined_into;
+        uint32_t holder = profile_holder(profile, node->location);
         skips = false;
         for (size_t i = 0; i < COUNT_OF(prefixes); i++)
             skips |= text_starts_with(location_name(profile, holder), prefixes[i]);

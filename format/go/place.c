@@ -1,6 +1,5 @@
 #include "format/go/place.h"
 
-#include "format/go/tables.h"
 #include "format/support/cursor.h"
 
 #include <gelf.h>

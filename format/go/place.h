@@ -6,6 +6,10 @@
 
 #include "format/identity.h"
 
+/* What the function tables begin with. */
+#define GO_MAGIC_1_18 0xfffffff0U
+#define GO_MAGIC_1_20 0xfffffff1U
+
 /* The types of a skeleton's two sections. The address of the first is go_place.text. */
 #define SECTION_GO_FUNCTIONS (SHT_LOUSER + 0x676f00U)
 #define SECTION_GO_TREES (SHT_LOUSER + 0x676f01U)

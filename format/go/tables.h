@@ -6,9 +6,6 @@
 #include "format/go/place.h"
 #include "format/support/cursor.h"
 
-#define GO_MAGIC_1_18 0xfffffff0U
-#define GO_MAGIC_1_20 0xfffffff1U
-
 /* Zeroed tables hold no function. None of the bytes are owned. */
 struct go_tables {
     uint32_t function_count;

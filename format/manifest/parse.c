@@ -179,8 +179,7 @@ struct error *manifest_parse(struct bytes text, struct manifest *manifest) {
                          size_phrase(LARGEST_MANIFEST).text);
     if (count_separators(text) > MOST_MANIFEST_VALUES)
         return error_new("it has more than %d values; copy the result again", MOST_MANIFEST_VALUES);
-    if (text.size >= 3 && !memcmp(text.data, "\xef\xbb\xbf", 3))
-        text = (struct bytes){text.data + 3, text.size - 3};
+    text = text_without_mark(text);
     SCOPED(json) cJSON *root = cJSON_ParseWithLength((const char *)text.data, text.size);
     if (!cJSON_IsObject(root))
         return error_new("it is cut short or not valid JSON; copy the result again");

@@ -26,9 +26,7 @@ static void add(struct amount *sum, struct amount more) {
 
 static uint32_t innermost_frame(const struct profile *profile, uint32_t stack, bool inlining) {
     uint32_t location = profile->stacks.items[stack].location;
-    while (!inlining && profile->locations.items[location].inlined_into)
-        location = profile->locations.items[location].inlined_into;
-    return location;
+    return inlining ? location : profile_holder(profile, location);
 }
 
 /* A function's total takes a node only if no frame further out is of that function too. */
@@ -104,9 +102,8 @@ static struct error *total_event(struct profile *profile, const struct node *nod
     sums->resolved_samples = 0;
     for (size_t stack = 1; stack < profile->stacks.count; stack++) {
         const struct profile_stack *row = &profile->stacks.items[stack];
-        uint32_t function = profile->locations.items[row->location].function;
         endings[row->ending] += nodes[stack].self.samples;
-        if (!(profile->functions.items[function].flags & FUNCTION_UNNAMED))
+        if (!(profile_function_at(profile, row->location)->flags & FUNCTION_UNNAMED))
             sums->resolved_samples += nodes[stack].self.samples;
     }
     sums->complete_samples = endings[ENDING_COMPLETE];

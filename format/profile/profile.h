@@ -329,6 +329,18 @@ static inline const char *profile_text(const struct profile *profile, uint32_t s
     return (const char *)profile->strings.data + string;
 }
 
+/* The outermost row of a location's address, whose function holds the code. */
+static inline uint32_t profile_holder(const struct profile *profile, uint32_t location) {
+    while (profile->locations.items[location].inlined_into)
+        location = profile->locations.items[location].inlined_into;
+    return location;
+}
+
+static inline const struct profile_function *profile_function_at(const struct profile *profile,
+                                                                 uint32_t location) {
+    return &profile->functions.items[profile->locations.items[location].function];
+}
+
 /* The event that a result is judged and reported by unless another is asked for: CPU time, or
  * failing that the first with samples. */
 uint32_t profile_main_event(const struct profile *profile);

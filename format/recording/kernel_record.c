@@ -24,11 +24,10 @@ static void read_thread(struct cursor *cursor, struct kernel_record *record) {
 }
 
 static void skip_counts(struct cursor *cursor, uint64_t format) {
-    enum {
-        FORMAT_LOST = 1 << 4
-    };
+
     uint64_t times = format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
-    uint64_t each = 1 + (uint64_t)__builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST));
+    uint64_t each =
+        1 + (uint64_t)__builtin_popcountll(format & (PERF_FORMAT_ID | READ_FORMAT_LOST));
     uint64_t count = format & PERF_FORMAT_GROUP ? (uint32_t)cursor_u64(cursor) : 1;
     (void)words(cursor, (uint64_t)__builtin_popcountll(times) + count * each);
 }
@@ -102,8 +101,7 @@ static void read_trailer(struct cursor *cursor, const struct record_shape *shape
 
 static void read_file(struct cursor *cursor, uint16_t misc, struct raw_mapping *mapping) {
     enum {
-        MISC_BUILD_ID = 1 << 14,
-        BUILD_ID_ROOM = 20
+        MISC_BUILD_ID = 1 << 14
     };
     if (misc & MISC_BUILD_ID) {
         size_t size = cursor_u32(cursor) & 0xff;

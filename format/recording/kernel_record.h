@@ -4,6 +4,12 @@
 
 #include "format/support/cursor.h"
 
+/* What older headers of the kernel lack. */
+enum {
+    READ_FORMAT_LOST = 1 << 4,
+    BUILD_ID_ROOM = 20 /* bytes in a record */
+};
+
 /* The parts of a perf_event_attr that shape its records. */
 struct record_shape {
     uint64_t sample_type;

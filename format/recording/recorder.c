@@ -148,24 +148,12 @@ static struct error *filter_part(struct recorder *recorder, const struct stack_f
     return NULL;
 }
 
-static size_t count_words_from(stack_word_list words, uint64_t address) {
-    size_t low = 0;
-    for (size_t high = words.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (words.items[middle].address >= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* Appends the words that lay in [from, to) in the thread's last sample. */
 static struct error *reuse_part(struct recorder *recorder, uint64_t thread, uint64_t from,
                                 uint64_t to) {
     stack_word_list old = sample_encoder_last_words(&recorder->encoder, thread);
-    size_t first = count_words_from(old, to);
-    size_t count = count_words_from(old, from) - first;
+    size_t first = stack_words_from(old.items, old.count, to);
+    size_t count = stack_words_from(old.items, old.count, from) - first;
     TRY(array_reserve(&recorder->words, count));
     if (count)
         memcpy(recorder->words.items + recorder->words.count, old.items + first,

@@ -1,25 +1,16 @@
-/* Puts what finalizing adds into a directory or a tarball, for save.c and update.c. */
+/* What finalizing adds to a result. Nothing is written here. */
 #pragma once
 
-#include "format/result/save.h"
-#include "format/result/tarball_write.h"
+#include "format/support/bytes.h"
 
-static inline size_t additions_count(const struct additions *additions) {
-    return additions->file_count + 1;
-}
+struct new_member {
+    const char *name;
+    struct bytes contents;
+};
 
-/* The files, and after them the profile, which may need them. */
-struct new_member additions_at(const struct additions *additions, size_t index);
-/* Empty unless a tarball would gain by it. */
-struct bytes additions_head(const struct additions *additions);
-/* Writes those that the result lacks and the profile, and ends the tarball. */
-MUST_USE struct error *additions_finish_tarball(const struct additions *additions,
-                                                const struct result *result, const char *folder,
-                                                struct tarball_writer *writer);
-/* `how` is as for staged_commit(). */
-MUST_USE struct error *member_write(struct new_member member, const char *directory, unsigned how);
-
-/* The in-place halves of result_check_destination() and result_save(). */
-MUST_USE struct error *result_check_update(const struct result *result);
-MUST_USE struct error *result_update(const struct result *result,
-                                     const struct additions *additions);
+struct additions {
+    struct bytes profile;           /* takes the place of any final/profile */
+    const struct new_member *files; /* that the result does not have yet */
+    size_t file_count;
+    struct bytes head; /* of the profile, for a tarball that is large enough to gain by it */
+};

@@ -16,8 +16,7 @@ struct error *result_create(const char *path, struct result **out) {
     TRY_ALLOCATE(result, 1);
     result->spool = -1;
     TRY(text_copy(&result->path, path));
-    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
-        result->path[--end] = 0;
+    path_trim(result->path);
     *out = TAKE(result);
     return NULL;
 }

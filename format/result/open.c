@@ -119,7 +119,7 @@ static struct error *check_candidate(const struct candidate *candidate, bool *is
         error = result_read_tarball(result, NEED_MANIFEST);
         *is_result = !error || result->holds_several;
     }
-    return error_is_no_memory(error) ? TAKE(error) : NULL;
+    return error_tolerate(TAKE(error));
 }
 
 struct error *result_find_newest(char **path) {

@@ -8,13 +8,10 @@
 
 size_t tarball_stem_length(const char *name) {
     static const char *const endings[] = {".tar", ".tar.gz", ".tgz"};
-    size_t length = strlen(name);
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        size_t ending = strlen(endings[i]);
-        if (length > ending && !strcasecmp(name + length - ending, endings[i]))
-            return length - ending;
-    }
-    return length;
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (text_has_ending(name, endings[i]))
+            return strlen(name) - strlen(endings[i]);
+    return strlen(name);
 }
 
 struct error *result_pack(const char *directory, const char *destination, int descriptor,

@@ -23,12 +23,9 @@ static const struct packing packings[] = {
 };
 
 const struct packing *packing_of_name(const char *name) {
-    size_t length = strlen(name);
-    for (size_t i = 0; i < COUNT_OF(packings); i++) {
-        size_t ending = strlen(packings[i].ending);
-        if (length > ending && !strcasecmp(name + length - ending, packings[i].ending))
+    for (size_t i = 0; i < COUNT_OF(packings); i++)
+        if (text_has_ending(name, packings[i].ending))
             return &packings[i];
-    }
     return NULL;
 }
 

@@ -1,7 +1,9 @@
-/* Writes a finalized result under a new name. */
-#include "format/result/additions.h"
+#include "format/result/save.h"
+
+#include "format/result/adding.h"
 #include "format/result/names.h"
 #include "format/result/packing.h"
+#include "format/result/update.h"
 #include "format/support/staged.h"
 
 struct error *result_check_destination(const struct result *result, const char *destination) {
@@ -74,8 +76,7 @@ struct error *result_save(const struct result *result, const char *destination,
         return pipe_tarball(result, additions);
     SCOPED(memory) char *path = NULL;
     TRY(text_copy(&path, destination));
-    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
-        path[--end] = 0;
+    path_trim(path);
     TRY(folder_make_parents(path, 0777));
     staged_sweep(path);
     const struct packing *packing = packing_of_name(destination);

@@ -69,12 +69,11 @@ static struct error *check_expansion(const struct reading *reading, uint64_t mor
 /* What lies before `at` and was not written is a hole, as in a sparse file. */
 static struct error *spool(const struct result *result, struct tarball_entry *entry, uint64_t at,
                            struct bytes bytes) {
-    static const char name[] = "a temporary file in $TMPDIR or /tmp";
     off_t place = (off_t)(entry->offset + at);
     if (bytes.size ? lseek(result->spool, place, SEEK_SET) < 0 : ftruncate(result->spool, place))
-        return file_advise_on_write(error_system(errno, "cannot write %s", name));
+        return file_advise_on_write(error_system(errno, "cannot write " SCRATCH_NAME));
     entry->size = at + bytes.size;
-    return file_write_all(result->spool, name, bytes);
+    return file_write_all(result->spool, SCRATCH_NAME, bytes);
 }
 
 /* Without an entry the data is only counted. archive_read_data() would drop the last bytes before

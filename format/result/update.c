@@ -1,5 +1,6 @@
-/* Finalizing in place. Each change is one rename of something that is whole and on the disk. */
-#include "format/result/additions.h"
+#include "format/result/update.h"
+
+#include "format/result/adding.h"
 #include "format/result/packing.h"
 #include "format/support/staged.h"
 

@@ -67,6 +67,11 @@ void buffer_put_long_varint(struct buffer *buffer, uint64_t value) {
     buffer->size = (size_t)(room - buffer->data);
 }
 
+void buffer_put_varints(struct buffer *buffer, const uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        buffer_put_varint(buffer, numbers[i]);
+}
+
 void buffer_put_sized(struct buffer *buffer, struct bytes bytes) {
     buffer_put_varint(buffer, bytes.size);
     buffer_put(buffer, bytes.data, bytes.size);

@@ -30,6 +30,11 @@ static inline void buffer_put_varint(struct buffer *buffer, uint64_t value) {
         buffer_put_long_varint(buffer, value);
 }
 
+void buffer_put_varints(struct buffer *buffer, const uint64_t *numbers, size_t count);
+#define BUFFER_PUT_VARINTS(buffer, ...)                                                            \
+    buffer_put_varints(buffer, (const uint64_t[]){__VA_ARGS__},                                    \
+                       sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
 /* A two's complement difference as a varint: 0, -1, 1, -2 become 0, 1, 2, 3. */
 static inline void buffer_put_zigzag(struct buffer *buffer, uint64_t difference) {
     buffer_put_varint(buffer, (difference << 1) ^ (0 - (difference >> 63)));

@@ -89,31 +89,24 @@ void console_error(const struct error *error) {
     print_line("error", "1;31", error->message);
 }
 
-/* Prints the calling function's own variable arguments. */
-#define PRINT_ARGUMENTS(label, format)                                                             \
-    do {                                                                                           \
-        va_list arguments_;                                                                        \
-        va_start(arguments_, format);                                                              \
-        char *text_ = NULL;                                                                        \
-        if (vasprintf(&text_, format, arguments_) < 0)                                             \
-            text_ = NULL;                                                                          \
-        va_end(arguments_);                                                                        \
-        print_line(label, "1;33", text_ ? text_ : "out of memory");                                \
-        free(text_);                                                                               \
-    } while (0)
+/* Takes `text` over, which is NULL if there was no memory for it. */
+static void print_made(const char *label, char *text) {
+    print_line(label, "1;33", text ? text : "out of memory");
+    free(text);
+}
 
 void console_warning(const char *format, ...) {
     if (!console.quiet)
-        PRINT_ARGUMENTS("warning", format);
+        print_made("warning", FORMAT_ARGUMENTS(format));
 }
 
 void console_alert(const char *format, ...) {
-    PRINT_ARGUMENTS("warning", format);
+    print_made("warning", FORMAT_ARGUMENTS(format));
 }
 
 void console_note(const char *format, ...) {
     if (!console.quiet)
-        PRINT_ARGUMENTS(NULL, format);
+        print_made(NULL, FORMAT_ARGUMENTS(format));
 }
 
 bool console_shows_status(void) {

@@ -1,6 +1,7 @@
 /* Standard error: errors, warnings and notes, a line each, and one status line that is redrawn in
  * place on a terminal. Whatever is printed is made printable first. Only a program's top level
- * talks to the console; the layers below return errors and warnings. Safe in any thread. */
+ * prints lines; the layers below return errors and warnings, and show progress at most. Safe in any
+ * thread. */
 #pragma once
 
 #include "format/support/error.h"

@@ -1,24 +1,10 @@
 #include "format/support/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 static char no_memory_message[] = "out of memory; free some, or raise the limit (ulimit -v)";
 struct error error_of_no_memory = {.message = no_memory_message, .number = ENOMEM};
-
-/* Formats the calling function's own variable arguments; NULL without memory. */
-#define FORMAT_ARGUMENTS(format)                                                                   \
-    ({                                                                                             \
-        va_list arguments_;                                                                        \
-        va_start(arguments_, format);                                                              \
-        char *text_ = NULL;                                                                        \
-        if (vasprintf(&text_, format, arguments_) < 0)                                             \
-            text_ = NULL;                                                                          \
-        va_end(arguments_);                                                                        \
-        text_;                                                                                     \
-    })
 
 static char *join(const char *left, const char *separator, const char *right) {
     char *text = NULL;
@@ -76,6 +62,13 @@ struct error *error_advise(struct error *error, const char *format, ...) {
         return error;
     SCOPED(memory) char *text = FORMAT_ARGUMENTS(format);
     return reword(error, join(error->message, "; ", text));
+}
+
+struct error *error_tolerate(struct error *error) {
+    if (error_is_no_memory(error))
+        return error;
+    error_destroy(error);
+    return NULL;
 }
 
 struct error *error_first(struct error *first, struct error *second) {

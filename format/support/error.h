@@ -5,7 +5,9 @@
 
 #include "format/support/scope.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #define MUST_USE __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
@@ -34,6 +36,18 @@ struct error {
             return error_no_memory();                                                              \
     } while (0)
 
+/* Formats the calling function's own variable arguments; NULL without memory. */
+#define FORMAT_ARGUMENTS(format)                                                                   \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *text_ = NULL;                                                                        \
+        if (vasprintf(&text_, format, arguments_) < 0)                                             \
+            text_ = NULL;                                                                          \
+        va_end(arguments_);                                                                        \
+        text_;                                                                                     \
+    })
+
 NEW_ERROR PRINTF_LIKE(1) struct error *error_new(const char *format, ...);
 NEW_ERROR PRINTF_LIKE(1) struct error *error_misuse(const char *format, ...);
 /* "TEXT: what the system says of `number`". */
@@ -49,6 +63,9 @@ bool error_is_no_memory(const struct error *error);
 MUST_USE PRINTF_LIKE(2) struct error *error_context(struct error *error, const char *format, ...);
 /* "message; TEXT". Takes the error over; NULL stays NULL. */
 MUST_USE PRINTF_LIKE(2) struct error *error_advise(struct error *error, const char *format, ...);
+/* For a failure that can be done without: only a lack of memory comes back. Takes the error over.
+ */
+MUST_USE struct error *error_tolerate(struct error *error);
 /* The first of two that is not NULL. The other is destroyed. */
 MUST_USE struct error *error_first(struct error *first, struct error *second);
 

@@ -127,10 +127,13 @@ struct error *file_create(const char *path, int *descriptor) {
     return NULL;
 }
 
-struct error *file_create_scratch(int *descriptor) {
+const char *folder_for_scratch(void) {
     const char *folder = getenv("TMPDIR");
-    if (!folder || !*folder)
-        folder = "/tmp";
+    return folder && *folder ? folder : "/tmp";
+}
+
+struct error *file_create_scratch(int *descriptor) {
+    const char *folder = folder_for_scratch();
     *descriptor = open(folder, O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
     if (*descriptor < 0)
         *descriptor = memfd_create("prof", MFD_CLOEXEC);

@@ -41,7 +41,11 @@ static inline struct bytes mapped_file_bytes(const struct mapped_file *file) {
 
 /* Creates a file that does not exist yet. */
 MUST_USE struct error *file_create(const char *path, int *descriptor);
-/* Creates a nameless file in $TMPDIR or /tmp, or failing that in memory. */
+/* $TMPDIR, or else /tmp. */
+const char *folder_for_scratch(void);
+/* What a message calls the next. */
+#define SCRATCH_NAME "a temporary file in $TMPDIR or /tmp"
+/* Creates a nameless file there, or failing that in memory. */
 MUST_USE struct error *file_create_scratch(int *descriptor);
 
 /* Makes the folders above `path` that are missing, with `mode` less the umask. */

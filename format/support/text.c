@@ -1,8 +1,5 @@
 #include "format/support/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 static struct error *replace(char **text, char *made) {
     if (!made)
         return error_no_memory();
@@ -20,12 +17,7 @@ struct error *text_from_bytes(char **text, struct bytes source) {
 }
 
 struct error *text_format(char **text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *made = NULL;
-    int length = vasprintf(&made, format, arguments);
-    va_end(arguments);
-    return replace(text, length < 0 ? NULL : made);
+    return replace(text, FORMAT_ARGUMENTS(format));
 }
 
 bool text_starts_with(const char *text, const char *prefix) {
@@ -36,6 +28,27 @@ bool text_ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text);
     size_t wanted = strlen(suffix);
     return length >= wanted && !strcmp(text + length - wanted, suffix);
+}
+
+bool text_has_ending(const char *name, const char *ending) {
+    size_t length = strlen(name);
+    return length > strlen(ending) && !strcasecmp(name + length - strlen(ending), ending);
+}
+
+struct bytes text_without_mark(struct bytes text) {
+    bool has_mark = text.size >= 3 && !memcmp(text.data, "\xef\xbb\xbf", 3);
+    return has_mark ? (struct bytes){text.data + 3, text.size - 3} : text;
+}
+
+bool path_is_within(const char *path, const char *folder) {
+    size_t size = strlen(folder);
+    return size && text_starts_with(path, folder) &&
+           (!path[size] || path[size] == '/' || folder[size - 1] == '/');
+}
+
+void path_trim(char *path) {
+    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
+        path[--end] = 0;
 }
 
 const char *text_base_name(const char *path) {

@@ -13,6 +13,15 @@ MUST_USE PRINTF_LIKE(2) struct error *text_format(char **text, const char *forma
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether a name has this ending, in any letter case, and something before it. */
+bool text_has_ending(const char *name, const char *ending);
+/* The same bytes without the byte order mark that an editor may have put first. */
+struct bytes text_without_mark(struct bytes text);
+
+/* By the text alone. A folder is within itself. */
+bool path_is_within(const char *path, const char *folder);
+/* Cuts off the slashes at the end of a path, unless it is the root. */
+void path_trim(char *path);
 /* What follows the last slash. */
 const char *text_base_name(const char *path);
 

@@ -52,6 +52,15 @@ enum module_kind {
     MODULE_KERNEL_MODULE, /* the distance from where its code was loaded */
 };
 
+/* Whether it is an ELF image in a process's memory. */
+static inline bool module_kind_is_image(uint64_t kind) {
+    return kind == MODULE_FILE || kind == MODULE_VDSO;
+}
+
+static inline bool module_kind_is_kernel(uint64_t kind) {
+    return kind == MODULE_KERNEL || kind == MODULE_KERNEL_MODULE;
+}
+
 struct trace_module {
     uint64_t id;
     uint64_t kind; /* enum module_kind */

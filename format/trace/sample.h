@@ -29,6 +29,20 @@ struct stack_word {
     uint64_t value;
 };
 
+/* How many of the words, which stand the highest address first, lie at `address` or above. */
+static inline size_t stack_words_from(const struct stack_word *words, size_t count,
+                                      uint64_t address) {
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (words[middle].address >= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 /* Positions of code addresses, the outermost frame first. */
 struct call_chain {
     const uint32_t *entries;

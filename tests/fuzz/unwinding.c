@@ -2,6 +2,8 @@
 #include "finalize/unwind/expression.h"
 #include "finalize/unwind/plain.h"
 #include "finalize/unwind/rule_cache.h"
+#include "finalize/unwind/tables.h"
+#include "finalize/unwind/unwinder.h"
 #include "tests/fuzz/targets.h"
 
 struct world {

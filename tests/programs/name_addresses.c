@@ -4,7 +4,7 @@
  * sampled or cannot run here. An input line is an address and the start of its unwind entry, in
  * hexadecimal and in rising order. An output line is one frame, the outermost first, with tabs
  * between its fields. The first line is the module's status and problem. */
-#include "finalize/symbols/names.h"
+#include "finalize/resolver/resolver.h"
 
 #include <inttypes.h>
 #include <stdio.h>

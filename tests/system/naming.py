@@ -55,10 +55,10 @@ class Namer:
 
     def __init__(self, subjects):
         top = PROGRAMS.parents[1]
-        sources = [*top.glob("finalize/symbols/**/*.c"), *top.glob("format/support/*.c"),
-                   *(top / f"finalize/locate/{name}.c"
-                     for name in ("elf_file", "companions", "packed_elf", "sysroot")),
-                   *top.glob("format/go/*.c"), top / "format/identity.c", top / "finalize/memory.c"]
+        parts = ("finalize/symbols/**/*", "finalize/elf/*", "finalize/resolver/resolver",
+                 "finalize/locate/companions", "finalize/locate/sysroot", "finalize/memory",
+                 "format/support/*", "format/go/*", "format/identity")
+        sources = [source for part in parts for source in top.glob(f"{part}.c")]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
                                       "-ldeflate", "-lm")

@@ -1,6 +1,7 @@
 /* The short way through a stack, held against the general one on random frames, sound and spoilt.
  */
 #include "finalize/unwind/plain.h"
+#include "finalize/unwind/unwinder.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 

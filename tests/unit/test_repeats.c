@@ -1,4 +1,4 @@
-#include "finalize/annotate/repeats.h"
+#include "finalize/disassembly/repeats.h"
 #include "tests/unit/testing.h"
 
 static void test_only_the_same_bytes_are_a_repeat(void **state) {

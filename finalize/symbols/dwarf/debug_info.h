@@ -4,7 +4,7 @@
  * and is remembered. Entries are handed out as they are; nothing is named here. */
 #pragma once
 
-#include "finalize/locate/locate.h"
+#include "finalize/locate/module_files.h"
 #include "finalize/symbols/dwarf/checksums.h"
 #include "finalize/symbols/dwarf/entries.h"
 #include "finalize/symbols/dwarf/line_table.h"

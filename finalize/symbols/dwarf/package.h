@@ -3,7 +3,7 @@
  * file. Type units are left out. */
 #pragma once
 
-#include "finalize/locate/elf_file.h"
+#include "finalize/elf/elf_file.h"
 #include "format/support/map.h"
 
 bool package_is(const struct elf_file *file);

@@ -51,11 +51,8 @@ static struct error *note_ids(struct split_files *files, char *path) {
 /* This opens every split file in the search directories, so it is the last resort. */
 static struct error *propose_by_id(struct split_files *files, uint64_t id, text_list *paths) {
     const text_list *all = &files->companions->split_files;
-    for (size_t i = 0; !files->has_ids && i < all->count; i++) {
-        SCOPED(error) struct error *error = note_ids(files, all->items[i]);
-        if (error_is_no_memory(error))
-            return TAKE(error);
-    }
+    for (size_t i = 0; !files->has_ids && i < all->count; i++)
+        TRY(error_tolerate(note_ids(files, all->items[i])));
     files->has_ids = true;
     const char *path = map_get_pointer(&files->ids, id, 0);
     return path ? text_list_add(paths, path) : NULL;

@@ -1,0 +1,159 @@
+#include "finalize/elf/elf_file.h"
+
+#include "finalize/memory.h"
+#include "format/support/cursor.h"
+#include "format/support/map.h"
+
+static bool holds(const struct elf_file *file, uint64_t offset, uint64_t size) {
+    return offset <= file->bytes.size && size <= file->bytes.size - offset;
+}
+
+/* The build ID is at the front of a file, so it survives where the rest does not. */
+static bool is_cut_short(const struct elf_file *file) {
+    GElf_Ehdr header;
+    if (!gelf_getehdr(file->source.elf, &header) ||
+        !holds(file, header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize))
+        return true;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);)
+        if (section.header.sh_type != SHT_NOBITS && section.header.sh_size &&
+            !holds(file, section.header.sh_offset, section.header.sh_size))
+            return true;
+    return false;
+}
+
+struct error *elf_file_adopt(const char *path, struct mapped_file *bytes, struct elf_file **file) {
+    SCOPED(elf_file) struct elf_file *made = calloc(1, sizeof *made);
+    if (!made) {
+        mapped_file_cleanup(bytes);
+        return error_no_memory();
+    }
+    made->bytes = *bytes;
+    *bytes = (struct mapped_file){0};
+    TRY(text_copy(&made->path, path));
+    TRY(elf_source_open_memory(&made->source, made->bytes.data, made->bytes.size));
+    if (is_cut_short(made))
+        return error_new("it is cut short");
+    *file = TAKE(made);
+    return NULL;
+}
+
+struct error *elf_file_copy(const char *path, struct bytes image, struct elf_file **file) {
+    struct mapped_file bytes = room_map(image.size);
+    if (!bytes.data)
+        return error_no_memory();
+    memcpy(bytes.data, image.data, image.size);
+    return elf_file_adopt(path, &bytes, file);
+}
+
+struct error *elf_file_open(const char *path, struct elf_file **file) {
+    struct mapped_file bytes = {0};
+    SCOPED(error) struct error *error = file_map(path, &bytes);
+    if (!error) {
+        TRY(elf_file_adopt(path, &bytes, file));
+        (*file)->is_on_disk = true;
+        return NULL;
+    }
+    if (error_is_no_memory(error))
+        return TAKE(error);
+    return error->number ? error_system(error->number, "it cannot be read")
+                         : error_new("it is not a regular file");
+}
+
+void elf_file_destroy(struct elf_file *file) {
+    if (!file)
+        return;
+    elf_file_drop_ahead(file);
+    elf_source_cleanup(&file->source);
+    mapped_file_cleanup(&file->bytes);
+    for (size_t i = 0; i < file->decompressed.count; i++)
+        mapped_file_cleanup(&file->decompressed.items[i]);
+    array_cleanup(&file->decompressed);
+    free(file->path);
+    free(file);
+}
+
+bool elf_file_next_section(const struct elf_file *file, struct elf_section *section) {
+    Elf *elf = file->source.elf;
+    section->handle = elf_nextscn(elf, section->handle);
+    if (!section->handle || !gelf_getshdr(section->handle, &section->header))
+        return false;
+    size_t names = 0;
+    const char *name =
+        elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, section->header.sh_name);
+    section->name = name ? name : "";
+    return true;
+}
+
+static bool answers_to(const char *actual, const char *wanted) {
+    return !strcmp(actual, wanted) ||
+           (text_starts_with(actual, ".zdebug_") && !strcmp(actual + 2, wanted + 1));
+}
+
+bool elf_file_find_section(const struct elf_file *file, const char *name,
+                           struct elf_section *section) {
+    for (*section = (struct elf_section){0}; elf_file_next_section(file, section);)
+        if (section->header.sh_type != SHT_NOBITS && section->header.sh_size &&
+            answers_to(section->name, name))
+            return true;
+    return false;
+}
+
+uint64_t elf_file_section_size(const struct elf_file *file, const char *name) {
+    struct elf_section section;
+    return elf_file_find_section(file, name, &section) ? section.header.sh_size : 0;
+}
+
+struct bytes elf_section_bytes(const struct elf_section *section) {
+    const Elf_Data *data = elf_getdata(section->handle, NULL);
+    return data && data->d_buf ? (struct bytes){data->d_buf, data->d_size} : (struct bytes){0};
+}
+
+/* libelf keeps a raw and a converted view of a section, and frees neither through these fields. */
+void elf_section_replace(struct elf_section *section, struct bytes contents) {
+    Elf_Data *views[] = {elf_getdata(section->handle, NULL), elf_rawdata(section->handle, NULL)};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (!views[i])
+            continue;
+        views[i]->d_buf = map_pointer((uintptr_t)contents.data);
+        views[i]->d_size = contents.size;
+        views[i]->d_type = ELF_T_BYTE;
+    }
+    section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    section->header.sh_size = contents.size;
+    (void)gelf_update_shdr(section->handle, &section->header);
+}
+
+void elf_section_hide(struct elf_section *section) {
+    section->header.sh_name = 0;
+    (void)gelf_update_shdr(section->handle, &section->header);
+}
+
+/* A skeleton always has sections, even if its binary has none. */
+bool elf_file_has_code(const struct elf_file *file) {
+    bool has_sections = false;
+    bool has_code = false;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
+        has_sections = true;
+        if (!elf_section_is_code(&section) || !section.header.sh_size)
+            continue;
+        if (section.header.sh_type == SHT_NOBITS)
+            return false;
+        has_code = true;
+    }
+    return has_code || !has_sections;
+}
+
+struct bytes elf_file_code(const struct elf_file *file, uint64_t address, uint64_t size) {
+    GElf_Phdr segment;
+    for (int i = 0; i < PN_XNUM && gelf_getphdr(file->source.elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+            address - segment.p_vaddr >= segment.p_filesz)
+            continue;
+        struct cursor whole = cursor_over(mapped_file_bytes(&file->bytes));
+        cursor_seek(&whole, segment.p_offset);
+        struct cursor loaded = cursor_over(cursor_bytes(&whole, segment.p_filesz));
+        cursor_seek(&loaded, address - segment.p_vaddr);
+        return cursor_bytes(&loaded, size);
+    }
+    return (struct bytes){0};
+}

@@ -1,0 +1,193 @@
+/* Asks the sources of names in turn: Go's tables, DWARF, the PLT, the symbols, the unwind table's
+ * bounds. */
+#include "finalize/resolver/resolver.h"
+#include "finalize/symbols/go/go_frames.h"
+#include "finalize/symbols/variables.h"
+
+#include <inttypes.h>
+
+enum {
+    /* In a frame that DWARF left to the other sources. */
+    NO_FUNCTION_YET = INT32_MAX
+};
+
+void resolver_cleanup(struct resolver *resolver) {
+    debug_frames_cleanup(&resolver->debug);
+    debug_info_destroy(resolver->debug.info);
+    plt_cleanup(&resolver->plt);
+    symbol_table_cleanup(&resolver->symbols);
+    function_table_cleanup(&resolver->functions);
+    source_name_cleanup(&resolver->name);
+}
+
+struct error *resolver_open(struct resolver *resolver, const struct module_files *files,
+                            struct module_names *names) {
+    *names = (struct module_names){0};
+    *resolver = (struct resolver){files, names, .functions = {.names = names}};
+    uint32_t empty = 0;
+    TRY(function_table_text(&resolver->functions, "", &empty));
+    if (files->debug_info)
+        elf_file_decompress_ahead(files->debug_info, ".debug_info");
+    TRY(symbol_table_read(&resolver->symbols, files));
+    TRY(plt_read(&resolver->plt, files->loaded, &resolver->symbols));
+    if (files->loaded)
+        TRY(go_tables_of(&files->loaded->source, &resolver->go));
+    if (!files->debug_info)
+        return NULL;
+    struct debug_info *info = NULL;
+    TRY(debug_info_open(files, &info));
+    resolver->debug = (struct debug_frames){info, &resolver->symbols, &resolver->functions, {info}};
+    return NULL;
+}
+
+static struct error *add_frames(struct resolver *resolver, uint64_t address) {
+    struct module_names *names = resolver->names;
+    size_t first = names->frames.count;
+    TRY(go_frames_add(&resolver->go, &resolver->functions, address));
+    if (names->frames.count > first)
+        return NULL;
+    struct named_frame frame = {.function = NO_FUNCTION_YET};
+    if (resolver->debug.info) {
+        TRY(debug_frames_add(&resolver->debug, address));
+        if (names->frames.count > first)
+            return NULL;
+        TRY(debug_frames_place(&resolver->debug, address, &frame));
+    }
+    return array_push(&names->frames, frame);
+}
+
+/* Adds the function that resolver->name names. Its name tells it from others, with `address`. */
+static struct error *add_function(struct resolver *resolver, struct named_function function,
+                                  uint64_t address, uint32_t *position) {
+    TRY(function_table_name(&resolver->functions, &resolver->name, &function));
+    struct function_key key = {.full_name = function.full_name, .address = address};
+    return function_table_add(&resolver->functions, &key, &function, position);
+}
+
+static struct error *name_by_stub(struct resolver *resolver, const char *target, uint64_t start,
+                                  uint32_t *position) {
+    TRY(symbol_demangle(target, &resolver->name));
+    buffer_put_text(&resolver->name.name, "@plt");
+    buffer_put_text(&resolver->name.full, "@plt");
+    return add_function(resolver, (struct named_function){.start_address = start}, 0, position);
+}
+
+/* The variants of a constructor or destructor have their own symbols but one full name. */
+static struct error *name_by_symbol(struct resolver *resolver, const struct symbol *symbol,
+                                    uint32_t *position) {
+    resolver->used_symbols = true;
+    symbol = symbol_table_main_copy(&resolver->symbols, symbol);
+    if (function_table_find_start(&resolver->functions, symbol->start, position))
+        return NULL;
+    TRY(symbol_demangle(symbol->name, &resolver->name));
+    bool is_unique = symbol_is_mangled(symbol->name) && !symbol->scope &&
+                     symbol->parts.family_size == symbol->parts.stem_size;
+    return add_function(resolver, (struct named_function){.start_address = symbol->start},
+                        is_unique ? 0 : symbol->start, position);
+}
+
+static struct error *name_by_bounds(struct resolver *resolver, uint64_t start, uint32_t *position) {
+    SCOPED(memory) char *name = NULL;
+    TRY(start ? text_format(&name, "func@0x%" PRIx64, start) : text_copy(&name, "[unknown]"));
+    struct named_function function = {.flags = FUNCTION_UNNAMED, .start_address = start};
+    TRY(function_table_text(&resolver->functions, name, &function.name));
+    function.full_name = function.name;
+    struct function_key key = {.full_name = function.name};
+    return function_table_add(&resolver->functions, &key, &function, position);
+}
+
+static struct error *name_without_dwarf(struct resolver *resolver, const struct name_query *query,
+                                        uint32_t *position) {
+    if (query->is_variable)
+        return name_by_bounds(resolver, 0, position);
+    uint64_t stub_start = 0;
+    const char *target = plt_find(&resolver->plt, query->address, &stub_start);
+    if (target)
+        return name_by_stub(resolver, target, stub_start, position);
+    const struct symbol *symbol =
+        symbol_table_find(&resolver->symbols, query->address, query->table_start);
+    return symbol ? name_by_symbol(resolver, symbol, position)
+                  : name_by_bounds(resolver, query->table_start, position);
+}
+
+static struct error *name_variables(struct resolver *resolver, const struct name_query *queries,
+                                    size_t count) {
+    struct module_names *names = resolver->names;
+    SCOPED(array) variable_list variables = {0};
+    TRY(variables_find(resolver->files, queries, count, &variables));
+    for (size_t i = 0; i < variables.count; i++) {
+        const struct variable *variable = &variables.items[i];
+        struct named_function named = {.line = variable->size, .start_address = variable->start};
+        TRY(symbol_demangle(variable->name, &resolver->name));
+        TRY(add_function(
+            resolver, named, variable->start,
+            &names->frames.items[names->first_frames.items[variable->query]].function));
+    }
+    return NULL;
+}
+
+static enum module_status status_without_files(const struct module_files *files) {
+    for (size_t i = 0; i < files->rejections.count; i++)
+        if (files->rejections.items[i].other_identity)
+            return MODULE_MISMATCHED;
+    return MODULE_MISSING;
+}
+
+static struct error *record_status(struct resolver *resolver, const struct module_files *files) {
+    struct module_names *names = resolver->names;
+    const struct elf_file *source = NULL;
+    if (resolver->debug.info && !debug_info_is_empty(resolver->debug.info)) {
+        names->status = MODULE_DEBUG_INFO;
+        source = files->debug_info;
+    } else if (resolver->go.function_count) {
+        names->status = MODULE_DEBUG_INFO;
+        source = files->loaded;
+    } else if (resolver->used_symbols || (files->symbols && resolver->symbols.symbols.count)) {
+        names->status = MODULE_SYMBOLS;
+        source = files->symbols ? files->symbols : files->loaded;
+    } else {
+        names->status = files->owned.count ? MODULE_UNNAMED : status_without_files(files);
+    }
+    return function_table_text(&resolver->functions, source ? source->path : "",
+                               &names->symbols_from);
+}
+
+static struct error *record_problem(struct resolver *resolver, const struct module_files *files) {
+    const char *problem = resolver->debug.info ? debug_info_problem(resolver->debug.info) : NULL;
+    SCOPED(memory) char *text = NULL;
+    if (problem)
+        TRY(text_format(&text, "cannot read all of the debug info in %s: %s",
+                        files->debug_info->path, problem));
+    else if (resolver->symbols.problem)
+        TRY(text_copy(&text, resolver->symbols.problem->message));
+    return function_table_text(&resolver->functions, text, &resolver->names->problem);
+}
+
+struct error *resolver_name(struct resolver *resolver, const struct name_query *queries,
+                            size_t count) {
+    struct module_names *names = resolver->names;
+    names->frames.count = names->first_frames.count = 0;
+    TRY(array_push(&names->first_frames, 0));
+    for (size_t i = 0; i < count; i++) {
+        TRY(queries[i].is_variable
+                ? array_push(&names->frames, (struct named_frame){NO_FUNCTION_YET})
+                : add_frames(resolver, queries[i].address));
+        TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
+    }
+    TRY(name_variables(resolver, queries, count));
+    /* Only now, so that code which DWARF leaves out joins the function that DWARF describes. */
+    for (size_t i = 0; i < count; i++) {
+        struct named_frame *frame = &names->frames.items[names->first_frames.items[i]];
+        if (frame->function == NO_FUNCTION_YET)
+            TRY(name_without_dwarf(resolver, &queries[i], &frame->function));
+    }
+    TRY(record_status(resolver, resolver->files));
+    return record_problem(resolver, resolver->files);
+}
+
+struct error *names_resolve(const struct module_files *files, const struct name_query *queries,
+                            size_t count, struct module_names *names) {
+    SCOPED(resolver) struct resolver resolver = {0};
+    TRY(resolver_open(&resolver, files, names));
+    return resolver_name(&resolver, queries, count);
+}

@@ -1,0 +1,106 @@
+#include "finalize/sources/source_finder.h"
+
+#include "finalize/locate/sysroot.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#define CURE "finalize with --source-search-dir DIR, where DIR has the sources of that build"
+
+int source_status_merit(uint32_t status) {
+    return status == SOURCE_MATCHING    ? 3
+           : status == SOURCE_UNCHECKED ? 2
+                                        : status == SOURCE_DIFFERING;
+}
+
+static struct error *examine(const struct source_wish *wish, const char *path,
+                             struct found_source *candidate) {
+    SCOPED(error) struct error *error = source_text_read(path, &candidate->text);
+    if (error_is_no_memory(error))
+        return TAKE(error);
+    if (error)
+        return error->number == ENOENT || error->number == ENOTDIR
+                   ? NULL
+                   : text_format(&candidate->problem, "%s; " CURE, error->message);
+    size_t count = candidate->text.lines.count;
+    if (wish->md5 ? source_text_matches(&candidate->text, wish->md5) : count >= wish->last_line) {
+        candidate->status = wish->md5 ? SOURCE_MATCHING : SOURCE_UNCHECKED;
+        return NULL;
+    }
+    candidate->status = count ? SOURCE_DIFFERING : SOURCE_MISSING;
+    if (wish->md5)
+        return text_format(&candidate->problem,
+                           "%s differs from the file that was compiled, by the checksum in the "
+                           "debug info; " CURE,
+                           path);
+    return text_format(&candidate->problem,
+                       "%s differs from the file that was compiled, which had code on line %u "
+                       "where this has %zu line%s; " CURE,
+                       path, wish->last_line, count, plural(count));
+}
+
+/* Of equals, the first stays. */
+static struct error *offer(const struct source_wish *wish, const char *path, bool was_named,
+                           struct found_source *best) {
+    if (best->status == SOURCE_MATCHING || best->status == SOURCE_UNCHECKED)
+        return NULL;
+    SCOPED(found_source) struct found_source candidate = {.was_named = was_named};
+    TRY(examine(wish, path, &candidate));
+    if (source_status_merit(candidate.status) > source_status_merit(best->status) ||
+        (!best->status && !best->problem)) {
+        struct found_source worse = *best;
+        *best = candidate;
+        candidate = worse;
+    }
+    return NULL;
+}
+
+static struct error *offer_recorded(const struct source_finder *finder,
+                                    const struct source_wish *wish, struct found_source *best) {
+    const char *sysroot = finder->settings->sysroot;
+    SCOPED(memory) char *path = NULL;
+    if (wish->may_follow && wish->path[0] == '/')
+        TRY(sysroot_resolve(sysroot, wish->path, &path));
+    struct stat status;
+    if (!path || stat(path, &status))
+        return NULL;
+    if (!wish->owner || status.st_uid == wish->owner || (status.st_mode & S_IROTH))
+        return offer(wish, path, sysroot, best);
+    return best->status ? NULL
+                        : text_format(&best->problem,
+                                      "%s is private, and the debug info that names it is another "
+                                      "user's; " CURE,
+                                      path);
+}
+
+struct error *source_finder_find(struct source_finder *finder, const struct source_wish *wish,
+                                 struct found_source *found) {
+    /* A project's own string.h is not to stand for the system's. */
+    bool is_system =
+        path_is_within(wish->path, "/usr/include") || path_is_within(wish->path, "/usr/lib");
+    if (is_system)
+        TRY(offer_recorded(finder, wish, found));
+    SCOPED(text_list) text_list paths = {0};
+    TRY(source_index_find(&finder->index, wish->path, &paths));
+    /* Without a checksum, nothing speaks for a shorter tail. */
+    for (size_t i = 0; i < paths.count && (wish->md5 || !i || !found->status); i++)
+        TRY(offer(wish, paths.items[i], true, found));
+    if (!is_system)
+        TRY(offer_recorded(finder, wish, found));
+    if (found->status || found->problem)
+        return NULL;
+    return text_format(&found->problem, "%s %s; " CURE, wish->path,
+                       wish->may_follow ? "was not found"
+                                        : "is in no source directory, and is looked for nowhere "
+                                          "else because its name came with the result");
+}
+
+void found_source_cleanup(struct found_source *found) {
+    source_text_cleanup(&found->text);
+    free(found->problem);
+    *found = (struct found_source){0};
+}
+
+void source_finder_cleanup(struct source_finder *finder) {
+    source_index_cleanup(&finder->index);
+}

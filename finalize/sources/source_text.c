@@ -1,0 +1,148 @@
+#include "finalize/sources/source_text.h"
+
+#include <errno.h>
+#include <nettle/md5.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+enum {
+    LARGEST_FILE = 64 << 20,
+    MOST_LINES = 1 << 22,
+    LONGEST_LINE = 4096,
+    LONGEST_HEAD = 40, /* the lines from a declaration to its opening brace */
+};
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+
+/* Compilers take LF, CR LF and a lone CR alike. */
+static struct error *split_lines(struct source_text *text) {
+    const uint8_t *data = text->contents.data;
+    size_t size = text->contents.size;
+    size_t at = size - text_without_mark(buffer_bytes(&text->contents)).size;
+    while (at < size && text->lines.count < MOST_LINES) {
+        size_t end = at;
+        while (end < size && data[end] != '\n' && data[end] != '\r')
+            end++;
+        TRY(array_push(&text->lines,
+                       (struct text_line){(uint32_t)text->lines.count + 1, {data + at, end - at}}));
+        at = end + 1 + (end + 1 < size && data[end] == '\r' && data[end + 1] == '\n');
+    }
+    return NULL;
+}
+
+/* The files of /proc, some of which never end, claim to be empty. */
+struct error *source_text_read(const char *path, struct source_text *text) {
+    struct stat status;
+    if (stat(path, &status))
+        return error_system(errno, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_new("%s is not a regular file", path);
+    if (status.st_size > LARGEST_FILE)
+        return error_new("%s is larger than %d MiB", path, LARGEST_FILE >> 20);
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    TRY(file_map(path, &file));
+    buffer_put(&text->contents, file.data, MIN(file.size, (size_t)LARGEST_FILE));
+    TRY(buffer_check(&text->contents));
+    return split_lines(text);
+}
+
+/* Leaves the context ready for other bytes. */
+static bool ends_with_sum(struct md5_ctx *context, const uint8_t md5[CHECKSUM_SIZE]) {
+    uint8_t sum[CHECKSUM_SIZE];
+    md5_digest(context, sizeof sum, sum);
+    return !memcmp(sum, md5, sizeof sum);
+}
+
+bool source_text_matches(const struct source_text *text, const uint8_t md5[CHECKSUM_SIZE]) {
+    if (!text->contents.size)
+        return false;
+    struct md5_ctx context;
+    md5_init(&context);
+    md5_update(&context, text->contents.size, text->contents.data);
+    if (ends_with_sum(&context, md5))
+        return true;
+    for (size_t i = 0; i < text->lines.count; i++) {
+        struct bytes line = text->lines.items[i].text;
+        md5_update(&context, line.size, line.data);
+        if (line.data + line.size < text->contents.data + text->contents.size)
+            md5_update(&context, 1, (const uint8_t *)"\n");
+    }
+    return ends_with_sum(&context, md5);
+}
+
+const struct text_line *source_text_line(const struct source_text *text, uint32_t number) {
+    size_t rank = array_rank(&text->lines, number, number);
+    return rank && text->lines.items[rank - 1].number == number ? &text->lines.items[rank - 1]
+                                                                : NULL;
+}
+
+struct scan {
+    bool in_comment;
+    bool has_body; /* a brace has been opened outside all parentheses */
+    int parentheses;
+    int braces;
+};
+
+static bool has_at(struct bytes line, size_t at, const char *pair) {
+    return at + 2 <= line.size && !memcmp(line.data + at, pair, 2);
+}
+
+/* The position of a literal's last byte. A lone apostrophe, as of a lifetime in Rust, is none. */
+static size_t pass_literal(struct bytes line, size_t at) {
+    uint8_t quote = line.data[at];
+    if (quote == '\'' && !has_at(line, at, "'\\") &&
+        !(at + 2 < line.size && line.data[at + 2] == quote))
+        return at;
+    for (at++; at < line.size && line.data[at] != quote; at++)
+        at += line.data[at] == '\\';
+    return at;
+}
+
+static void scan_line(struct scan *scan, struct bytes line) {
+    for (size_t at = 0; at < line.size; at++) {
+        uint8_t byte = line.data[at];
+        if (has_at(line, at, scan->in_comment ? "*/" : "/*")) {
+            scan->in_comment = !scan->in_comment;
+            at++;
+        } else if (scan->in_comment) {
+            continue;
+        } else if (has_at(line, at, "//")) {
+            return;
+        } else if (byte == '"' || byte == '\'' || byte == '`') {
+            at = pass_literal(line, at);
+        } else if (byte == '{' || byte == '}') {
+            scan->has_body |= byte == '{' && scan->parentheses <= 0;
+            scan->braces += byte == '{' ? 1 : -(scan->braces > 0);
+        } else if (!scan->has_body) {
+            scan->parentheses += (byte == '(') - (byte == ')');
+        }
+    }
+}
+
+uint32_t source_text_function_end(const struct source_text *text, uint32_t first) {
+    struct scan scan = {0};
+    for (uint32_t number = first; scan.has_body || number - first < LONGEST_HEAD; number++) {
+        const struct text_line *line = source_text_line(text, number);
+        if (!line || (!scan.has_body && !line->text.size))
+            return 0;
+        scan_line(&scan, line->text);
+        if (scan.has_body && !scan.braces)
+            return number;
+    }
+    return 0;
+}
+
+void text_line_put(struct buffer *out, const struct text_line *line) {
+    size_t start = out->size;
+    for (size_t i = 0; i < line->text.size && out->size - start < LONGEST_LINE; i++)
+        if (line->text.data[i])
+            buffer_put(out, &line->text.data[i], 1);
+        else
+            buffer_put_text(out, REPLACEMENT_CHARACTER);
+}
+
+void source_text_cleanup(struct source_text *text) {
+    buffer_cleanup(&text->contents);
+    array_cleanup(&text->lines);
+    *text = (struct source_text){0};
+}
