@@ -69,17 +69,10 @@ static struct error *choose_waits(struct report_settings *settings) {
 
 static struct error *check_style(const struct report_settings *settings) {
     const struct style *style = &settings->style;
-    if (settings->format->print == csv_print || (!style->raw && style->delimiter == ','))
+    if (settings->format->is_delimited || (!style->raw && style->delimiter == ','))
         return NULL;
     return error_misuse("%s does not apply to --format=%s; give --format=csv, or leave it out",
                         style->raw ? "--csv-raw" : "--csv-delimiter", settings->format->name);
-}
-
-static struct error *add_keys(struct report_settings *settings) {
-    if (!settings->format->parts)
-        return settings->view->add_keys(&settings->grouping);
-    return (settings->format->add_keys ? settings->format->add_keys
-                                       : hotspots_add_keys)(&settings->grouping);
 }
 
 struct error *report_settings_reconcile(struct report_settings *settings) {
@@ -93,6 +86,7 @@ struct error *report_settings_reconcile(struct report_settings *settings) {
     bool abridges = view->abridges && !((view->parts & QUERY_LISTINGS) && settings->sorts.count);
     if (settings->style.limit_is_default && !abridges)
         settings->limit = view->rows ? view->rows : settings->format->rows;
-    TRY(add_keys(settings));
+    TRY((settings->format->parts ? settings->format->add_keys
+                                 : view->add_keys)(&settings->grouping));
     return settings->baselines.count ? grouping_match_by_name(&settings->grouping) : NULL;
 }

@@ -1,9 +1,12 @@
 #include "report/request.h"
 
+#include "report/views/change.h"
+
 #include <sys/param.h>
 
 enum {
     USUAL_SLICES = 100,
+    MOST_FITTED_SLICES = 200,
     BESIDE_LANE = 40, /* columns of the terminal that a timeline's other cells take */
     SHORTEST_LANE = 20,
 };
@@ -52,8 +55,15 @@ static struct error *build_table(struct request *request) {
 static struct error *print(struct request *request, bool unfinished) {
     const struct report_settings *settings = request->settings;
     struct printout printout = {
-        settings->view->name,  &request->answer, &request->table,   settings->style,
-        request->printed_rows, unfinished,       &request->columns, settings};
+        .report = settings->view->name,
+        .query = &request->query,
+        .answer = &request->answer,
+        .table = &request->table,
+        .style = settings->style,
+        .resumed = request->printed_rows,
+        .unfinished = unfinished,
+        .columns = &request->columns,
+    };
     return settings->format->print(&printout, request->sink);
 }
 
@@ -83,18 +93,25 @@ static struct error *stream_result(void *context, struct tuple_cache *cache,
                           request->answer.overview.results == request->settings->results.count);
 }
 
+/* `width` is that of the page, or 0. */
+static size_t slices_in(size_t width) {
+    size_t lane = MAX(width, (size_t)(BESIDE_LANE + SHORTEST_LANE)) - BESIDE_LANE;
+    return width ? MIN(lane, (size_t)MOST_FITTED_SLICES) : USUAL_SLICES;
+}
+
 struct error *request_prepare(struct request *request) {
     struct report_settings *settings = request->settings;
-    bool is_text = settings->format->print == text_print;
-    request->input = (struct view_input){&request->answer,
-                                         settings->function,
-                                         settings->limit,
-                                         is_text && !settings->columns.count,
-                                         is_text && settings->style.limit_is_default,
-                                         settings->sorts.count,
-                                         &request->answer.notices.warnings};
-    unsigned width = request->input.for_people ? settings->style.width : 0;
-    struct query query = {
+    bool is_text = settings->format->is_for_people;
+    request->input = (struct view_input){
+        .answer = &request->answer,
+        .function = settings->function,
+        .limit = settings->limit,
+        .for_people = is_text && !settings->columns.count,
+        .abridged = is_text && settings->style.limit_is_default,
+        .sorted = settings->sorts.count,
+        .warnings = &request->answer.notices.warnings,
+    };
+    request->query = (struct query){
         .parts = settings->format->parts ? settings->format->parts : settings->view->parts,
         .results = &settings->results,
         .baselines = &settings->baselines,
@@ -102,16 +119,14 @@ struct error *request_prepare(struct request *request) {
         .criteria = &settings->criteria,
         .event = settings->event,
         .style = settings->frames,
-        .most_slices = width
-                           ? MIN(MAX(width, (unsigned)(BESIDE_LANE + SHORTEST_LANE)) - BESIDE_LANE,
-                                 2U * USUAL_SLICES)
-                           : USUAL_SLICES,
+        .most_slices = slices_in(request->input.for_people ? settings->style.width : 0),
         .slice_width = settings->interval,
         .stream = stream_result,
         .stream_context = request,
     };
-    TRY(query_run(&query, &request->answer));
-    return settings->format->parts || (query.parts & QUERY_SAMPLES) ? NULL : build_table(request);
+    TRY(query_run(&request->query, &request->answer));
+    return settings->format->parts || (request->query.parts & QUERY_SAMPLES) ? NULL
+                                                                             : build_table(request);
 }
 
 struct error *request_print(struct request *request) {

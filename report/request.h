@@ -10,6 +10,7 @@ struct request {
     struct report_settings *settings; /* with the style's width and colour set */
     struct sink *sink;
 
+    struct query query;
     struct answer answer;
     struct view_input input;
     struct table table; /* a format of the whole profile has none */

@@ -93,10 +93,6 @@ static const char examples[] =
     "\n"
     "Exit status: 0 (warnings allowed), 1 failure, 2 misuse, 3 for --fail-above.\n";
 
-const struct choice stack_mode_names[] = {{"all", STACKS_ALL},
-                                          {"user-only", STACKS_USER_ONLY},
-                                          {"user-plus-one", STACKS_USER_PLUS_ONE},
-                                          {0}};
 static const struct choice switch_names[] = {{"on", true}, {"off", false}, {0}};
 static const struct choice header_names[] = {
     {"ids", HEADER_IDS}, {"titles", HEADER_TITLES}, {"none", HEADER_NONE}, {0}};

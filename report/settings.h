@@ -2,10 +2,8 @@
  * columns and events are not, for they depend on what the results hold. */
 #pragma once
 
-#include "report/output/formats.h"
+#include "report/formats.h"
 #include "report/views/views.h"
-
-extern const struct choice stack_mode_names[];
 
 struct sort_request {
     const char *column;

@@ -35,6 +35,10 @@ struct error *table_add_facts(struct table *table, const struct fact *facts, siz
     return NULL;
 }
 
+void table_end_group(struct table *table, size_t group) {
+    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+}
+
 /* An absent cell comes last in either direction. */
 static int compare_by(const struct table *table, struct sort_key key, size_t left_row,
                       size_t right_row) {

@@ -121,6 +121,10 @@ static inline bool cell_is_real(enum cell_type type) {
     return type >= CELL_PERCENT;
 }
 
+static inline bool cell_is_change(enum cell_type type) {
+    return type >= CELL_COUNT_CHANGE;
+}
+
 /* NULL gives an absent cell. */
 static inline struct cell text_cell(const char *text) {
     return (struct cell){.present = text != NULL, .text = text};
@@ -164,8 +168,10 @@ MUST_USE struct error *table_keep_text(struct table *table, struct buffer *text,
 MUST_USE struct error *table_add_remark(struct table *table, const char *title, struct buffer *text,
                                         bool alarming);
 MUST_USE struct error *table_add_facts(struct table *table, const struct fact *facts, size_t count);
+/* Makes all facts after the one at `group` its members. */
+void table_end_group(struct table *table, size_t group);
 /* Sorts the rows, those of a tree among their siblings, and keeps `limit` of them (0 for all).
- * Unless shown_columns is filled already, it gets all that are not on request. */
+ * Unless the user chose the columns, all that are not on request are shown. */
 MUST_USE struct error *table_arrange(struct table *table, size_t limit);
 /* Leaves the columns, for the next rows of a stream. */
 void table_clear_rows(struct table *table);

@@ -1,6 +1,6 @@
 /* RFC 4180 in UTF-8, with LF line ends. */
-#include "report/output/formats.h"
-#include "report/output/numbers.h"
+#include "report/numbers.h"
+#include "report/output/printout.h"
 
 struct csv {
     const struct style *style;

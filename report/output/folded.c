@@ -1,6 +1,6 @@
 /* "process;root;...;leaf SAMPLES" for each distinct stack, in order of names. A comparison has the
  * baseline's samples first. The lines are far larger than the tree, so one is held at a time. */
-#include "report/output/formats.h"
+#include "report/output/printout.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 /* One object, with a line for each row, fact and warning. */
 #include "format/support/json_writer.h"
-#include "report/output/formats.h"
-#include "report/output/numbers.h"
+#include "report/numbers.h"
+#include "report/output/printout.h"
 
 enum {
     JSON_SCHEMA = 1

@@ -1,7 +1,7 @@
 #include "report/output/layout.h"
 
+#include "report/numbers.h"
 #include "report/output/fit.h"
-#include "report/output/numbers.h"
 
 #include <sys/param.h>
 

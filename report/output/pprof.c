@@ -1,9 +1,9 @@
 /* pprof's gzipped profile.proto, with a sample for each stack of each thread. A comparison has the
  * form that -diff_base gives: the baseline's samples are negative and carry a label. The samples
  * are far larger than the tree, so they are compressed as they are made. */
-#include "report/output/formats.h"
 #include "report/output/pprof_schema.h"
 #include "report/output/pprof_tables.h"
+#include "report/output/printout.h"
 #include "report/output/protobuf.h"
 
 #include <zlib.h>
@@ -157,7 +157,7 @@ static void put_values(struct writing *writing, struct amount amount, enum side 
 }
 
 static struct error *put_sample(struct writing *writing, const struct row *cell) {
-    enum side side = cell->key.tag == NO_SLICE ? SIDE_BASELINE : SIDE_CURRENT;
+    enum side side = cell->key.frame;
     TRY(pprof_put_stack(&writing->tables, &writing->inner, cell->key.parent));
     protobuf_move(&writing->sample, PPROF_SAMPLE_LOCATIONS, &writing->inner);
     put_values(writing, cell->self, side);

@@ -1,7 +1,7 @@
 /* For people: the remarks, then the table as layout.h arranges it. */
 #include "report/output/fit.h"
-#include "report/output/formats.h"
 #include "report/output/layout.h"
+#include "report/output/printout.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -144,7 +144,7 @@ static void put_margin(struct page *page, const layout *columns, bool is_header)
 }
 
 static const char *colour_of(const struct placed_column *placed, struct cell cell) {
-    if (placed->column->type >= CELL_COUNT_CHANGE && cell.present && cell.real != 0)
+    if (cell_is_change(placed->column->type) && cell.present && cell.real != 0)
         return cell.real > 0 ? RED : GREEN;
     return placed->need >= COLUMN_HELPFUL ? FAINT : NULL;
 }

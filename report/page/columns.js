@@ -1,5 +1,5 @@
 /* The columns that the hotspots and both trees share. */
-/* exported measureColumns, measureFacts, nameColumns, changeText, whyEmpty */
+/* exported measureColumns, measureFacts, nameColumns, whyEmpty */
 
 /**
  * @param {number} part
@@ -10,22 +10,6 @@ function shareBar(part, whole) {
     const bar = make("span", {class: part ? "share" : "share quiet"}, percentText(part, whole));
     bar.style.setProperty("--share", String(whole && part / whole));
     return bar;
-}
-
-/**
- * @param {Profile} profile
- * @param {number} now
- * @param {number} before
- * @returns {{amount: string, percent: string, look: string}}
- */
-function changeText(profile, now, before) {
-    const change = now - before;
-    const percent = signed(change, size => percentText(size, before));
-    return {
-        amount: signed(change, size => amountText(profile, size)),
-        percent: !before && now ? "new" : percent,
-        look: ["better", "same", "worse"][Math.sign(change) + 1],
-    };
 }
 
 /**

@@ -1,29 +1,15 @@
 #include "report/page/data.h"
 
-#include "report/output/numbers.h"
+#include "report/page/data_command.h"
+#include "report/page/data_stacks.h"
+#include "report/views/change.h"
 #include "report/views/code.h"
-
-void page_write_name(struct page_data *data, const char *key, const char *name) {
-    data->scratch.size = 0;
-    text_put_printable(&data->scratch, name);
-    json_string(&data->json, key, buffer_text(&data->scratch));
-}
-
-struct error *page_write_numbered(struct page_data *data, const char *key, const char *text) {
-    uint32_t number = 0;
-    TRY(interner_add(&data->texts, bytes_of_text(text), &number));
-    json_unsigned(&data->json, key, number);
-    return NULL;
-}
-
-void page_write_address(struct page_data *data, const char *key, uint64_t address) {
-    json_string(&data->json, key, exact_number(CELL_ADDRESS, number_cell(address)).text);
-}
+#include "report/views/summary.h"
 
 static struct error *write_remarks(struct page_data *data) {
     struct json_writer *json = &data->json;
     SCOPED(table) struct table table = {0};
-    TRY(summary_build(&(struct view_input){data->answer}, &table));
+    TRY(summary_add_remarks(data->answer, &table));
     TRY(answer_compares(data->answer) ? change_describe(data->answer, &table) : NULL);
     json_open_array(json, "remarks");
     for (size_t i = 0; i < table.remarks.count; i++) {
@@ -82,10 +68,7 @@ static void write_timeline(struct page_data *data) {
     for (size_t i = 0; i < timeline->happenings.count; i++) {
         const struct happening *happening = &timeline->happenings.items[i];
         json_open_object(json, NULL);
-        json_string(json, "kind",
-                    happening->kind == MOMENT_MARK    ? "mark"
-                    : happening->kind == MOMENT_PAUSE ? "pause"
-                                                      : "loss");
+        json_string(json, "kind", choice_name(happening_names, (int)happening->kind));
         json_unsigned(json, "begin", happening->begin);
         json_unsigned(json, "end", happening->end);
         page_write_name(data, "text", happening->text);
@@ -130,13 +113,8 @@ static struct error *write_listing(struct page_data *data, const struct listing 
     return NULL;
 }
 
-static void page_data_cleanup(struct page_data *data) {
-    interner_cleanup(&data->texts);
-    buffer_cleanup(&data->scratch);
-}
-
-struct error *page_write_data(const struct printout *printout, struct buffer *out) {
-    const struct answer *answer = printout->answer;
+struct error *page_write_data(const struct query *query, const struct answer *answer,
+                              struct buffer *out) {
     const struct trait *target = &answer->overview.target;
     SCOPED(page_data) struct page_data data = {{.out = out}, answer};
     struct json_writer *json = &data.json;
@@ -146,7 +124,7 @@ struct error *page_write_data(const struct printout *printout, struct buffer *ou
     json_unsigned(json, "results", answer->overview.results);
     TRY(write_remarks(&data));
     write_warnings(&data);
-    TRY(page_write_command(&data, printout->settings));
+    TRY(page_write_command(&data, query));
     if (answer_compares(answer))
         write_comparison(&data);
     write_timeline(&data);

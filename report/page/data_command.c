@@ -1,6 +1,4 @@
-/* The pieces of the command that the page shows, quoted for a shell. command.js joins them. */
-#include "report/page/data.h"
-#include "report/settings.h"
+#include "report/page/data_command.h"
 
 /* Bytes that cannot be shown or copied are spelt out, in $'...'. */
 static struct error *put_word(struct buffer *out, const char *option, const char *word) {
@@ -32,27 +30,27 @@ struct error *page_write_filter(struct page_data *data, const char *key, const c
     return write_filter(data, condition);
 }
 
-static struct error *put_start(struct buffer *out, const struct report_settings *settings) {
+static struct error *put_start(struct buffer *out, const struct query *query) {
     buffer_put_text(out, "prof-report");
-    for (size_t i = 0; i < settings->results.count; i++)
-        TRY(put_word(out, "", settings->results.items[i]));
-    for (size_t i = 0; i < settings->baselines.count; i++)
-        TRY(put_word(out, " --baseline", settings->baselines.items[i]));
-    TRY(settings->event ? put_word(out, " --event", settings->event) : NULL);
-    if (!settings->frames.inlining)
+    for (size_t i = 0; i < query->results->count; i++)
+        TRY(put_word(out, "", query->results->items[i]));
+    for (size_t i = 0; i < query->baselines->count; i++)
+        TRY(put_word(out, " --baseline", query->baselines->items[i]));
+    TRY(query->event ? put_word(out, " --event", query->event) : NULL);
+    if (!query->style.inlining)
         buffer_put_text(out, " --inline-mode off");
-    if (settings->frames.mode != STACKS_ALL)
+    if (query->style.mode != STACKS_ALL)
         buffer_printf(out, " --call-stack-mode %s",
-                      choice_name(stack_mode_names, (int)settings->frames.mode));
+                      choice_name(stack_mode_names, (int)query->style.mode));
     return NULL;
 }
 
-struct error *page_write_command(struct page_data *data, const struct report_settings *settings) {
-    const struct criteria *criteria = &settings->criteria;
+struct error *page_write_command(struct page_data *data, const struct query *query) {
+    const struct criteria *criteria = query->criteria;
     struct json_writer *json = &data->json;
     json_open_object(json, "command");
     data->scratch.size = 0;
-    TRY(put_start(&data->scratch, settings));
+    TRY(put_start(&data->scratch, query));
     json_string(json, "start", buffer_text(&data->scratch));
     if (criteria->timed)
         json_unsigned(json, "begin", criteria->begin);

@@ -1,7 +1,7 @@
-/* The long tables of the page's data, column by column. Functions and frames keep the numbers of
- * their tuples, so some of their rows stand for nothing and are never referred to. */
-#include "report/output/numbers.h"
-#include "report/page/data.h"
+#include "report/page/data_stacks.h"
+
+#include "report/numbers.h"
+#include "report/page/data_command.h"
 
 static void write_function_names(struct page_data *data, const char *key, enum field_id id) {
     const struct tuples *tuples = &data->answer->tuples;
@@ -130,7 +130,7 @@ static void write_cells(struct json_writer *json, const struct rows *cells,
         for (size_t i = 0; i < cells->list.count; i++) {
             const struct row *cell = &cells->list.items[i];
             struct amount sides[SIDE_COUNT] = {0};
-            sides[cell->key.frame ? SIDE_BASELINE : SIDE_CURRENT] = cell->self;
+            sides[cell->key.frame] = cell->self;
             const uint64_t values[COUNT_OF(keys)] = {
                 cell->key.parent,
                 map_get(places, cell->key.context, 0) - 1,

@@ -1,6 +1,6 @@
 /* Lays the flame graph out and paints it, callers above their callees. Only boxes that are wide
  * enough to see are laid out, and only those in sight are painted. flame.js takes the input. */
-/* exported layOutFlame, paintFlame, flameLegend, BOX_HEIGHT, KINDS */
+/* exported layOutFlame, paintFlame, flameLegend, BOX_HEIGHT */
 
 /** @typedef {{call: number, depth: number, left: number, width: number}} Box in CSS pixels */
 
@@ -10,14 +10,6 @@ const NARROWEST_LABEL = 28;
 /** A change gets the full colour only if it is at least this share of the selection. */
 const FULL_COLOUR_SHARE = 0.1;
 
-/** Each kind of module has a colour of its name in theme.css, and a shade of that. */
-const KINDS = [
-    ["user", "Own code"],
-    ["system", "System libraries"],
-    ["kernel", "Kernel"],
-    ["jit", "JIT code"],
-    ["unknown", "Unknown"],
-];
 const CHANGES = [["shrank", "Less than the baseline"], ["grew", "More"]];
 
 /**

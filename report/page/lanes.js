@@ -3,8 +3,6 @@
 /* exported Lanes, LANE_KEYS */
 
 /**
- * @typedef {"tid" | "thread" | "pid" | "process" | "host"} LaneKey
- *
  * @typedef {object} Lane
  * @property {string} name
  * @property {string} detail what tells it from others of that name

@@ -1,5 +1,7 @@
-/* --format=html: the markup with its style, its script and the profile put in. The profile is JSON,
+/* The markup with its style, its script and the profile put in. The profile is JSON,
  * deflated and in base64, which keeps the file small and keeps every name out of the markup. */
+#include "report/page/page.h"
+
 #include "report/page/assets.h"
 #include "report/page/data.h"
 
@@ -27,7 +29,7 @@ static void put_base64(struct buffer *out, const uint8_t *bytes, size_t size) {
 static struct error *put_profile(const struct printout *printout, struct buffer *out) {
     SCOPED(buffer) struct buffer text = {0};
     SCOPED(memory) uint8_t *packed = NULL;
-    TRY(page_write_data(printout, &text));
+    TRY(page_write_data(printout->query, printout->answer, &text));
     uLongf size = compressBound(text.size);
     TRY_ALLOCATE(packed, size);
     if (compress(packed, &size, text.data, text.size) != Z_OK)

@@ -1,6 +1,6 @@
 /* What prof-report put into the page, and how it is unpacked. Long tables are columns of equal
  * length. Times and timed weights are nanoseconds, and a text that is absent is empty. */
-/* exported loadProfile */
+/* exported loadProfile, KINDS */
 
 /**
  * @typedef {object} Profile
@@ -22,6 +22,14 @@
  * @property {{kind: "mark" | "pause" | "loss", begin: number, end: number, text: string}[]}
  *     happenings
  * @property {Listing[]} listings
+ *
+ * @typedef {object} Remark
+ * @property {string} title
+ * @property {string} text
+ * @property {boolean} alarming
+ * @property {number} [bar] from 0 to 1, in a line of the histogram of concurrency
+ *
+ * @typedef {"tid" | "thread" | "pid" | "process" | "host"} LaneKey
  *
  * @typedef {object} Functions
  * @property {string[]} name
@@ -65,6 +73,15 @@
  * @property {number} line
  * @property {string} text
  */
+
+/** Each kind of module has a colour of its name in theme.css, and a shade of that. */
+const KINDS = [
+    ["user", "Own code"],
+    ["system", "System libraries"],
+    ["kernel", "Kernel"],
+    ["jit", "JIT code"],
+    ["unknown", "Unknown"],
+];
 
 /** @returns {Promise<Profile>} */
 async function loadProfile() {

@@ -1,14 +1,6 @@
 /* The title, the summary's lines and the warnings, as prof-report worded them. */
 /* exported showSummary */
 
-/**
- * @typedef {object} Remark
- * @property {string} title
- * @property {string} text
- * @property {boolean} alarming
- * @property {number} [bar] from 0 to 1, in a line of the histogram of concurrency
- */
-
 /** So many warnings are shown at first; more are folded away. */
 const OPEN_WARNINGS = 2;
 const LINES_IN_COLUMN = 4;

@@ -1,5 +1,5 @@
 /* How numbers and names read. They are the same in every locale, as in the other formats. */
-/* exported countText, amountText, percentText, signed, secondsText, shortName, brief, plural */
+/* exported countText, amountText, percentText, changeText, secondsText, shortName, brief, plural */
 
 const LONGEST_WHOLE_NAME = 48;
 
@@ -48,6 +48,22 @@ function signed(change, word) {
     if (!/[1-9]/.test(text))
         return text;
     return (change < 0 ? "−" : "+") + text;
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number} now
+ * @param {number} before
+ * @returns {{amount: string, percent: string, look: string}}
+ */
+function changeText(profile, now, before) {
+    const change = now - before;
+    const percent = signed(change, size => percentText(size, before));
+    return {
+        amount: signed(change, size => amountText(profile, size)),
+        percent: !before && now ? "new" : percent,
+        look: ["better", "same", "worse"][Math.sign(change) + 1],
+    };
 }
 
 /**

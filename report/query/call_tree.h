@@ -6,7 +6,7 @@
 
 #include "report/query/rows.h"
 #include "report/query/selection.h"
-#include "report/query/tuples.h"
+#include "report/query/tuple_cache.h"
 
 #define INCOMPLETE_NAME "[incomplete]"
 

@@ -4,7 +4,7 @@
 
 #include "report/query/rows.h"
 #include "report/query/selection.h"
-#include "report/query/tuples.h"
+#include "report/query/tuple_cache.h"
 
 /* Sums over the results, whatever the filters. */
 struct event_sum {

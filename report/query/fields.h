@@ -20,6 +20,7 @@ enum field_scope {
     SCOPES_OF_CONTEXT = SCOPE_RESULT | SCOPES_OF_SAMPLE,
     SCOPES_OF_FUNCTION = SCOPE_FUNCTION | SCOPE_MODULE,
     SCOPES_OF_FRAME = SCOPES_OF_FUNCTION | SCOPE_LOCATION,
+    ALL_SCOPES = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME,
 };
 
 /* Where fields are read. Only the members that their scopes call for are set. */

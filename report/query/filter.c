@@ -1,6 +1,6 @@
 #include "report/query/filter.h"
 
-#include <inttypes.h>
+#include "report/numbers.h"
 
 enum {
     SHORT_CONTAINER_ID = 12 /* as `docker ps` prints it */
@@ -99,9 +99,8 @@ static void put_value(struct filter *filter, const struct site *site) {
         if (cell_is_text(grouped->column.type))
             buffer_put(&filter->value, value.text.data, value.text.size);
         else
-            buffer_printf(&filter->value,
-                          grouped->column.type == CELL_ADDRESS ? "0x%" PRIx64 : "%" PRIu64,
-                          value.number);
+            buffer_put_text(&filter->value,
+                            exact_number(grouped->column.type, number_cell(value.number)).text);
     }
 }
 

@@ -2,6 +2,11 @@
 
 #include "report/query/system_code.h"
 
+const struct choice stack_mode_names[] = {{"all", STACKS_ALL},
+                                          {"user-only", STACKS_USER_ONLY},
+                                          {"user-plus-one", STACKS_USER_PLUS_ONE},
+                                          {0}};
+
 /* How far a stack has come. */
 struct progress {
     uint32_t node; /* the innermost that is shown so far, or 0 */

@@ -11,6 +11,8 @@ enum stack_mode {
     STACKS_USER_PLUS_ONE, /* and each frame that user code calls */
 };
 
+extern const struct choice stack_mode_names[];
+
 struct frame_style {
     bool inlining;
     enum stack_mode mode;

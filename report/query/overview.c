@@ -3,6 +3,11 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+enum {
+    SPAN_PERIOD = 1000, /* nanoseconds of a span that count as one sample */
+    MOST_THREADS = 1 << 16,
+};
+
 static struct error *note_trait(struct trait *trait, const char *text) {
     if (!trait->first)
         return text_copy(&trait->first, text);
@@ -95,7 +100,7 @@ static void add_samples(struct overview *overview, const struct source *source) 
     uint64_t period = event->period ? event->period : MAX(event->weight / event->samples, 1);
     overview->of_spans = event_is_of_spans(source_event_name(source));
     if (overview->of_spans)
-        period = 1000;
+        period = SPAN_PERIOD;
     if (!overview->shortest_period || period < overview->shortest_period)
         overview->shortest_period = period;
     overview->longest_period = MAX(overview->longest_period, period);
@@ -107,9 +112,6 @@ static void add_samples(struct overview *overview, const struct source *source) 
 }
 
 static struct error *add_threading(struct overview *overview, const struct source *source) {
-    enum {
-        MOST_THREADS = 1 << 16
-    };
     const struct profile *profile = &source->profile;
     overview->available_cpus = MAX(overview->available_cpus, source->manifest->host.available_cpus);
     overview->spin += profile->overview.items->spin;

@@ -2,6 +2,7 @@
  * say how far to trust them. It needs only a profile's small tables, and words nothing. */
 #pragma once
 
+#include "report/query/amount.h"
 #include "report/query/source.h"
 
 /* A text on which results may differ. */

@@ -22,10 +22,11 @@ static struct error *choose_event(const struct query *query, struct source *sour
     SCOPED(buffer) struct buffer events = {0};
     source->event = profile_main_event(&source->profile);
     if (query->event && !source_find_event(source, query->event, &source->event))
-        return error_misuse("--event: %s has no event '%s'; use one of: %s", source_name(source),
-                            query->event, list_events(source, &events));
+        return error_misuse("--event: %s has no event '%s'; use one of: %s",
+                            result_name(source->result), query->event,
+                            list_events(source, &events));
     answer->unit = source_event(source)->unit;
-    TRY(text_copy(&answer->first_result, source_name(source)));
+    TRY(text_copy(&answer->first_result, result_name(source->result)));
     return text_copy(&answer->event, source_event_name(source));
 }
 
@@ -36,7 +37,7 @@ static struct error *match_event(struct source *source, const struct answer *ans
         return NULL;
     return error_new("cannot merge unlike events: %s has %s, but %s has %s; report them one by "
                      "one, or name an event that they share with --event",
-                     answer->first_result, answer->event, source_name(source),
+                     answer->first_result, answer->event, result_name(source->result),
                      list_events(source, &events));
 }
 
@@ -99,7 +100,7 @@ static struct error *add_result(const struct query *query, const char *path, enu
     TRY(source_open(&source, path));
     if (query->event && event_is_of_spans(query->event) && !source.in_wall)
         return error_new("%s holds no waits; collect with --collect threading",
-                         source_name(&source));
+                         result_name(source.result));
     TRY(answer->event ? match_event(&source, answer) : choose_event(query, &source, answer));
     TRY(number_labels(answer, &source));
     TRY(overview_add_source(source.is_baseline ? &answer->baseline : &answer->overview, &source));

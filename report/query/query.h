@@ -18,14 +18,14 @@ enum query_part {
     QUERY_BOTTOM_UP = 1 << 2,  /* callers.h */
     QUERY_NEIGHBOURS = 1 << 3, /* callers.h */
     QUERY_TIMELINE = 1 << 4,   /* timeline.h */
-    QUERY_WAITS = 1 << 14,     /* waiting.h */
-    QUERY_THREADS = 1 << 15,   /* waiting.h */
-    QUERY_EVENTS = 1 << 9,     /* event_rows.h */
+    QUERY_WAITS = 1 << 5,      /* waiting.h */
+    QUERY_THREADS = 1 << 6,    /* waiting.h */
+    QUERY_EVENTS = 1 << 7,     /* event_rows.h */
 
-    QUERY_STACKS = 1 << 5,
-    QUERY_SLICES = 1 << 6, /* the stacks get a timeline */
-    QUERY_LISTINGS = 1 << 7,
-    QUERY_SAMPLES = 1 << 8, /* nothing is kept, and each selection goes to `stream` */
+    QUERY_STACKS = 1 << 8,
+    QUERY_SLICES = 1 << 9, /* the stacks get a timeline */
+    QUERY_LISTINGS = 1 << 10,
+    QUERY_SAMPLES = 1 << 11, /* nothing is kept, and each selection goes to `stream` */
 };
 
 struct query {

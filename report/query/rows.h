@@ -2,7 +2,9 @@
  * key's members mean is said by whoever fills them. A zeroed set is empty. */
 #pragma once
 
-#include "report/query/source.h"
+#include "format/support/array.h"
+#include "format/support/map.h"
+#include "report/query/amount.h"
 
 struct row_key {
     uint32_t parent;  /* the number of an earlier row, or 0 */

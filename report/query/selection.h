@@ -3,6 +3,7 @@
  * matters; otherwise the stored totals by stack stand for them. Nothing is grouped here. */
 #pragma once
 
+#include "report/query/amount.h"
 #include "report/query/filter.h"
 #include "report/query/frames.h"
 

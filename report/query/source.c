@@ -13,12 +13,12 @@ static struct error *advise_finalizing(const struct source *source, struct error
 struct error *source_explain_damage(const struct source *source, struct error *error) {
     if (!error || error_is_no_memory(error))
         return error;
-    error = error_context(error, "the profile in %s is damaged", source_name(source));
+    error = error_context(error, "the profile in %s is damaged", result_name(source->result));
     return advise_finalizing(source, error, "finalize it again");
 }
 
 static struct error *refuse_unfinalized(const struct source *source, const struct result *result) {
-    const char *name = source_name(source);
+    const char *name = result_name(source->result);
     const char *damage = result_damage(result);
     if (damage)
         return advise_finalizing(

@@ -5,16 +5,6 @@
 #include "format/profile/profile.h"
 #include "format/result/result.h"
 
-struct amount {
-    uint64_t samples;
-    uint64_t weight;
-};
-
-static inline void amount_add(struct amount *sum, struct amount more) {
-    sum->samples += more.samples;
-    sum->weight += more.weight;
-}
-
 /* No result stores this event. It is CPU time, wait time and time spent ready to run, together. */
 #define WALL_TIME_EVENT "wall-time"
 #define WALL_TIME_POSITION UINT32_MAX
@@ -64,9 +54,4 @@ static inline bool source_covers(const struct source *source, uint32_t event) {
 static inline bool event_is_of_spans(const char *name) {
     return !strcmp(name, WAIT_TIME_EVENT) || !strcmp(name, READY_TIME_EVENT) ||
            !strcmp(name, WALL_TIME_EVENT);
-}
-
-/* For messages. */
-static inline const char *source_name(const struct source *source) {
-    return strcmp(source->path, "-") ? source->path : "the result on standard input";
 }

@@ -30,13 +30,13 @@ static struct error *choose_fields(struct stacks *stacks) {
 
 static struct error *find_key(struct filling *filling, uint32_t thread, uint32_t stack,
                               struct row_key *key) {
-    key->frame = filling->cache.source->is_baseline;
+    key->frame = filling->cache.source->is_baseline ? SIDE_BASELINE : SIDE_CURRENT;
     TRY(tuple_cache_context(&filling->cache, thread, 0, stack, &key->context));
     return grafting_find(&filling->grafting, 0, stack, &key->parent);
 }
 
-static struct error *add_entry(struct filling *filling, const struct entry *entry, uint32_t tag) {
-    struct row cell = {{.tag = tag}, entry->amount};
+static struct error *add_entry(struct filling *filling, const struct entry *entry) {
+    struct row cell = {.self = entry->amount};
     TRY(find_key(filling, entry->thread, entry->stack, &cell.key));
     return rows_add(&filling->stacks->cells, cell);
 }
@@ -83,13 +83,12 @@ struct error *stacks_add(struct stacks *stacks, struct tuples *own, struct timel
     SCOPED(filling)
     struct filling filling = {stacks, timeline, {&stacks->tuples, selection->source}};
     filling.grafting = (struct grafting){&stacks->tree, &filling.cache, selection};
-    bool is_baseline = selection->source->is_baseline;
     if (timeline) {
         TRY(timeline_admit(timeline, &stacks->cells, &stacks->tuples, selection));
         TRY(selection_scan(selection, add_sample, &filling));
     } else {
         for (size_t i = 0; i < selection->entries.count; i++)
-            TRY(add_entry(&filling, &selection->entries.items[i], is_baseline ? NO_SLICE : 0));
+            TRY(add_entry(&filling, &selection->entries.items[i]));
     }
     return link_functions(&filling, own);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/query/call_tree.h"
+#include "report/query/comparison.h"
 #include "report/query/timeline.h"
 
 /* A zeroed one is empty. */
@@ -11,8 +12,8 @@ struct stacks {
     struct tuples tuples;
     ARRAY(uint32_t) functions; /* by a frame's tuple: that of its function among the query's own */
     struct rows tree;          /* without contexts or amounts */
-    /* Self amounts. The parent is a row of `tree`, and the frame is 1 for a baseline, else 0. The
-     * tag is the slice; without a timeline it is 0, or for a baseline NO_SLICE. */
+    /* Self amounts. The parent is a row of `tree`, and the frame is an enum side. The tag is
+     * the slice, or 0 without a timeline. */
     struct rows cells;
 };
 

@@ -5,7 +5,7 @@
 
 #include "report/query/rows.h"
 #include "report/query/selection.h"
-#include "report/query/tuples.h"
+#include "report/query/tuple_cache.h"
 
 MUST_USE struct error *tally_add(struct rows *rows, struct tuple_cache *cache,
                                  struct selection *selection);

@@ -2,6 +2,9 @@
 
 #include <sys/param.h>
 
+const struct choice happening_names[] = {
+    {"mark", MOMENT_MARK}, {"pause", MOMENT_PAUSE}, {"loss", MOMENT_LOSS}, {0}};
+
 uint32_t timeline_slice(const struct timeline *timeline, uint64_t time) {
     uint64_t last = timeline->end > timeline->begin ? timeline->end - 1 : timeline->begin;
     return (uint32_t)(MIN(MAX(time, timeline->begin), last) / timeline->width);
@@ -9,6 +12,10 @@ uint32_t timeline_slice(const struct timeline *timeline, uint64_t time) {
 
 size_t timeline_slice_count(const struct timeline *timeline) {
     return (size_t)timeline_slice(timeline, UINT64_MAX) - timeline_first_slice(timeline) + 1;
+}
+
+static bool outgrows_tags(const struct timeline *timeline) {
+    return timeline->end / timeline->width >= UINT32_MAX;
 }
 
 /* 1, 2, 5, 10, 20... */
@@ -22,8 +29,7 @@ static uint64_t next_round_width(uint64_t width) {
 struct error *timeline_widen(struct timeline *timeline, struct rows *rows, size_t most_slices) {
     uint64_t before = timeline->width ? timeline->width : NANOSECONDS_PER_MILLISECOND;
     timeline->width = before;
-    while (timeline->end / timeline->width >= NO_SLICE ||
-           timeline_slice_count(timeline) > MAX(most_slices, 2U) ||
+    while (outgrows_tags(timeline) || timeline_slice_count(timeline) > MAX(most_slices, 2U) ||
            (rows->list.count && timeline->width % before))
         timeline->width = next_round_width(timeline->width);
     if (timeline->width == before)
@@ -32,8 +38,7 @@ struct error *timeline_widen(struct timeline *timeline, struct rows *rows, size_
     *rows = (struct rows){0};
     for (size_t i = 0; i < narrow.list.count; i++) {
         struct row row = narrow.list.items[i];
-        if (row.key.tag != NO_SLICE)
-            row.key.tag = (uint32_t)(row.key.tag / (timeline->width / before));
+        row.key.tag = (uint32_t)(row.key.tag / (timeline->width / before));
         TRY(rows_add(rows, row));
     }
     return NULL;
@@ -90,9 +95,9 @@ struct error *timeline_admit(struct timeline *timeline, struct rows *rows, struc
     TRY(selection->source->is_baseline ? NULL : add_happenings(timeline, selection, context));
     if (timeline->most_slices)
         return timeline_widen(timeline, rows, timeline->most_slices);
-    if (timeline->end / timeline->width >= NO_SLICE)
+    if (outgrows_tags(timeline))
         return error_misuse("--interval is too short for %s; give a longer one",
-                            source_name(selection->source));
+                            result_name(selection->source->result));
     return NULL;
 }
 

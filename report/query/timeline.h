@@ -4,10 +4,7 @@
 
 #include "report/query/rows.h"
 #include "report/query/selection.h"
-#include "report/query/tuples.h"
-
-/* The tag of what has no place in time. */
-#define NO_SLICE UINT32_MAX
+#include "report/query/tuple_cache.h"
 
 /* A mark or a loss, or a pause from `begin` to `end`. */
 struct happening {
@@ -18,6 +15,9 @@ struct happening {
     uint32_t context; /* with the fields of its result only */
     char *text;
 };
+
+/* By kind. */
+extern const struct choice happening_names[];
 
 /* Zeroed but for one of the first two members. */
 struct timeline {

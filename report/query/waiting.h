@@ -3,7 +3,7 @@
 
 #include "report/query/rows.h"
 #include "report/query/selection.h"
-#include "report/query/tuples.h"
+#include "report/query/tuple_cache.h"
 
 /* Adds self amounts by context and innermost frame. In the place of a total, `samples` is the
  * number of waits, and `weight` the time of the samples that are estimates. */

@@ -1,7 +1,6 @@
-/* How the results as a whole differ from the baseline, for programs and for people. */
-#include "report/views/filler.h"
+#include "report/views/change.h"
 
-#include <math.h>
+#include "report/views/measures.h"
 
 static struct error *add_facts(const struct answer *answer, struct change change,
                                struct table *table) {
@@ -28,7 +27,7 @@ static struct error *add_side(const struct answer *answer, enum side side, doubl
                               struct table *table) {
     SCOPED(buffer) struct buffer text = {0};
     size_t runs = answer->comparison.runs[side];
-    buffer_put_text(&text, amount_phrase(answer, (uint64_t)fmin(round(mean), 0x1p63)).text);
+    buffer_put_text(&text, amount_phrase(answer, mean_cell(mean).number).text);
     if (runs > 1)
         buffer_printf(&text, ", the mean of %zu runs", runs);
     return table_add_remark(table, side == SIDE_BASELINE ? "Baseline" : "Now", &text, false);

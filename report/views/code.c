@@ -1,5 +1,6 @@
 #include "report/views/code.h"
 
+#include "report/views/measures.h"
 #include "report/views/subjects.h"
 
 #include <sys/param.h>

@@ -1,6 +1,4 @@
-/* The part of the summary about how well the CPUs were used. The histogram and the threads' times
- * need switch records; the average and the spin time do not. */
-#include "report/views/views.h"
+#include "report/views/concurrency.h"
 
 #include <inttypes.h>
 #include <stdio.h>

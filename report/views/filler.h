@@ -1,6 +1,6 @@
 /* Fills a table so that columns and cells cannot fall out of step. A view writes one function that
- * puts each column with its cell, and calls it once for the heading and then for each row. The
- * columns that several views share are here. */
+ * puts each column with its cell, and calls it once for the heading and then for each row. It
+ * chooses no columns of its own. */
 #pragma once
 
 #include "report/views/views.h"
@@ -16,6 +16,8 @@ struct filler {
 void filler_put(struct filler *filler, struct column column, struct cell cell);
 /* Sorts by the column that was put last, after those that were named before. */
 void filler_sort(struct filler *filler, bool descending);
+/* The same for an earlier column, by its position. */
+void filler_sort_by(struct filler *filler, size_t column, bool descending);
 /* Ends the heading or a row. */
 MUST_USE struct error *filler_end(struct filler *filler);
 
@@ -26,29 +28,3 @@ enum column_need need_of_programs(const struct filler *filler);
 /* The grouping's fields of one place and some scopes, each with at least the need given. */
 void filler_put_fields(struct filler *filler, struct row_key key, enum field_place place,
                        unsigned scopes, enum column_need need);
-
-/* Columns whose id and type follow the event's unit. */
-enum amount_column {
-    AMOUNT_SELF,
-    AMOUNT_TOTAL,
-    AMOUNT_BASELINE,
-    AMOUNT_DELTA,
-    AMOUNT_CHANGE,
-    AMOUNT_BASELINE_TOTAL,
-    AMOUNT_DELTA_TOTAL,
-};
-
-struct column amount_column(const struct filler *filler, enum amount_column which,
-                            enum column_need need);
-/* A weight in the answer's unit, for a remark. */
-struct phrase amount_phrase(const struct answer *answer, uint64_t weight);
-
-enum emphasis {
-    BY_SELF,
-    BY_TOTAL,
-    BY_SELF_ALONE, /* and people get no totals unasked */
-};
-
-/* The measures of one of the answer's rows, or of a comparison its change, with their order. The
- * heading has the number 0. */
-void filler_put_measures(struct filler *filler, size_t number, enum emphasis emphasis);

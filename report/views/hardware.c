@@ -1,6 +1,6 @@
 /* One row for each group, with its own amount of every event and the ratios between them. The same
  * for the whole run stands above, where events that can only be counted have their place too. */
-#include "report/output/numbers.h"
+#include "report/numbers.h"
 #include "report/views/filler.h"
 #include "report/views/ratios.h"
 
@@ -128,7 +128,7 @@ static struct error *add_whole_run(struct sheet *sheet, struct table *table) {
         const struct ratio *ratio = &sheet->ratios.items[i];
         TRY(add_total(table, ratio->column, ratio_if(sheet, ratio, is_measured), &line));
     }
-    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+    table_end_group(table, group);
     return line.size ? table_add_remark(table, "Its ratios", &line, false) : NULL;
 }
 
@@ -165,7 +165,6 @@ static void put_ratios(struct filler *filler, const struct sheet *sheet) {
 }
 
 struct error *hardware_build(const struct view_input *input, struct table *table) {
-    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
     size_t count = input->answer->events.all.count;
     SCOPED(sheet) struct sheet sheet = {input->answer};
     TRY_ALLOCATE(sheet.names, count);
@@ -179,11 +178,11 @@ struct error *hardware_build(const struct view_input *input, struct table *table
     struct filler filler = {input, table};
     for (size_t number = 0; number <= sheet.groups.list.count; number++) {
         struct row_key key = number ? rows_at(&sheet.groups, number)->key : (struct row_key){0};
-        filler_put_fields(&filler, key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
-        filler_put_fields(&filler, key, PLACE_AFTER_KEYS, scopes, COLUMN_ESSENTIAL);
+        filler_put_fields(&filler, key, PLACE_KEY, ALL_SCOPES, COLUMN_ESSENTIAL);
+        filler_put_fields(&filler, key, PLACE_AFTER_KEYS, ALL_SCOPES, COLUMN_ESSENTIAL);
         put_events(&filler, &sheet, key);
         put_ratios(&filler, &sheet);
-        filler_put_fields(&filler, key, PLACE_AFTER_MEASURES, scopes, COLUMN_ON_REQUEST);
+        filler_put_fields(&filler, key, PLACE_AFTER_MEASURES, ALL_SCOPES, COLUMN_ON_REQUEST);
         TRY(filler_end(&filler));
     }
     return NULL;

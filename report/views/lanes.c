@@ -1,6 +1,6 @@
 /* timeline for people: a row for each group, with a character for each slice of time. The axis is
  * the column's title and the marks are its footing. */
-#include "report/views/filler.h"
+#include "report/views/measures.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -149,7 +149,6 @@ static struct error *add_remarks(const struct chart *chart, const struct answer 
 
 struct error *lanes_build(const struct view_input *input, struct table *table) {
     const struct answer *answer = input->answer;
-    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
     SCOPED(chart) struct chart chart = {&answer->timeline, timeline_slice_count(&answer->timeline)};
     if (chart.length > LONGEST_LANE)
         return error_misuse(
@@ -168,7 +167,7 @@ struct error *lanes_build(const struct view_input *input, struct table *table) {
         const char *drawn = NULL;
         draw_lane(&chart, &answer->rows, lane.key, &text);
         TRY(table_keep_text(table, &text, &drawn));
-        filler_put_fields(&filler, lane.key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
+        filler_put_fields(&filler, lane.key, PLACE_KEY, ALL_SCOPES, COLUMN_ESSENTIAL);
         filler_put(&filler, amount_column(&filler, AMOUNT_SELF, COLUMN_ESSENTIAL),
                    number_cell(lane.self.weight));
         filler_sort(&filler, true);

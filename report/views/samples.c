@@ -1,6 +1,6 @@
 #include "report/views/samples.h"
 
-#include "report/views/filler.h"
+#include "report/views/measures.h"
 
 enum {
     BATCH_ROWS = 512
@@ -28,21 +28,20 @@ struct error *samples_add_keys(struct grouping *grouping) {
 static struct error *put_row(struct filler *filler, struct row_key key,
                              const struct profile_sample *sample, uint64_t start,
                              const char *stack) {
-    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
     struct column weight = amount_column(filler, AMOUNT_SELF, COLUMN_VALUABLE);
     if (weight.type == CELL_SECONDS)
         weight.type = CELL_EXACT_SECONDS;
-    filler_put_fields(filler, key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
+    filler_put_fields(filler, key, PLACE_KEY, ALL_SCOPES, COLUMN_ESSENTIAL);
     filler_put(filler, (struct column){"time_seconds", "Time", CELL_INSTANT},
                number_cell(sample->time));
-    filler_put_fields(filler, key, PLACE_AFTER_KEYS, scopes, COLUMN_ESSENTIAL);
+    filler_put_fields(filler, key, PLACE_AFTER_KEYS, ALL_SCOPES, COLUMN_ESSENTIAL);
     filler_put(filler, weight, number_cell(sample->weight));
     filler_put(filler, (struct column){"stack", "Stack", CELL_PATH, need_of_programs(filler)},
                text_cell(stack));
     filler_put(filler,
                (struct column){"unix_seconds", "Unix Time", CELL_INSTANT, COLUMN_ON_REQUEST},
                optional_cell(start + sample->time, start));
-    filler_put_fields(filler, key, PLACE_AFTER_MEASURES, scopes, COLUMN_ON_REQUEST);
+    filler_put_fields(filler, key, PLACE_AFTER_MEASURES, ALL_SCOPES, COLUMN_ON_REQUEST);
     return filler_end(filler);
 }
 

@@ -1,17 +1,13 @@
 /* timeline for programs: a row for each group in each slice of time in which it has samples, and
  * one for each mark, pause and loss. */
-#include "report/views/filler.h"
+#include "report/views/measures.h"
 
 #include <sys/param.h>
-
-static const struct choice kind_names[] = {
-    {"mark", MOMENT_MARK}, {"pause", MOMENT_PAUSE}, {"loss", MOMENT_LOSS}, {0}};
 
 /* Without a row, it is a happening; `span` gives the time either way. */
 static struct error *put_row(struct filler *filler, const struct happening *span,
                              const struct row *row) {
     const struct answer *answer = filler->input->answer;
-    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
     /* A context's tuple has no values for the fields of a frame. */
     struct row_key key = row ? row->key : (struct row_key){0, span->context, span->context};
     uint64_t weight = row ? row->self.weight : 0;
@@ -20,9 +16,9 @@ static struct error *put_row(struct filler *filler, const struct happening *span
     filler_sort(filler, false);
     filler_put(filler, (struct column){"end_seconds", "End", CELL_INSTANT}, number_cell(span->end));
     filler_put(filler, (struct column){"type", "Type", CELL_NAME},
-               text_cell(row ? "samples" : choice_name(kind_names, (int)span->kind)));
-    filler_put_fields(filler, key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
-    filler_put_fields(filler, key, PLACE_AFTER_KEYS, scopes, COLUMN_ESSENTIAL);
+               text_cell(row ? "samples" : choice_name(happening_names, (int)span->kind)));
+    filler_put_fields(filler, key, PLACE_KEY, ALL_SCOPES, COLUMN_ESSENTIAL);
+    filler_put_fields(filler, key, PLACE_AFTER_KEYS, ALL_SCOPES, COLUMN_ESSENTIAL);
     filler_put(filler, amount_column(filler, AMOUNT_SELF, COLUMN_ESSENTIAL),
                optional_cell(weight, row));
     filler_sort(filler, true);
@@ -35,7 +31,7 @@ static struct error *put_row(struct filler *filler, const struct happening *span
                optional_cell(span->lost_samples, span->lost_samples));
     filler_put(filler, (struct column){"text", "Text", CELL_NAME},
                text_cell(span->text && *span->text ? span->text : NULL));
-    filler_put_fields(filler, key, PLACE_AFTER_MEASURES, scopes, COLUMN_ON_REQUEST);
+    filler_put_fields(filler, key, PLACE_AFTER_MEASURES, ALL_SCOPES, COLUMN_ON_REQUEST);
     return filler_end(filler);
 }
 

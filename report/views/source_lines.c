@@ -2,7 +2,7 @@
  * text is not stored. */
 #include "report/views/code.h"
 
-struct error *source_add_keys(struct grouping *grouping) {
+struct error *source_lines_add_keys(struct grouping *grouping) {
     return code_add_keys(grouping, "source-line");
 }
 
@@ -68,7 +68,7 @@ static void put_text(struct filler *filler, const struct code_row *row,
                text_cell(row->text));
 }
 
-struct error *source_build(const struct view_input *input, struct table *table) {
+struct error *source_lines_build(const struct view_input *input, struct table *table) {
     static const struct code_view view = {false, list_lines, put_place, put_text};
     return code_build(&view, input, table);
 }

@@ -1,4 +1,6 @@
-/* How far to trust the results, as facts for programs and remarks for people, over the hotspots. */
+#include "report/views/summary.h"
+
+#include "report/views/concurrency.h"
 #include "report/views/views.h"
 
 #include <inttypes.h>
@@ -34,7 +36,7 @@ static struct error *add_grouped_facts(const struct overview *overview, struct t
             TRY(array_push(&table->facts,
                            (struct fact){choice_name(stack_ending_names, ending), CELL_COUNT,
                                          number_cell(overview->endings[ending])}));
-    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+    table_end_group(table, group);
 
     TRY(array_push(&table->facts, (struct fact){"labels", .is_group = true,
                                                 .members = (uint32_t)overview->labels.count}));
@@ -82,7 +84,7 @@ static struct error *add_facts(const struct answer *answer, struct table *table)
     TRY(table_add_facts(table, facts, COUNT_OF(facts)));
     TRY(concurrency_add_facts(overview, table));
     TRY(add_grouped_facts(overview, table));
-    table->facts.items[group].members = (uint32_t)(table->facts.count - group - 1);
+    table_end_group(table, group);
     return NULL;
 }
 
@@ -268,7 +270,7 @@ static const struct {
     {"Selected", write_selected},
 };
 
-static struct error *add_remarks(const struct answer *answer, struct table *table) {
+struct error *summary_add_remarks(const struct answer *answer, struct table *table) {
     for (size_t i = 0; i < COUNT_OF(remarks); i++) {
         SCOPED(buffer) struct buffer text = {0};
         bool alarming = remarks[i].title && remarks[i].write(answer, &text);
@@ -277,12 +279,11 @@ static struct error *add_remarks(const struct answer *answer, struct table *tabl
             continue;
         TRY(table_add_remark(table, remarks[i].title, &text, alarming));
     }
-    return NULL;
+    return concurrency_add_remarks(&answer->overview, table);
 }
 
 struct error *summary_build(const struct view_input *input, struct table *table) {
     TRY(add_facts(input->answer, table));
-    TRY(add_remarks(input->answer, table));
-    TRY(concurrency_add_remarks(&input->answer->overview, table));
+    TRY(summary_add_remarks(input->answer, table));
     return hotspots_build(input, table);
 }

@@ -1,7 +1,7 @@
 /* top-down, callstacks and gprof-cc: the answer's forest as a table. Only its heaviest rows are
  * kept under a limit, so what is left is still a tree. */
 #include "report/query/callers.h"
-#include "report/views/filler.h"
+#include "report/views/measures.h"
 #include "report/views/subjects.h"
 
 #include <math.h>
@@ -169,7 +169,7 @@ static struct error *put_row(struct forest *forest, size_t number, size_t depth)
         filler->table->tree_column = filler->table->columns.count;
     filler_put_fields(filler, key, PLACE_KEY, SCOPES_OF_FRAME, COLUMN_ESSENTIAL);
     filler_put_fields(filler, key, PLACE_AFTER_KEYS, SCOPES_OF_FRAME, COLUMN_ESSENTIAL);
-    filler_put_measures(filler, number, forest->emphasis);
+    measures_put(filler, number, forest->emphasis);
     filler_put_fields(filler, key, PLACE_AFTER_MEASURES, SCOPES_OF_FRAME, COLUMN_ON_REQUEST);
     return filler_end(filler);
 }

@@ -43,7 +43,7 @@ void view_list_takers(enum view_option option, struct buffer *out);
 MUST_USE struct error *hotspots_add_keys(struct grouping *grouping);
 MUST_USE struct error *modules_add_keys(struct grouping *grouping);
 MUST_USE struct error *trees_add_keys(struct grouping *grouping);
-MUST_USE struct error *source_add_keys(struct grouping *grouping);
+MUST_USE struct error *source_lines_add_keys(struct grouping *grouping);
 MUST_USE struct error *assembly_add_keys(struct grouping *grouping);
 MUST_USE struct error *lanes_add_keys(struct grouping *grouping);
 MUST_USE struct error *waits_add_keys(struct grouping *grouping);
@@ -57,7 +57,7 @@ MUST_USE struct error *modules_build(const struct view_input *input, struct tabl
 MUST_USE struct error *top_down_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *callstacks_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *gprof_build(const struct view_input *input, struct table *table);
-MUST_USE struct error *source_build(const struct view_input *input, struct table *table);
+MUST_USE struct error *source_lines_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *assembly_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *lanes_build(const struct view_input *input, struct table *table);
 MUST_USE struct error *slices_build(const struct view_input *input, struct table *table);
@@ -65,10 +65,3 @@ MUST_USE struct error *waits_build(const struct view_input *input, struct table 
 MUST_USE struct error *threads_build(const struct view_input *input, struct table *table);
 /* Only the columns: samples.h adds the rows. */
 MUST_USE struct error *samples_build(const struct view_input *input, struct table *table);
-
-/* Adds what any report says of a comparison as a whole. */
-MUST_USE struct error *change_describe(const struct answer *answer, struct table *table);
-/* These add to the summary how many CPUs were used, and how. */
-MUST_USE struct error *concurrency_add_facts(const struct overview *overview, struct table *table);
-MUST_USE struct error *concurrency_add_remarks(const struct overview *overview,
-                                               struct table *table);

@@ -1,6 +1,6 @@
 /* waits: wait time and count by object, kind and caller. Contention for locks comes first, because
  * threads that have nothing to do wait far longer than any that are held up. */
-#include "report/views/filler.h"
+#include "report/views/measures.h"
 
 /* A lock is contended from this part of the elapsed time on. */
 enum {
@@ -57,28 +57,28 @@ static struct error *explain_order(const struct view_input *input, struct table 
         return NULL;
     SCOPED(buffer) struct buffer text = {0};
     buffer_printf(&text, "%s spent waiting for locks, in the first ", duration_phrase(weight).text);
-    count > 1 ? buffer_printf(&text, "%zu rows", count) : buffer_put_text(&text, "row");
-    buffer_put_text(&text, "; other waits may only mean that there was no work");
+    if (count > 1)
+        buffer_printf(&text, "%zu ", count);
+    buffer_printf(&text, "row%s; other waits may only mean that there was no work", plural(count));
     return table_add_remark(table, "Contention", &text, false);
 }
 
 struct error *waits_build(const struct view_input *input, struct table *table) {
     const struct answer *answer = input->answer;
-    const unsigned scopes = SCOPES_OF_CONTEXT | SCOPES_OF_FRAME;
     struct filler filler = {input, table};
     bool has_estimates = false;
     for (size_t i = 0; i < answer->rows.list.count; i++)
         has_estimates |= answer->rows.list.items[i].total.weight != 0;
     for (size_t number = 0; number <= answer->rows.list.count; number++) {
         struct row row = number ? *rows_at(&answer->rows, number) : (struct row){0};
-        filler_put_fields(&filler, row.key, PLACE_KEY, scopes, COLUMN_ESSENTIAL);
-        filler_put_fields(&filler, row.key, PLACE_AFTER_KEYS, scopes,
+        filler_put_fields(&filler, row.key, PLACE_KEY, ALL_SCOPES, COLUMN_ESSENTIAL);
+        filler_put_fields(&filler, row.key, PLACE_AFTER_KEYS, ALL_SCOPES,
                           need_of_people(&filler, COLUMN_EXTRA));
         if (answer_compares(answer))
-            filler_put_measures(&filler, number, BY_SELF_ALONE);
+            measures_put(&filler, number, BY_SELF_ALONE);
         else
             put_measures(&filler, &row, has_estimates);
-        filler_put_fields(&filler, row.key, PLACE_AFTER_MEASURES, scopes, COLUMN_ON_REQUEST);
+        filler_put_fields(&filler, row.key, PLACE_AFTER_MEASURES, ALL_SCOPES, COLUMN_ON_REQUEST);
         TRY(filler_end(&filler));
     }
     return explain_order(input, table);

@@ -1,4 +1,4 @@
-#include "report/output/numbers.h"
+#include "report/numbers.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -36,10 +36,10 @@ static struct phrase spell(enum cell_type type, struct cell cell, bool exact) {
     } else {
         int decimals = exact ? spelling->exact_decimals : spelling->rounded_decimals;
         double value = (cell_is_real(type) ? cell.real : (double)cell.number) / spelling->divisor;
-        if (type >= CELL_COUNT_CHANGE && fabs(value) * pow(10, decimals) <= 0.5)
+        if (cell_is_change(type) && fabs(value) * pow(10, decimals) <= 0.5)
             value = 0; /* never "-0.0" */
         (void)snprintf(phrase.text, sizeof phrase.text, "%s%.*f%s",
-                       !exact && type >= CELL_COUNT_CHANGE && value > 0 ? "+" : "", decimals, value,
+                       !exact && cell_is_change(type) && value > 0 ? "+" : "", decimals, value,
                        exact ? "" : spelling->unit);
     }
     return phrase;
