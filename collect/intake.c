@@ -110,10 +110,9 @@ static struct error *take_sample(struct recording *recording, const struct kerne
     struct sample_origin origin = {recording_time(recording, record->time), record->cpu,
                                    record->event};
     TRY(intake_add_sample(recording, record->pid, record->tid, origin, &record->sample));
-    if (strcmp(recording->manifest->events.items[record->event].name, CPU_TIME_EVENT) != 0)
-        return NULL;
-    recording->sampled_time += record->sample.weight;
-    return threading_note_cpu_sample(recording->threading, record);
+    if (recording_is_cpu_time(recording, record->event))
+        recording->sampled_time += record->sample.weight;
+    return NULL;
 }
 
 static struct error *take_fork(struct recording *recording, const struct kernel_record *record) {
@@ -149,7 +148,6 @@ struct error *intake_take(struct recording *recording, const struct kernel_recor
     /* All processes outside our PID namespace have pid 0, so their records cannot be told apart. */
     if (!record->pid && record->kind != KERNEL_SAMPLE)
         return NULL;
-    TRY(threading_follow(recording->threading, record));
     switch (record->kind) {
     case KERNEL_SAMPLE:
         return take_sample(recording, record);

@@ -1,6 +1,7 @@
 /* prof-collect: targets in, a raw result out. */
+#include "collect/collection.h"
 #include "collect/control/client.h"
-#include "collect/session.h"
+#include "collect/target/launch.h"
 #include "format/support/console.h"
 #include "format/support/file.h"
 
@@ -15,7 +16,7 @@ static void guard_standard_descriptors(void) {
             (void)open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
-static struct error *run_command(const struct settings *settings, int *exit_status) {
+static struct error *run_command(const struct collect_settings *settings, int *exit_status) {
     (void)signal(SIGXFSZ, SIG_IGN);
     *exit_status = EXIT_COLLECTOR_FAILED;
     SCOPED(buffer) struct buffer out = {0};
@@ -28,12 +29,12 @@ static struct error *run_command(const struct settings *settings, int *exit_stat
 
 int main(int argc, char **argv) {
     guard_standard_descriptors();
-    SCOPED(settings) struct settings settings = {0};
-    SCOPED(error) struct error *error = settings_parse(argc, argv, &settings);
+    SCOPED(collect_settings) struct collect_settings settings = {0};
+    SCOPED(error) struct error *error = collect_settings_parse(argc, argv, &settings);
     console_start("prof-collect", settings.line.quiet);
     int exit_status = error ? EXIT_COLLECTOR_FAILED : 0;
     if (!error && !settings.line.answered)
-        error = (settings.control ? run_command : session_run)(&settings, &exit_status);
+        error = (settings.control ? run_command : collection_run)(&settings, &exit_status);
     if (error)
         console_error(error);
     return exit_status;

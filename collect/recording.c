@@ -28,7 +28,6 @@ struct error *recording_open(struct recording *recording, struct manifest *manif
     TRY(store_create(directory, manifest->sampling.keep_nanoseconds, &recording->store));
     TRY(jit_maps_create(recording->store, &recording->jit_maps));
     TRY(module_table_create(recorder, directory, manifest->sampling.bundle, &recording->modules));
-    TRY(threading_create(recording, &recording->threading));
     if (!manifest->sampling.kernel)
         return NULL;
     return kernel_image_create(recorder, recording->modules, recording->store, &recording->kernel);
@@ -56,6 +55,10 @@ uint64_t recording_time(const struct recording *recording, uint64_t clock) {
     return clock > recording->zero ? clock - recording->zero : 0;
 }
 
+bool recording_is_cpu_time(const struct recording *recording, uint32_t event) {
+    return !strcmp(recording->manifest->events.items[event].name, CPU_TIME_EVENT);
+}
+
 struct error *recording_collect(struct recording *recording) {
     TRY(module_table_collect(recording->modules));
     if (recording->kernel)
@@ -66,7 +69,6 @@ struct error *recording_collect(struct recording *recording) {
 
 struct error *recording_read_meter(struct recording *recording) {
     struct cpu_time used;
-    TRY(threading_settle(recording->threading));
     TRY(meter_advance(&recording->meter, recording->target, &recording->tracker, &used));
     struct trace_usage *usage = &recording->usage;
     uint64_t now = recording_time(recording, clock_now());
@@ -128,8 +130,7 @@ struct error *recording_flush(struct recording *recording) {
 
 struct error *recording_settle(struct recording *recording) {
     /* The samples go first, because bundling can take long, or fill the disk. */
-    struct error *error = threading_pay_debts(recording->threading);
-    error = error_first(error, recording_flush(recording));
+    struct error *error = recording_flush(recording);
     error = error_first(error, module_table_settle(recording->modules));
     if (recording->kernel)
         error = error_first(error, kernel_image_collect(recording->kernel, true));
@@ -153,7 +154,6 @@ uint64_t recording_bytes(const struct recording *recording) {
 }
 
 void recording_cleanup(struct recording *recording) {
-    threading_destroy(recording->threading);
     tracker_cleanup(&recording->tracker);
     recorder_cleanup(&recording->recorder);
     kernel_image_destroy(recording->kernel);

@@ -5,7 +5,6 @@
 #include "collect/bundle/jit_maps.h"
 #include "collect/bundle/kernel.h"
 #include "collect/target/meter.h"
-#include "collect/threading/threading.h"
 
 struct recording {
     struct manifest *manifest;
@@ -16,7 +15,6 @@ struct recording {
     struct kernel_image *kernel; /* NULL unless the kernel is sampled */
     struct jit_maps *jit_maps;
     struct store *store;
-    struct threading *threading; /* NULL unless waits are recorded */
     struct meter meter;
 
     uint64_t zero;            /* on clock_now(): time 0 of the trace */
@@ -37,11 +35,12 @@ MUST_USE struct error *recording_begin(struct recording *recording, bool paused)
 void recording_add_moment(struct recording *recording, enum moment_kind kind, const char *text);
 /* The trace's time for a reading of clock_now(). */
 uint64_t recording_time(const struct recording *recording, uint64_t clock);
+/* Whether the event at this position in the manifest is CPU time. */
+bool recording_is_cpu_time(const struct recording *recording, uint32_t event);
 
 /* Takes in what other threads have done; this is where a failed write shows. */
 MUST_USE struct error *recording_collect(struct recording *recording);
-/* Counts the target's CPU time, and its threads' waits, up to now. Call it before `sampling`
- * changes. */
+/* Counts the target's CPU time up to now. Call it before `sampling` changes. */
 MUST_USE struct error *recording_read_meter(struct recording *recording);
 /* Sends the chunk in hand to the disk, and forgets what has gone. */
 MUST_USE struct error *recording_flush(struct recording *recording);

@@ -1,7 +1,7 @@
-/* One collection, from the command line to the exit status. */
+/* The parts of a running collection, and the steps that both the main loop and the control commands
+ * take on them. When each is opened and ended is for collection.h. */
 #pragma once
 
-#include "collect/control/commands.h"
 #include "collect/output/output.h"
 #include "collect/sampler/sampler.h"
 #include "collect/signals.h"
@@ -19,19 +19,22 @@ enum end_reason {
 };
 
 struct session {
-    const struct settings *settings;
+    const struct collect_settings *settings;
     struct target target;
     struct signals signals;
     struct output output;
     struct manifest manifest;
     struct sampler *sampler;
     struct recording recording;
-    struct commands commands;
     uint64_t start_time;       /* on clock_now() */
     uint64_t resume_time;      /* the same; 0 if none is set */
     size_t announced_warnings; /* the manifest's first, which were printed at the start */
     enum end_reason end;
 };
 
-/* `*exit_status` is set whether or not there is an error. */
-MUST_USE struct error *session_run(const struct settings *settings, int *exit_status);
+/* Counts the target's times up to now. With `wholly`, the sampler holds nothing back for later. */
+MUST_USE struct error *session_account(struct session *session, bool wholly);
+/* Does that, and sends the chunk in hand to the disk. */
+MUST_USE struct error *session_flush(struct session *session, bool wholly);
+MUST_USE struct error *session_set_paused(struct session *session, bool paused);
+void session_cleanup(struct session *session);

@@ -1,5 +1,7 @@
 #include "collect/settings.h"
 
+#include "format/support/values.h"
+
 enum {
     HIGHEST_FREQUENCY = 100000,
     MEGABYTE = 1 << 20,
@@ -117,7 +119,7 @@ static uint64_t period_of(uint64_t frequency) {
     return (NANOSECONDS_PER_SECOND + frequency / 2) / frequency;
 }
 
-static struct error *parse_interval(struct settings *settings, const char *text) {
+static struct error *parse_interval(struct collect_settings *settings, const char *text) {
     double milliseconds = 0;
     TRY(decimal_parse(text, &milliseconds));
     if (milliseconds < 1000.0 / HIGHEST_FREQUENCY || milliseconds > 1000)
@@ -126,7 +128,7 @@ static struct error *parse_interval(struct settings *settings, const char *text)
     return NULL;
 }
 
-static struct error *parse_knob(struct settings *settings, const char *text) {
+static struct error *parse_knob(struct collect_settings *settings, const char *text) {
     enum {
         KNOB_INTERVAL,
         KNOB_STACKS,
@@ -165,7 +167,7 @@ static struct error *parse_name(const char *text, const char **name) {
     return *text ? NULL : error_misuse("the name is empty; give one, or leave the option out");
 }
 
-static struct error *parse_pids(struct settings *settings, const char *text) {
+static struct error *parse_pids(struct collect_settings *settings, const char *text) {
     SCOPED(memory) char *copy = NULL;
     TRY(text_copy(&copy, text));
     for (char *rest = copy; rest;) {
@@ -177,7 +179,7 @@ static struct error *parse_pids(struct settings *settings, const char *text) {
     return NULL;
 }
 
-static struct error *parse_data_limit(struct settings *settings, const char *text) {
+static struct error *parse_data_limit(struct collect_settings *settings, const char *text) {
     double megabytes = 0;
     TRY(decimal_parse(text, &megabytes));
     settings->data_limit = megabytes < 1e12 ? (uint64_t)__builtin_ceil(megabytes * MEGABYTE) : 0;
@@ -185,7 +187,7 @@ static struct error *parse_data_limit(struct settings *settings, const char *tex
 }
 
 static struct error *handle(void *context, int id, const char *value) {
-    struct settings *settings = context;
+    struct collect_settings *settings = context;
     int choice = 0;
     uint64_t count = 0;
     switch (id) {
@@ -289,7 +291,7 @@ static const struct command_syntax syntax = {
     .handle = handle,
 };
 
-static struct error *choose_target(struct settings *settings) {
+static struct error *choose_target(struct collect_settings *settings) {
     bool launches = settings->line.operands.count && settings->control != COMMAND_MARK;
     bool attaches = settings->pids.count || settings->process_names.count;
     int given = launches + attaches + !!settings->cgroup + settings->system_wide;
@@ -313,7 +315,7 @@ static struct error *choose_target(struct settings *settings) {
     return NULL;
 }
 
-struct error *settings_parse(int argc, char **argv, struct settings *settings) {
+struct error *collect_settings_parse(int argc, char **argv, struct collect_settings *settings) {
     settings->analysis = &analyses[0];
     settings->data_limit = (uint64_t)DEFAULT_DATA_LIMIT * MEGABYTE;
     TRY(command_line_parse(&syntax, argc, argv, settings, &settings->line));
@@ -321,7 +323,7 @@ struct error *settings_parse(int argc, char **argv, struct settings *settings) {
     return settings->line.answered ? NULL : choose_target(settings);
 }
 
-void settings_cleanup(struct settings *settings) {
+void collect_settings_cleanup(struct collect_settings *settings) {
     array_cleanup(&settings->events);
     array_cleanup(&settings->pids);
     array_cleanup(&settings->process_names);

@@ -1,7 +1,7 @@
 /* What the command line asks of the collector. Nothing here looks at the system. */
 #pragma once
 
-#include "collect/control/protocol.h"
+#include "collect/control_command.h"
 #include "format/manifest/manifest.h"
 #include "format/support/options.h"
 
@@ -19,7 +19,7 @@ enum sampler_choice {
 };
 
 /* Strings point into argv. Times are nanoseconds, and 0 means that none was given. */
-struct settings {
+struct collect_settings {
     const struct analysis *analysis;
     const char *result_name; /* a pattern, or NULL for the default */
     const char *temp_dir;
@@ -50,5 +50,6 @@ struct settings {
     struct command_line line;
 };
 
-MUST_USE struct error *settings_parse(int argc, char **argv, struct settings *settings);
-void settings_cleanup(struct settings *settings);
+MUST_USE struct error *collect_settings_parse(int argc, char **argv,
+                                              struct collect_settings *settings);
+void collect_settings_cleanup(struct collect_settings *settings);

@@ -21,6 +21,7 @@ enum {
 /* Times are on clock_now(). */
 struct watch {
     struct session *session;
+    struct commands *commands;
     ARRAY(struct pollfd) descriptors;
     uint64_t deadline;
     uint64_t flush_interval;
@@ -86,8 +87,7 @@ static enum end_reason find_reason_to_end(struct watch *watch) {
 static struct error *flush(struct watch *watch) {
     struct session *session = watch->session;
     watch->next_flush = clock_now() + watch->flush_interval;
-    TRY(recording_read_meter(&session->recording));
-    TRY(recording_flush(&session->recording));
+    TRY(session_flush(session, false));
     if (watch->stored_warnings == session->manifest.warnings.count)
         return NULL;
     watch->stored_warnings = session->manifest.warnings.count;
@@ -101,7 +101,7 @@ static struct error *take_turn(struct watch *watch) {
         wake = MIN(wake, session->resume_time);
     if (session->sampler->next_drain)
         wake = MIN(wake, session->sampler->next_drain);
-    if (commands_are_pending(&session->commands))
+    if (commands_are_pending(watch->commands))
         wake = MIN(wake, clock_now() + busy_interval);
     wait_until(watch->descriptors.items, watch->descriptors.count, wake);
 
@@ -114,7 +114,7 @@ static struct error *take_turn(struct watch *watch) {
         session->resume_time = 0;
         TRY(session_set_paused(session, false));
     }
-    TRY(commands_serve(session, watch->descriptors.items[WATCHED_CONTROL].revents));
+    TRY(commands_serve(watch->commands, watch->descriptors.items[WATCHED_CONTROL].revents));
     if (clock_now() >= watch->next_flush)
         TRY(flush(watch));
     status_line_update(&watch->status_line, &session->recording);
@@ -123,10 +123,10 @@ static struct error *take_turn(struct watch *watch) {
     return NULL;
 }
 
-struct error *watch_sampling(struct session *session) {
-    const struct settings *settings = session->settings;
+struct error *watch_sampling(struct session *session, struct commands *commands) {
+    const struct collect_settings *settings = session->settings;
     uint64_t zero = session->start_time;
-    SCOPED(watch) struct watch watch = {.session = session, .next_look = zero};
+    SCOPED(watch) struct watch watch = {session, commands, .next_look = zero};
     watch.deadline = settings->duration ? zero + settings->duration : UINT64_MAX;
     /* A flight recorder drops whole chunks, so they must be short beside its span. */
     watch.flush_interval = longest_flush_interval;
@@ -135,8 +135,7 @@ struct error *watch_sampling(struct session *session) {
     watch.next_flush = zero + watch.flush_interval;
 
     TRY(array_push(&watch.descriptors, (struct pollfd){session->signals.descriptor, POLLIN, 0}));
-    TRY(array_push(&watch.descriptors,
-                   (struct pollfd){session->commands.server.listener, POLLIN, 0}));
+    TRY(array_push(&watch.descriptors, (struct pollfd){commands->server.listener, POLLIN, 0}));
     TRY(array_push(&watch.descriptors,
                    (struct pollfd){session->output.piped ? STDOUT_FILENO : -1, 0, 0}));
     for (size_t i = 0; i < session->sampler->descriptors.count; i++)

@@ -1,5 +1,6 @@
 #include "collect/control/client.h"
 
+#include "collect/control/protocol.h"
 #include "collect/control/snapshot.h"
 #include "collect/output/naming.h"
 #include "format/result/pack.h"
@@ -66,7 +67,7 @@ static struct error *explain_no_connection(int number, const char *name) {
     return error_system(number, "cannot reach the collector of %s", name);
 }
 
-static struct error *exchange(const struct settings *settings, int connection,
+static struct error *exchange(const struct collect_settings *settings, int connection,
                               struct buffer *reply) {
     SCOPED(buffer) struct buffer request = {0};
     buffer_put_fixed(&request, 1, settings->control);
@@ -88,7 +89,7 @@ static struct error *exchange(const struct settings *settings, int connection,
     return reply->data[0] == REPLY_DONE ? NULL : error_new("%s", buffer_text(reply) + 1);
 }
 
-struct error *control_client_run(const struct settings *settings, struct buffer *out) {
+struct error *control_client_run(const struct collect_settings *settings, struct buffer *out) {
     SCOPED(memory) char *name = NULL;
     SCOPED(memory) char *directory = NULL;
     const char *given = settings->result_name;

@@ -5,4 +5,5 @@
 
 /* Returns when the command has taken effect; for stop and detach, when the result is whole. What
  * is to be printed is appended to `out`. */
-MUST_USE struct error *control_client_run(const struct settings *settings, struct buffer *out);
+MUST_USE struct error *control_client_run(const struct collect_settings *settings,
+                                          struct buffer *out);

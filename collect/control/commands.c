@@ -1,7 +1,6 @@
 #include "collect/control/commands.h"
 
 #include "collect/clock.h"
-#include "collect/session.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,22 +8,6 @@
 
 /* On a busy machine something is always being bundled, so a snapshot waits only so long. */
 static const uint64_t bundling_patience = 5 * NANOSECONDS_PER_SECOND;
-
-struct error *session_set_paused(struct session *session, bool paused) {
-    struct recording *recording = &session->recording;
-    struct sampler *sampler = session->sampler;
-    if (recording->sampling != paused)
-        return NULL;
-    if (paused)
-        sampler->type->enable(sampler, false);
-    TRY(sampler->type->drain(sampler, recording));
-    TRY(recording_read_meter(recording));
-    recording->sampling = !paused;
-    recording_add_moment(recording, paused ? MOMENT_PAUSE : MOMENT_RESUME, NULL);
-    if (!paused)
-        sampler->type->enable(sampler, true);
-    return NULL;
-}
 
 static void describe_status(const struct session *session, struct buffer *out) {
     const struct recording *recording = &session->recording;
@@ -41,22 +24,15 @@ static void describe_status(const struct session *session, struct buffer *out) {
                   recording_bytes(recording));
 }
 
-static struct error *flush_now(struct recording *recording) {
-    TRY(recording_read_meter(recording));
-    TRY(threading_pay_debts(recording->threading));
-    return recording_flush(recording);
-}
-
-static struct error *begin_snapshot(struct session *session, int *connection) {
-    struct commands *commands = &session->commands;
+static struct error *begin_snapshot(struct commands *commands, int *connection) {
     commands->snapshot_phase = SNAPSHOT_BUNDLING;
     commands->snapshot_client = descriptor_take(connection);
     commands->snapshot_deadline = clock_now() + bundling_patience;
-    store_hold(session->recording.store, true);
-    return flush_now(&session->recording);
+    store_hold(commands->session->recording.store, true);
+    return session_flush(commands->session, true);
 }
 
-static struct error *send_snapshot_manifest(struct session *session) {
+static struct error *send_snapshot_manifest(const struct session *session, int client) {
     /* A shallow copy, which owns only its reason. */
     struct manifest manifest = session->manifest;
     SCOPED(memory) char *reason = NULL;
@@ -69,22 +45,22 @@ static struct error *send_snapshot_manifest(struct session *session) {
     TRY(manifest_encode(&manifest, &text));
     buffer_printf(&reply, "%" PRIu64 "\n%s", manifest.end.chunks, buffer_text(&text));
     TRY(buffer_check(&reply));
-    control_reply(session->commands.snapshot_client, true, buffer_bytes(&reply));
+    control_reply(client, true, buffer_bytes(&reply));
     return NULL;
 }
 
-static struct error *advance_snapshot(struct session *session) {
-    struct commands *commands = &session->commands;
+static struct error *advance_snapshot(struct commands *commands) {
+    struct session *session = commands->session;
     struct recording *recording = &session->recording;
     if (commands->snapshot_phase == SNAPSHOT_BUNDLING &&
         (!recording_is_bundling(recording) || clock_now() > commands->snapshot_deadline)) {
-        TRY(flush_now(recording));
+        TRY(session_flush(session, true));
         commands->snapshot_phase = SNAPSHOT_WRITING;
         commands->snapshot_chunks = recording->recorder.chunks;
     }
     if (commands->snapshot_phase == SNAPSHOT_WRITING &&
         store_chunks(recording->store) >= commands->snapshot_chunks) {
-        TRY(send_snapshot_manifest(session));
+        TRY(send_snapshot_manifest(session, commands->snapshot_client));
         commands->snapshot_phase = SNAPSHOT_COPYING;
     }
     char byte = 0;
@@ -97,7 +73,8 @@ static struct error *advance_snapshot(struct session *session) {
     return NULL;
 }
 
-static struct error *carry_out(struct session *session, const struct control_request *request) {
+static struct error *carry_out(struct commands *commands, const struct control_request *request) {
+    struct session *session = commands->session;
     SCOPED(descriptor) int connection = request->connection;
     SCOPED(buffer) struct buffer reply = {0};
     const char *refusal = NULL;
@@ -114,15 +91,15 @@ static struct error *carry_out(struct session *session, const struct control_req
         describe_status(session, &reply);
         break;
     case COMMAND_SNAPSHOT:
-        if (!session->commands.snapshot_phase)
-            return begin_snapshot(session, &connection);
+        if (!commands->snapshot_phase)
+            return begin_snapshot(commands, &connection);
         refusal = "another snapshot is being made; try again when that is done";
         break;
     case COMMAND_STOP:
     case COMMAND_DETACH:
         if (!session->end)
             session->end = request->command == COMMAND_STOP ? END_STOP : END_DETACH;
-        TRY(array_push(&session->commands.waiting_for_end, connection));
+        TRY(array_push(&commands->waiting_for_end, connection));
         descriptor_take(&connection);
         return NULL;
     default:
@@ -132,13 +109,13 @@ static struct error *carry_out(struct session *session, const struct control_req
     return NULL;
 }
 
-struct error *commands_serve(struct session *session, bool listener_is_ready) {
-    struct control_server *server = &session->commands.server;
-    TRY(advance_snapshot(session));
+struct error *commands_serve(struct commands *commands, bool listener_is_ready) {
+    struct control_server *server = &commands->server;
+    TRY(advance_snapshot(commands));
     struct control_request request;
     if (listener_is_ready || server->unheard.count)
         while (control_server_next(server, &request))
-            TRY(carry_out(session, &request));
+            TRY(carry_out(commands, &request));
     return NULL;
 }
 
@@ -157,4 +134,8 @@ void commands_finish(struct commands *commands, const struct error *failure) {
     if (commands->snapshot_phase)
         descriptor_cleanup(&commands->snapshot_client);
     commands->snapshot_phase = SNAPSHOT_NONE;
+}
+
+void commands_cleanup(struct commands *commands) {
+    commands_finish(commands, NULL);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "collect/control/server.h"
-
-struct session;
+#include "collect/session.h"
 
 enum snapshot_phase {
     SNAPSHOT_NONE,
@@ -12,8 +11,9 @@ enum snapshot_phase {
     SNAPSHOT_COPYING,  /* the client copies, so nothing may be deleted */
 };
 
-/* A zeroed one has no socket. */
+/* Zeroed but for its session, it has no socket. */
 struct commands {
+    struct session *session;
     struct control_server server;
     ARRAY(int) waiting_for_end; /* connections that asked to stop or detach */
     enum snapshot_phase snapshot_phase;
@@ -23,10 +23,9 @@ struct commands {
 };
 
 /* Carries out the requests that have come, and moves a snapshot on. */
-MUST_USE struct error *commands_serve(struct session *session, bool listener_is_ready);
+MUST_USE struct error *commands_serve(struct commands *commands, bool listener_is_ready);
 /* Whether something is under way that no descriptor will wake the collector for. */
 bool commands_are_pending(const struct commands *commands);
 /* Tells those who asked for the end how it went, and lets all clients go. */
 void commands_finish(struct commands *commands, const struct error *failure);
-
-MUST_USE struct error *session_set_paused(struct session *session, bool paused);
+void commands_cleanup(struct commands *commands);

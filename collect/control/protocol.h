@@ -2,23 +2,11 @@
  * directory, one request and one reply. Both are a byte and then text. */
 #pragma once
 
-#include "format/support/values.h"
+#include "collect/control_command.h"
 
 #include <sys/un.h>
 
 #define CONTROL_SOCKET_NAME ".control"
-
-/* The first byte of a request. */
-enum control_command {
-    COMMAND_NONE,
-    COMMAND_PAUSE = 'p',
-    COMMAND_RESUME = 'r',
-    COMMAND_MARK = 'm', /* the text is the mark's */
-    COMMAND_STATUS = '?',
-    COMMAND_SNAPSHOT = 'c', /* the reply is a count of chunks, a line break, and a manifest */
-    COMMAND_STOP = 's',
-    COMMAND_DETACH = 'd',
-};
 
 /* The first byte of a reply. */
 enum {

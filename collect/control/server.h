@@ -4,6 +4,7 @@
 
 #include "collect/control/protocol.h"
 #include "format/support/array.h"
+#include "format/support/bytes.h"
 
 struct control_server {
     int directory;      /* not owned */

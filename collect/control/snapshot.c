@@ -46,7 +46,7 @@ static struct error *copy_members(const char *directory, const char *reply, stru
     return output_finish(output);
 }
 
-struct error *snapshot_save(const struct settings *settings, const char *name,
+struct error *snapshot_save(const struct collect_settings *settings, const char *name,
                             const char *directory, const char *reply, struct buffer *out) {
     size_t stem = tarball_stem_length(name);
     SCOPED(memory) char *pattern = NULL;

@@ -5,5 +5,5 @@
 #include "collect/settings.h"
 
 /* `reply` is the collector's answer to COMMAND_SNAPSHOT. The new result's name goes to `out`. */
-MUST_USE struct error *snapshot_save(const struct settings *settings, const char *name,
+MUST_USE struct error *snapshot_save(const struct collect_settings *settings, const char *name,
                                      const char *directory, const char *reply, struct buffer *out);

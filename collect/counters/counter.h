@@ -57,3 +57,7 @@ static inline struct event_code counter_code(const struct counter *counter) {
 static inline bool counter_is_clock(const struct counter *counter) {
     return event_code_is_clock(counter_code(counter));
 }
+
+static inline bool counter_is_sampled_count(const struct counter *counter) {
+    return counter->role == COUNTER_SAMPLED && !counter_is_clock(counter);
+}

@@ -1,15 +1,8 @@
 #include "collect/counters/plan.h"
 
-#include "collect/counters/exploration.h"
-#include "collect/counters/trial.h"
-#include "format/support/file.h"
+#include "format/support/values.h"
 
 #include <sys/param.h>
-
-/* Samples a second that the counted events share, unless the user gives a rate. */
-enum {
-    SHARED_FREQUENCY = 2991
-};
 
 static uint64_t clock_period(const struct counter *counter, const struct perf_event_attr *model) {
     if (counter->period)
@@ -55,52 +48,6 @@ struct perf_event_attr plan_attributes(const struct plan *plan, const struct cou
     return attributes;
 }
 
-static bool is_sampled_count(const struct counter *counter) {
-    return counter->role == COUNTER_SAMPLED && !counter_is_clock(counter);
-}
-
-/* The kernel refuses a frequency above its limit, which it lowers when interrupts take long. */
-static void choose_frequency(struct plan *plan, const struct settings *settings,
-                             const struct perf_event_attr *model) {
-    size_t sharers = 0;
-    for (size_t i = 0; i < plan->counters.count; i++)
-        sharers += is_sampled_count(&plan->counters.items[i]);
-    plan->frequency = (NANOSECONDS_PER_SECOND + model->sample_period / 2) / model->sample_period;
-    if (!settings->period && sharers)
-        plan->frequency = MIN(plan->frequency, SHARED_FREQUENCY / sharers);
-    char limit[32];
-    if (file_read_line("/proc/sys/kernel/perf_event_max_sample_rate", limit, sizeof limit))
-        plan->frequency = MIN(plan->frequency, MAX(strtoull(limit, NULL, 10), 1U));
-}
-
-struct error *plan_make(struct plan *plan, const struct settings *settings,
-                        const struct perf_event_attr *model, warning_list *warnings) {
-    const struct analysis *analysis = settings->analysis;
-    bool is_plain = !settings->events.count && !analysis->explores_pipeline;
-    TRY(is_plain ? NULL : pmu_list_load(PMU_ROOT, &plan->pmus));
-    if (is_plain || analysis->follows_switches || analysis->explores_pipeline)
-        TRY(counter_list_parse(&plan->pmus, CPU_TIME_EVENT, &plan->counters));
-    if (is_plain)
-        return NULL;
-    bool has_shares = true;
-    if (analysis->explores_pipeline)
-        TRY(exploration_add(&plan->pmus, &plan->counters, &has_shares));
-    for (size_t i = 0; i < settings->events.count; i++)
-        TRY(counter_list_parse(&plan->pmus, settings->events.items[i], &plan->counters));
-    choose_frequency(plan, settings, model);
-    TRY(trial_run(plan, model, warnings));
-    choose_frequency(plan, settings, model);
-    if (analysis->explores_pipeline && !plan_uses_hardware(plan))
-        return trial_refuse_machine("--collect uarch-exploration");
-    TRY(exploration_explain(&plan->counters, warnings));
-    if (has_shares)
-        return NULL;
-    return warning_add(warnings, "missing-events", 0,
-                       "the kernel exports no events for the shares of this CPU's pipeline, so "
-                       "retiring, bad speculation, front end and back end are left out; judge by "
-                       "CPI and the miss rates");
-}
-
 void plan_cleanup(struct plan *plan) {
     counter_list_cleanup(&plan->counters);
     pmu_list_cleanup(&plan->pmus);
@@ -112,7 +59,7 @@ uint64_t plan_interval(const struct plan *plan, const struct perf_event_attr *mo
         const struct counter *counter = &plan->counters.items[i];
         if (counter_is_clock(counter))
             rate += 1e9 / (double)clock_period(counter, model);
-        else if (is_sampled_count(counter))
+        else if (counter_is_sampled_count(counter))
             rate += (double)(counter->frequency ? counter->frequency : plan->frequency);
     }
     return (uint64_t)MAX(1e9 / MAX(rate, 1) + 0.5, 1);

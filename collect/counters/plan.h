@@ -1,9 +1,10 @@
-/* The events of one collection: what -e and --collect ask for, less what this machine and user
- * lack. Each is tried on the collector itself, so a refusal comes before the target starts. */
+/* The events of one collection, and how each is put to the kernel. Which they are is for planning.h
+ * to choose. A `model` is the event for CPU time, from which the others differ as little as can be.
+ */
 #pragma once
 
 #include "collect/counters/counter.h"
-#include "collect/settings.h"
+#include "format/manifest/manifest.h"
 
 #include <linux/perf_event.h>
 
@@ -13,9 +14,6 @@ struct plan {
     uint64_t frequency;    /* of a counted event that has no rate of its own */
 };
 
-/* `model` is an event for CPU time that the kernel is known to take. */
-MUST_USE struct error *plan_make(struct plan *plan, const struct settings *settings,
-                                 const struct perf_event_attr *model, warning_list *warnings);
 void plan_cleanup(struct plan *plan);
 
 struct perf_event_attr plan_attributes(const struct plan *plan, const struct counter *counter,

@@ -1,6 +1,6 @@
 #include "collect/counters/trial.h"
 
-#include "collect/sampler/ring.h"
+#include "collect/counters/perf_event.h"
 
 #include <errno.h>
 

@@ -25,7 +25,7 @@ static struct error *describe_host(struct manifest *manifest) {
     return read_cpu_model(&manifest->host.cpu_model);
 }
 
-struct error *description_fill(const struct settings *settings, struct manifest *manifest) {
+struct error *description_fill(const struct collect_settings *settings, struct manifest *manifest) {
     TRY(text_copy(&manifest->writer, "prof-collect " PROF_VERSION));
     TRY(text_copy(&manifest->analysis, settings->analysis->name));
     manifest->sampling.call_graph = settings->call_graph;

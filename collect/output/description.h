@@ -3,4 +3,5 @@
 
 #include "collect/settings.h"
 
-MUST_USE struct error *description_fill(const struct settings *settings, struct manifest *manifest);
+MUST_USE struct error *description_fill(const struct collect_settings *settings,
+                                        struct manifest *manifest);

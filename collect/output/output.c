@@ -109,7 +109,7 @@ static struct error *check_name(const char *name) {
     return NULL;
 }
 
-static struct error *claim(const struct settings *settings, const char *pattern,
+static struct error *claim(const struct collect_settings *settings, const char *pattern,
                            struct output *output) {
     SCOPED(memory) char *filled = NULL;
     TRY(naming_fill(pattern ? pattern : DEFAULT_PATTERN, settings->analysis, &filled));
@@ -127,7 +127,7 @@ static struct error *claim(const struct settings *settings, const char *pattern,
     return NULL;
 }
 
-struct error *output_claim(const struct settings *settings, const char *pattern,
+struct error *output_claim(const struct collect_settings *settings, const char *pattern,
                            struct output *output) {
     *output = (struct output){.lock = -1};
     (void)umask(umask(0) & (S_IRWXG | S_IRWXO));

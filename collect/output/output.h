@@ -17,7 +17,7 @@ struct output {
 };
 
 /* `pattern` is that of -r, or NULL for the default. It takes the owner's bits out of the umask. */
-MUST_USE struct error *output_claim(const struct settings *settings, const char *pattern,
+MUST_USE struct error *output_claim(const struct collect_settings *settings, const char *pattern,
                                     struct output *output);
 MUST_USE struct error *output_write_manifest(const struct output *output,
                                              const struct manifest *manifest);

@@ -18,7 +18,7 @@ static struct error *announce_ptrace(const struct error *refusal, struct manifes
 }
 
 /* Takes perf_event's refusal over. A running target is stopped only at the user's own word. */
-static struct error *fall_back(struct error *cause, const struct settings *settings,
+static struct error *fall_back(struct error *cause, const struct collect_settings *settings,
                                struct target *target, struct manifest *manifest,
                                struct sampler **sampler) {
     SCOPED(error) struct error *refusal = cause;
@@ -32,7 +32,7 @@ static struct error *fall_back(struct error *cause, const struct settings *setti
     return announce_ptrace(refusal, manifest);
 }
 
-static struct error *open_chosen(const struct settings *settings, struct target *target,
+static struct error *open_chosen(const struct collect_settings *settings, struct target *target,
                                  struct manifest *manifest, struct sampler **sampler) {
     bool counts = settings->events.count || settings->analysis->explores_pipeline;
     bool needs_perf = counts || settings->analysis->follows_switches;
@@ -58,7 +58,7 @@ static struct error *open_chosen(const struct settings *settings, struct target 
     return fall_back(error, settings, target, manifest, sampler);
 }
 
-struct error *sampler_open(const struct settings *settings, struct target *target,
+struct error *sampler_open(const struct collect_settings *settings, struct target *target,
                            struct manifest *manifest, struct sampler **sampler) {
     TRY(open_chosen(settings, target, manifest, sampler));
     return text_copy(&manifest->sampling.sampler, (*sampler)->type->name);

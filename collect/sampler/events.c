@@ -1,5 +1,6 @@
 #include "collect/sampler/events.h"
 
+#include "collect/counters/perf_event.h"
 #include "collect/sampler/denial.h"
 
 #include <errno.h>

@@ -1,6 +1,8 @@
 /* Samples through perf_event: the kernel interrupts a thread, and copies its registers and the top
  * of its stack into a ring. The target is never stopped. */
 #include "collect/clock.h"
+#include "collect/counters/perf_event.h"
+#include "collect/counters/planning.h"
 #include "collect/intake.h"
 #include "collect/sampler/counts.h"
 #include "collect/sampler/denial.h"
@@ -33,6 +35,7 @@ struct perf {
     struct events events;
     struct counts counts;
     struct switches switches;
+    struct threading *threading;      /* NULL unless threads are followed */
     struct recording *recording;      /* while it is drained */
     uint64_t reported[CHANNEL_KINDS]; /* losses that records have told of */
     uint64_t next_cpu_check;
@@ -40,6 +43,7 @@ struct perf {
 
 static void destroy(struct sampler *sampler) {
     struct perf *perf = (struct perf *)sampler;
+    threading_destroy(perf->threading);
     counts_cleanup(&perf->counts);
     events_cleanup(&perf->events);
     channels_cleanup(&perf->channels);
@@ -54,7 +58,7 @@ static uint64_t register_mask(const struct architecture *architecture) {
     return mask;
 }
 
-static void describe_events(struct perf *perf, const struct settings *settings,
+static void describe_events(struct perf *perf, const struct collect_settings *settings,
                             const struct target *target, const struct architecture *architecture) {
     struct perf_event_attr common = idle_event();
     common.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
@@ -126,7 +130,7 @@ static struct error *open_channels(struct perf *perf) {
     return NULL;
 }
 
-static struct error *open_perf(const struct settings *settings, struct target *target,
+static struct error *open_perf(const struct collect_settings *settings, struct target *target,
                                struct manifest *manifest, struct sampler **sampler) {
     struct perf *perf = NULL;
     TRY_ALLOCATE(perf, 1);
@@ -135,7 +139,7 @@ static struct error *open_perf(const struct settings *settings, struct target *t
     describe_events(perf, settings, target, architecture_find(manifest->host.architecture, false));
     TRY(negotiate(perf));
     const struct perf_event_attr *samples = &perf->events.attributes[CHANNEL_SAMPLES];
-    TRY(plan_make(&perf->events.plan, settings, samples, &manifest->warnings));
+    TRY(planning_run(&perf->events.plan, settings, samples, &manifest->warnings));
     TRY(counts_open(&perf->counts, &perf->events.plan));
     perf->channels.last_kind = CHANNEL_TASKS;
     if (settings->analysis->follows_switches)
@@ -157,13 +161,17 @@ static void enable(struct sampler *sampler, bool enabled) {
 
 /* The files of an attached process are opened now, while it is sure to be there. */
 static struct error *start(struct sampler *sampler, struct recording *recording) {
+    struct perf *perf = (struct perf *)sampler;
     const struct target *target = recording->target;
-    sampler->next_drain = recording->threading ? clock_now() : 0;
+    if (perf->channels.last_kind >= CHANNEL_SWITCHES) {
+        TRY(threading_create(recording, &perf->threading));
+        sampler->next_drain = clock_now();
+    }
     if (target->kind == TARGET_LAUNCH)
         return NULL;
-    events_enable(&((struct perf *)sampler)->events, CHANNEL_TASKS, true);
-    events_enable(&((struct perf *)sampler)->events, CHANNEL_SWITCHES, true);
-    TRY(recording->threading ? looks_adopt(recording->threading) : NULL);
+    events_enable(&perf->events, CHANNEL_TASKS, true);
+    events_enable(&perf->events, CHANNEL_SWITCHES, true);
+    TRY(perf->threading ? looks_adopt(perf->threading) : NULL);
     for (size_t i = 0; i < target->attached.count; i++) {
         struct live_thread *thread = NULL;
         uint32_t pid = target->attached.items[i].pid;
@@ -200,7 +208,8 @@ static struct error *check_exit(struct recording *recording, const struct kernel
 static struct error *deliver(void *context, struct channel *channel) {
     struct perf *perf = context;
     if (channel->kind >= CHANNEL_SWITCHES)
-        return switches_deliver(&perf->switches, channel, perf->recording);
+        return switches_deliver(&perf->switches, channel, perf->threading,
+                                &perf->recording->manifest->warnings);
     struct kernel_record *record = &channel->record;
     if (record->kind == KERNEL_SAMPLE) {
         events_identify(&perf->events, &perf->recording->recorder, record);
@@ -214,7 +223,10 @@ static struct error *deliver(void *context, struct channel *channel) {
         TRY(check_exit(perf->recording, record));
     bool duplicate = false;
     TRY(events_is_duplicate(&perf->events, &perf->channels, record, &duplicate));
-    return duplicate ? NULL : intake_take(perf->recording, record);
+    if (duplicate)
+        return NULL;
+    return perf->threading ? threading_take(perf->threading, record)
+                           : intake_take(perf->recording, record);
 }
 
 static struct error *check_cpus(struct perf *perf) {
@@ -236,8 +248,7 @@ static struct error *look_at_waits(struct perf *perf, bool is_last) {
     if (!is_last && clock_now() < perf->sampler.next_drain)
         return NULL;
     bool samples_switches = perf->channels.last_kind == CHANNEL_WAITS;
-    TRY(looks_take(perf->recording->threading, samples_switches, is_last,
-                   &perf->sampler.next_drain));
+    TRY(looks_take(perf->threading, samples_switches, is_last, &perf->sampler.next_drain));
     return channels_drain(&perf->channels, deliver, perf);
 }
 
@@ -248,13 +259,18 @@ static struct error *drain(struct sampler *sampler, struct recording *recording)
     TRY(channels_drain(&perf->channels, deliver, perf));
     if (counted)
         counts_record(&perf->counts, &perf->events.plan, &recording->recorder);
-    TRY(recording->threading ? look_at_waits(perf, false) : NULL);
+    TRY(perf->threading ? look_at_waits(perf, false) : NULL);
     return clock_now() >= perf->next_cpu_check ? check_cpus(perf) : NULL;
+}
+
+static struct error *settle(struct sampler *sampler, bool wholly) {
+    struct perf *perf = (struct perf *)sampler;
+    return perf->threading ? threading_settle(perf->threading, wholly) : NULL;
 }
 
 static struct error *stop(struct sampler *sampler, struct recording *recording) {
     struct perf *perf = (struct perf *)sampler;
-    if (recording->threading) {
+    if (perf->threading) {
         TRY(drain(sampler, recording));
         TRY(look_at_waits(perf, true));
     }
@@ -273,4 +289,13 @@ static struct error *stop(struct sampler *sampler, struct recording *recording) 
     return NULL;
 }
 
-const struct sampler_type perf_sampler = {"perf", open_perf, start, enable, drain, stop, destroy};
+const struct sampler_type perf_sampler = {
+    .name = "perf",
+    .open = open_perf,
+    .start = start,
+    .enable = enable,
+    .drain = drain,
+    .settle = settle,
+    .stop = stop,
+    .destroy = destroy,
+};

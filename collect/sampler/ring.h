@@ -14,12 +14,6 @@ struct ring {
     struct buffer joined;              /* a record that wraps around the end */
 };
 
-/* -1 and errno on failure. */
-int perf_event_open(struct perf_event_attr *attributes, pid_t pid, int cpu, int group,
-                    unsigned long flags);
-/* A software event that counts nothing, on the clock of clock_now(), allowed to any user. */
-struct perf_event_attr idle_event(void);
-
 /* Readers wake when `watermark` bytes have come. Gives 0 or an errno. */
 int ring_open(struct ring *ring, int cpu, size_t size, size_t watermark);
 void ring_cleanup(struct ring *ring);

@@ -13,7 +13,7 @@ struct sampler {
 struct sampler_type {
     const char *name;
     /* Enters its event and what it chose in the manifest. Nothing is sampled yet. */
-    struct error *(*open)(const struct settings *settings, struct target *target,
+    struct error *(*open)(const struct collect_settings *settings, struct target *target,
                           struct manifest *manifest, struct sampler **sampler);
     /* Called once the recording is open, and before a launched target is released. Sampling begins
      * now, or when that target runs, unless the recording is paused. */
@@ -22,6 +22,9 @@ struct sampler_type {
     void (*enable)(struct sampler *sampler, bool enabled);
     /* Delivers all that has happened up to now. */
     struct error *(*drain)(struct sampler *sampler, struct recording *recording);
+    /* Records the times that it has counted up to now; with `wholly`, also those that it would keep
+     * for a later sample. NULL if it counts none. */
+    struct error *(*settle)(struct sampler *sampler, bool wholly);
     /* Lets go of the target, and delivers the rest. */
     struct error *(*stop)(struct sampler *sampler, struct recording *recording);
     void (*destroy)(struct sampler *sampler);

@@ -30,8 +30,7 @@ void switches_describe(struct events *events, struct channels *channels) {
     channels->last_kind = samples->exclude_kernel ? CHANNEL_SWITCHES : CHANNEL_WAITS;
 }
 
-static struct error *warn_of_loss(struct recording *recording) {
-    warning_list *warnings = &recording->manifest->warnings;
+static struct error *warn_of_loss(warning_list *warnings) {
     if (warning_is_listed(warnings, "lost-switches"))
         return NULL;
     return warning_add(warnings, "lost-switches", 0,
@@ -41,15 +40,14 @@ static struct error *warn_of_loss(struct recording *recording) {
 
 /* A lost sample is only one more that was thinned out. */
 struct error *switches_deliver(struct switches *switches, const struct channel *channel,
-                               struct recording *recording) {
+                               struct threading *threading, warning_list *warnings) {
     const struct kernel_record *record = &channel->record;
     if (record->kind == KERNEL_LOST)
-        return channel->kind == CHANNEL_SWITCHES ? warn_of_loss(recording) : NULL;
-    if (record->kind != KERNEL_SAMPLE)
-        return threading_follow(recording->threading, record);
-    switches->paid_until =
-        MAX(switches->paid_until + MOST_SAVINGS, record->time) - MOST_SAVINGS + SAMPLE_PRICE;
-    return threading_take_switch_sample(recording->threading, record);
+        return channel->kind == CHANNEL_SWITCHES ? warn_of_loss(warnings) : NULL;
+    if (record->kind == KERNEL_SAMPLE)
+        switches->paid_until =
+            MAX(switches->paid_until + MOST_SAVINGS, record->time) - MOST_SAVINGS + SAMPLE_PRICE;
+    return threading_take_switch(threading, record);
 }
 
 /* A paused ring spares the kernel the copy of the stack. A disabled event spares it the call chain

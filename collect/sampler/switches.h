@@ -3,8 +3,8 @@
  * while. What the records mean is for threading.h. */
 #pragma once
 
-#include "collect/recording.h"
 #include "collect/sampler/events.h"
+#include "collect/threading/threading.h"
 
 /* A zeroed one is ready. */
 struct switches {
@@ -16,7 +16,7 @@ struct switches {
 /* Derives its events from those for tasks and samples, once these are negotiated. */
 void switches_describe(struct events *events, struct channels *channels);
 MUST_USE struct error *switches_deliver(struct switches *switches, const struct channel *channel,
-                                        struct recording *recording);
+                                        struct threading *threading, warning_list *warnings);
 /* Called after each drain. */
 void switches_thin(struct switches *switches, const struct events *events,
                    const struct channels *channels, const struct recording *recording);

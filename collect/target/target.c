@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-struct error *target_open(const struct settings *settings, struct target *target) {
+struct error *target_open(const struct collect_settings *settings, struct target *target) {
     target->kind = settings->target;
     for (size_t i = 0; i < settings->pids.count; i++)
         TRY(attach_by_pid(&target->attached, settings->pids.items[i]));

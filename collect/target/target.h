@@ -16,7 +16,7 @@ struct target {
 };
 
 /* Call it before the collector changes anything that a child inherits. */
-MUST_USE struct error *target_open(const struct settings *settings, struct target *target);
+MUST_USE struct error *target_open(const struct collect_settings *settings, struct target *target);
 /* Fills in the manifest's target, and the CPUs that are available to it. */
 MUST_USE struct error *target_describe(const struct target *target, struct manifest *manifest);
 /* Whether it is made of certain processes, which sampling then follows into their children. */

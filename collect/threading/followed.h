@@ -2,7 +2,6 @@
  * looks.c, which learns of them through /proc. */
 #pragma once
 
-#include "collect/recording.h"
 #include "collect/threading/ledger.h"
 
 enum activity {

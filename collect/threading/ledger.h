@@ -6,9 +6,8 @@
  * without a stack. It does not know what state the thread is in. */
 #pragma once
 
+#include "collect/recording.h"
 #include "collect/threading/portrait.h"
-
-struct recording;
 
 enum {
     POOL_COUNT = 24

@@ -17,8 +17,6 @@ struct error *threading_add_events(struct manifest *manifest) {
 struct error *threading_create(struct recording *recording, struct threading **threading) {
     const struct manifest *manifest = recording->manifest;
     const struct manifest_event *event = manifest_find_event(manifest, WAIT_TIME_EVENT);
-    if (!event)
-        return NULL;
     uint64_t position = (uint64_t)(event - manifest->events.items);
     TRY_ALLOCATE(*threading, 1);
     (*threading)->keeper = (struct bookkeeper){recording, {position, position + 1}};
@@ -167,9 +165,8 @@ static struct error *follow_exec(struct threading *threading, const struct kerne
     return followed_change(threading, thread, ACTIVITY_RUNNING, record->time);
 }
 
-struct error *threading_follow(struct threading *threading, const struct kernel_record *record) {
-    if (!threading || record->kind == KERNEL_SAMPLE)
-        return NULL;
+/* For any record but a sample, before the tracker is shown it. */
+static struct error *follow(struct threading *threading, const struct kernel_record *record) {
     struct followed *thread = NULL;
     TRY(advance(threading, record->time));
     switch (record->kind) {
@@ -202,32 +199,44 @@ struct error *threading_follow(struct threading *threading, const struct kernel_
                            record->kind == KERNEL_SWITCH_IN ? ACTIVITY_RUNNING : off, record->time);
 }
 
-/* It also shows that a thread runs where no record has said so. */
-struct error *threading_note_cpu_sample(struct threading *threading,
-                                        const struct kernel_record *record) {
-    struct followed *thread = NULL;
-    TRY(threading ? followed_find(threading, record, &thread) : NULL);
-    if (!thread)
+/* A sample shows that its thread runs, even where no record has said so. */
+static struct error *find_sampled(struct threading *threading, const struct kernel_record *record,
+                                  struct followed **thread) {
+    TRY(followed_find(threading, record, thread));
+    if (!*thread)
         return NULL;
     TRY(advance(threading, record->time));
-    TRY(followed_change(threading, thread, ACTIVITY_RUNNING, record->time));
+    return followed_change(threading, *thread, ACTIVITY_RUNNING, record->time);
+}
+
+struct error *threading_take(struct threading *threading, const struct kernel_record *record) {
+    struct recording *recording = threading->keeper.recording;
+    bool is_sample = record->kind == KERNEL_SAMPLE;
+    if (!is_sample && record->pid)
+        TRY(follow(threading, record));
+    TRY(intake_take(recording, record));
+    struct followed *thread = NULL;
+    if (is_sample && recording->sampling && recording_is_cpu_time(recording, record->event))
+        TRY(find_sampled(threading, record, &thread));
+    if (!thread)
+        return NULL;
     return ledger_pay_ready_time(&threading->keeper, &thread->ledger, threading->now,
                                  &record->sample);
 }
 
-struct error *threading_take_switch_sample(struct threading *threading,
-                                           const struct kernel_record *record) {
+struct error *threading_take_switch(struct threading *threading,
+                                    const struct kernel_record *record) {
+    if (record->kind != KERNEL_SAMPLE)
+        return follow(threading, record);
     struct followed *thread = NULL;
-    TRY(followed_find(threading, record, &thread));
-    if (!thread)
-        return NULL;
-    TRY(advance(threading, record->time));
-    TRY(followed_change(threading, thread, ACTIVITY_RUNNING, record->time));
-    return portrait_from_sample(&threading->painter, record, &thread->ledger.portrait);
+    TRY(find_sampled(threading, record, &thread));
+    return thread ? portrait_from_sample(&threading->painter, record, &thread->ledger.portrait)
+                  : NULL;
 }
 
-static struct error *settle(struct threading *threading, bool all_debts) {
+struct error *threading_settle(struct threading *threading, bool all_debts) {
     struct recording *recording = threading->keeper.recording;
+    TRY(advance(threading, clock_now()));
     uint64_t now = threading->now;
     uint64_t overdue = all_debts ? UINT64_MAX : now - MIN(now, debt_term);
     for (struct followed *thread = LIST_FIRST(&threading->all), *next; thread; thread = next) {
@@ -247,15 +256,4 @@ static struct error *settle(struct threading *threading, bool all_debts) {
                                 &(struct trace_concurrency){i, threading->concurrency.items[i]});
     threading->concurrency.count = 0;
     return NULL;
-}
-
-struct error *threading_settle(struct threading *threading) {
-    if (!threading)
-        return NULL;
-    TRY(advance(threading, clock_now()));
-    return settle(threading, false);
-}
-
-struct error *threading_pay_debts(struct threading *threading) {
-    return threading ? settle(threading, true) : NULL;
 }

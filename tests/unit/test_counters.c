@@ -1,8 +1,8 @@
 /* Event names against made-up sysfs trees, laid out as those of real machines are. */
 #include "collect/counters/exploration.h"
+#include "collect/counters/perf_event.h"
 #include "collect/counters/plan.h"
 #include "collect/counters/trial.h"
-#include "collect/sampler/ring.h"
 #include "format/support/staged.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"

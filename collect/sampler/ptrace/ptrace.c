@@ -59,7 +59,7 @@ struct error *ptrace_sampler_check(const struct target *target, const struct man
     return target->launch.pid ? check_process((uint32_t)target->launch.pid) : NULL;
 }
 
-static struct error *open_ptrace(const struct settings *settings, struct target *target,
+static struct error *open_ptrace(const struct collect_settings *settings, struct target *target,
                                  struct manifest *manifest, struct sampler **sampler) {
     TRY(ptrace_sampler_check(target, manifest));
     struct ptrace *ptrace = NULL;
@@ -133,5 +133,12 @@ static struct error *stop(struct sampler *sampler, struct recording *recording) 
     return drain(sampler, recording);
 }
 
-const struct sampler_type ptrace_sampler = {"ptrace", open_ptrace, start,  enable,
-                                            drain,    stop,        destroy};
+const struct sampler_type ptrace_sampler = {
+    .name = "ptrace",
+    .open = open_ptrace,
+    .start = start,
+    .enable = enable,
+    .drain = drain,
+    .stop = stop,
+    .destroy = destroy,
+};
