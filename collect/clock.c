@@ -4,7 +4,6 @@
 #include "format/support/values.h"
 
 #include <pthread.h>
-#include <time.h>
 
 static uint64_t namespace_offset;
 
@@ -31,6 +30,10 @@ uint64_t clock_now(void) {
     return read_clock(CLOCK_MONOTONIC) - namespace_offset;
 }
 
+struct timespec clock_deadline(uint64_t delay) {
+    return clock_timespec(read_clock(CLOCK_MONOTONIC) + delay);
+}
+
 uint64_t clock_own_cpu(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
@@ -45,4 +48,9 @@ uint64_t clock_tick(void) {
 
 uint64_t clock_wall_of_ticks(uint64_t ticks) {
     return clock_wall() - read_clock(CLOCK_BOOTTIME) + ticks * clock_tick();
+}
+
+struct timespec clock_timespec(uint64_t nanoseconds) {
+    return (struct timespec){(time_t)(nanoseconds / NANOSECONDS_PER_SECOND),
+                             (long)(nanoseconds % NANOSECONDS_PER_SECOND)};
 }

@@ -149,6 +149,10 @@ bool recording_is_bundling(const struct recording *recording) {
            (recording->kernel && kernel_image_is_busy(recording->kernel));
 }
 
+uint64_t recording_lost_samples(const struct recording *recording) {
+    return recording->total.lost_samples + recording->usage.lost_samples;
+}
+
 uint64_t recording_bytes(const struct recording *recording) {
     return store_bytes(recording->store) + module_table_bytes(recording->modules);
 }

@@ -48,6 +48,7 @@ MUST_USE struct error *recording_flush(struct recording *recording);
 MUST_USE struct error *recording_settle(struct recording *recording);
 /* Whether files or names are still on their way into the result. */
 bool recording_is_bundling(const struct recording *recording);
+uint64_t recording_lost_samples(const struct recording *recording);
 /* What the result takes so far. */
 uint64_t recording_bytes(const struct recording *recording);
 void recording_cleanup(struct recording *recording);

@@ -76,8 +76,7 @@ void status_line_update(struct status_line *line, const struct recording *record
     (void)snprintf(text, sizeof text,
                    "%s %" PRIu64 ":%02" PRIu64 ", %" PRIu64 " samples, %" PRIu64 " lost, %s",
                    recording->sampling ? "collecting" : "paused", seconds / 60, seconds % 60,
-                   recording->recorder.samples,
-                   recording->total.lost_samples + recording->usage.lost_samples,
+                   recording->recorder.samples, recording_lost_samples(recording),
                    size_phrase(recording_bytes(recording)).text);
     if (shared)
         console_aside(text);

@@ -37,9 +37,7 @@ static void watch_cleanup(struct watch *watch) {
 
 static void wait_until(struct pollfd *descriptors, size_t count, uint64_t deadline) {
     uint64_t now = clock_now();
-    uint64_t wait = deadline > now ? deadline - now : 0;
-    struct timespec timeout = {(time_t)(wait / NANOSECONDS_PER_SECOND),
-                               (long)(wait % NANOSECONDS_PER_SECOND)};
+    struct timespec timeout = clock_timespec(deadline > now ? deadline - now : 0);
     /* Whatever it says, the caller looks at everything. */
     (void)ppoll(descriptors, count, deadline ? &timeout : NULL, NULL);
 }
@@ -73,7 +71,7 @@ static enum end_reason find_reason_to_end(struct watch *watch) {
     if (signal_came && pass_signals_on(session))
         return END_SIGNAL;
     uint64_t now = clock_now();
-    if (signal_came || now >= watch->next_look || session->target.launch.ended) {
+    if (signal_came || now >= watch->next_look) {
         watch->next_look = now + idle_interval;
         if (target_has_ended(&session->target))
             return END_EXIT;

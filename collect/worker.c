@@ -1,10 +1,9 @@
 #include "collect/worker.h"
 
-#include "format/support/values.h"
+#include "collect/clock.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
-#include <time.h>
 
 enum {
     MOST_THREADS = 8,
@@ -114,11 +113,7 @@ size_t worker_backlog(const struct worker *worker) {
 }
 
 static bool await_one(struct worker *worker, uint64_t patience) {
-    struct timespec deadline = {0};
-    (void)clock_gettime(CLOCK_MONOTONIC, &deadline);
-    patience += (uint64_t)deadline.tv_nsec;
-    deadline.tv_sec += (time_t)(patience / NANOSECONDS_PER_SECOND);
-    deadline.tv_nsec = (long)(patience % NANOSECONDS_PER_SECOND);
+    struct timespec deadline = clock_deadline(patience);
     int expired = 0;
     pthread_mutex_lock(&worker->lock);
     while (STAILQ_EMPTY(&worker->done) && !expired)

@@ -94,7 +94,8 @@ static void open_file(struct jit_map *map) {
         map->file = reopen_for_reading(handle);
 }
 
-static void read_on(struct jit_map *map, char *block) {
+static void read_on(struct jit_map *map) {
+    char block[BLOCK_SIZE];
     for (uint64_t last = map->offset + MOST_PER_TURN; map->offset < last;) {
         ssize_t count = pread(map->file, block, BLOCK_SIZE, (off_t)map->offset);
         struct trace_symbol common = {.module = map->module, .seen = clock_now() - map->zero};
@@ -110,9 +111,8 @@ static void run_reading(struct job *job) {
     look_at_process(map);
     if (map->file < 0 && map->folder >= 0)
         open_file(map);
-    SCOPED(memory) char *block = map->file >= 0 ? malloc(BLOCK_SIZE) : NULL;
-    if (block)
-        read_on(map, block);
+    if (map->file >= 0)
+        read_on(map);
 }
 
 static struct error *finish_reading(struct job *job) {

@@ -1,5 +1,6 @@
 #include "collect/bundle/modules.h"
 
+#include "collect/bundle/open.h"
 #include "collect/bundle/shelf.h"
 #include "collect/clock.h"
 #include "collect/worker.h"

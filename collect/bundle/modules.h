@@ -3,7 +3,6 @@
  * what they find is restated in the trace. A module that nothing maps any more is forgotten. */
 #pragma once
 
-#include "collect/bundle/open.h"
 #include "format/manifest/manifest.h"
 #include "format/recording/recorder.h"
 

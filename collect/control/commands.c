@@ -20,8 +20,7 @@ static void describe_status(const struct session *session, struct buffer *out) {
                   "\nlost_samples: %" PRIu64 "\nbytes: %" PRIu64 "\n",
                   session->sampler->type->name, getpid(),
                   (double)recording_time(recording, clock_now()) / 1e9, recording->recorder.samples,
-                  recording->total.lost_samples + recording->usage.lost_samples,
-                  recording_bytes(recording));
+                  recording_lost_samples(recording), recording_bytes(recording));
 }
 
 static struct error *begin_snapshot(struct commands *commands, int *connection) {

@@ -6,8 +6,6 @@
 #include "collect/counters/counter.h"
 #include "format/manifest/manifest.h"
 
-#include <linux/perf_event.h>
-
 struct plan {
     pmu_list pmus;
     counter_list counters; /* in the order of the manifest's events */

@@ -1,5 +1,6 @@
 #include "collect/counters/pmu.h"
 
+#include "collect/counters/ranges.h"
 #include "format/support/file.h"
 
 #include <inttypes.h>
@@ -75,16 +76,6 @@ const char *pmu_find_event(const struct pmu *pmu, const char *name) {
     return NULL;
 }
 
-/* Steps through a list such as "0-7,32". */
-static bool next_range(char **at, long *first, long *last) {
-    if (**at < '0' || **at > '9')
-        return false;
-    *first = strtol(*at, at, 10);
-    *last = **at == '-' ? strtol(*at + 1, at, 10) : *first;
-    *at += **at == ',';
-    return true;
-}
-
 static uint64_t *find_word(const char *name, uint64_t config[CONFIG_WORDS]) {
     for (size_t i = 0; i < CONFIG_WORDS; i++)
         if (!strcmp(name, config_words[i]))
@@ -118,7 +109,7 @@ struct error *pmu_set_term(const struct pmu *pmu, const char *term, uint64_t val
         return error_new("the term %s lies in %s, which cannot be set; leave it out", term, format);
     uint64_t rest = value;
     unsigned width = 0;
-    for (long first, last; next_range(&bits, &first, &last);)
+    for (long first, last; ranges_next(&bits, &first, &last);)
         for (long bit = first; bit <= last && bit < 64; bit++, width++, rest >>= 1)
             *word = (*word & ~(UINT64_C(1) << bit)) | (rest & 1) << bit;
     return rest ? error_misuse("%s=%#" PRIx64 " is too large; give a value of at most %u bits",
@@ -130,7 +121,7 @@ bool pmu_covers(const struct pmu *pmu, int cpu) {
     if (!pmu || !pmu->cpus)
         return true;
     char *at = pmu->cpus;
-    for (long first, last; next_range(&at, &first, &last);)
+    for (long first, last; ranges_next(&at, &first, &last);)
         if (cpu >= first && cpu <= last)
             return true;
     return false;

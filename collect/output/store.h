@@ -7,8 +7,8 @@
 
 struct store;
 
-/* `directory` is the result's. If `keep` is not 0, the trace goes into
- * many files, and those that ended that many nanoseconds ago are deleted. */
+/* `directory` is the result's. If `keep` is not 0, the trace goes into many files, and those that
+ * ended that many nanoseconds ago are deleted. */
 MUST_USE struct error *store_create(const char *directory, uint64_t keep, struct store **store);
 void store_destroy(struct store *store);
 

@@ -1,6 +1,7 @@
 #include "collect/sampler/channels.h"
 
 #include "collect/clock.h"
+#include "collect/counters/ranges.h"
 #include "collect/sampler/denial.h"
 #include "format/support/file.h"
 
@@ -20,21 +21,21 @@ static const char online_path[] = "/sys/devices/system/cpu/online";
 
 typedef ARRAY(int) cpu_list;
 
-/* "0-3,8". Without /sys, the CPUs are taken to be numbered from 0. */
+/* Without /sys, the CPUs are taken to be numbered from 0. */
 static struct error *list_online_cpus(struct channels *channels, cpu_list *cpus) {
     char *at = channels->online;
     file_read_line(online_path, channels->online, sizeof channels->online);
-    while (*at >= '0' && *at <= '9') {
-        long first = strtol(at, &at, 10);
-        long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
+    for (long first, last; ranges_next(&at, &first, &last);)
         for (long cpu = first; cpu <= last; cpu++)
             TRY(array_push(cpus, (int)cpu));
-        at += *at == ',';
-    }
     for (int cpu = 0, count = cpus->count ? 0 : (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count;
          cpu++)
         TRY(array_push(cpus, cpu));
     return NULL;
+}
+
+static size_t smallest_ring(void) {
+    return MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
 }
 
 static void close_rings(struct channels *channels) {
@@ -45,7 +46,7 @@ static void close_rings(struct channels *channels) {
 /* Samples wait until a quarter of their ring is full. A new mapping wakes the collector at once,
  * so that it can open the file while the process lives. */
 static int open_rings(struct channels *channels) {
-    size_t smallest = MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
+    size_t smallest = smallest_ring();
     const size_t sizes[CHANNEL_KINDS] = {
         [CHANNEL_SAMPLES] = channels->ring_size,
         [CHANNEL_TASKS] = MAX(smallest, MIN(channels->ring_size / 16, (size_t)LARGEST_TASK_RING)),
@@ -67,7 +68,7 @@ static int open_rings(struct channels *channels) {
 }
 
 static struct error *fit_rings(struct channels *channels, size_t wanted, size_t cpus) {
-    size_t smallest = MAX((size_t)SMALLEST_RING, (size_t)sysconf(_SC_PAGESIZE));
+    size_t smallest = smallest_ring();
     channels->ring_size = smallest;
     while (channels->ring_size < wanted &&
            (channels->ring_size < ROOMY_RING || channels->ring_size * 2 * cpus <= ALL_RINGS))

@@ -111,7 +111,7 @@ static struct error *follow_new_threads(struct events *events, struct channels *
     for (size_t i = 0; i < target->attached.count; i++)
         all_threads += target->attached.items[i].first.threads;
     SCOPED(array) pid_list threads = {0};
-    TRY(proc_list(proc_path(pid, "task").text, &threads));
+    TRY(proc_list_threads(pid, &threads));
     for (size_t i = 0; i < threads.count; i++) {
         if (map_get(&events->followed, threads.items[i], 0))
             continue;

@@ -8,6 +8,7 @@
 #include "collect/sampler/denial.h"
 #include "collect/sampler/sampler.h"
 #include "collect/sampler/switches.h"
+#include "collect/sampler/window.h"
 #include "collect/threading/looks.h"
 
 #include <errno.h>
@@ -17,7 +18,6 @@ enum {
     DEFAULT_PERIOD = 1003009, /* 997 Hz */
     LARGEST_WINDOW = 65528,   /* a record's size has 16 bits */
     SMALLEST_WINDOW = 8192,
-    LEAF_WINDOW = 1024, /* with frame pointers, enough to step out of a function that has none */
     SAMPLE_OVERHEAD = 512,
     LARGEST_RING = 64 << 20,
     WANTED_SLACK = 125000000, /* nanoseconds of samples that a ring should hold */
@@ -89,8 +89,7 @@ static void describe_events(struct perf *perf, const struct collect_settings *se
     if (!architecture)
         return;
     samples->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    samples->sample_stack_user =
-        settings->call_graph == CALL_GRAPH_FP ? LEAF_WINDOW : LARGEST_WINDOW;
+    samples->sample_stack_user = window_size(settings->call_graph, LARGEST_WINDOW);
 }
 
 /* Tries the sampling event on the collector itself, and drops what this kernel or user lacks. */

@@ -3,7 +3,6 @@
 #include "format/support/file.h"
 
 #include <limits.h>
-#include <stdio.h>
 
 /* What the kernel keeps of a process's name. */
 enum {
@@ -17,14 +16,11 @@ static bool has_ended(const struct proc_status *status) {
 
 static struct error *find_children(struct attached *process) {
     SCOPED(array) pid_list threads = {0};
-    TRY(proc_list(proc_path(process->pid, "task").text, &threads));
-    for (size_t i = 0; i < threads.count && !process->had_children; i++) {
-        char file[32];
-        char line[16];
-        (void)snprintf(file, sizeof file, "task/%u/children", threads.items[i]);
-        process->had_children =
-            file_read_line(proc_path(process->pid, file).text, line, sizeof line);
-    }
+    TRY(proc_list_threads(process->pid, &threads));
+    SCOPED(array) pid_list children = {0};
+    for (size_t i = 0; i < threads.count && !children.count; i++)
+        TRY(proc_list_children(process->pid, threads.items[i], &children));
+    process->had_children = children.count;
     return NULL;
 }
 
@@ -64,7 +60,7 @@ static bool is_self_or_ancestor(uint32_t pid) {
 
 struct error *attach_by_name(attached_list *attached, const char *name) {
     SCOPED(array) pid_list pids = {0};
-    TRY(proc_list("/proc", &pids));
+    TRY(proc_list_processes(&pids));
     bool found = false;
     for (size_t i = 0; i < pids.count; i++) {
         uint32_t pid = pids.items[i];

@@ -1,7 +1,6 @@
 #include "collect/target/cgroup.h"
 
 #include "format/support/file.h"
-#include "format/support/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -72,11 +71,8 @@ void cgroup_read_cpu_time(int descriptor, struct cpu_time *time) {
 
 struct error *cgroup_list_processes(const char *folder, pid_list *pids) {
     SCOPED(memory) char *path = NULL;
-    SCOPED(buffer) struct buffer text = {0};
     TRY(text_format(&path, "%s/cgroup.procs", folder));
-    TRY(proc_read_text(path, &text));
-    for (const char *line = buffer_text(&text); *line; line += strcspn(line, "\n"), line += !!*line)
-        TRY(array_push(pids, (uint32_t)strtoul(line, NULL, 10)));
+    TRY(proc_read_ids(path, pids));
     DIR *listing = opendir(folder);
     struct error *error = NULL;
     for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {

@@ -146,16 +146,13 @@ static struct error *explain(const struct launch *launch, struct failure failure
 }
 
 static void reap(struct launch *launch, int flags) {
-    int status = 0;
-    struct rusage usage;
     /* A stop for the ptrace sampler shows here too, and taking it would drop its signal. */
     siginfo_t next = {0};
     if (!launch->pid || launch->ended ||
         TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)launch->pid, &next, WEXITED | WNOWAIT | flags)) ||
         !next.si_pid || next.si_code == CLD_TRAPPED)
         return;
-    if (wait4(launch->pid, &status, WNOHANG, &usage) > 0)
-        launch_note_end(launch, status, &usage);
+    launch->ended = wait4(launch->pid, &launch->wait_status, WNOHANG, &launch->usage) > 0;
 }
 
 struct error *launch_release(struct launch *launch, int *exit_status) {
@@ -172,12 +169,6 @@ struct error *launch_release(struct launch *launch, int *exit_status) {
 bool launch_has_ended(struct launch *launch) {
     reap(launch, WNOHANG);
     return launch->ended;
-}
-
-void launch_note_end(struct launch *launch, int wait_status, const struct rusage *usage) {
-    launch->ended = true;
-    launch->wait_status = wait_status;
-    launch->usage = *usage;
 }
 
 void launch_signal(const struct launch *launch, int signal) {

@@ -5,7 +5,6 @@
 
 #include "format/support/error.h"
 
-#include <stdint.h>
 #include <sys/resource.h>
 
 enum {
@@ -33,8 +32,6 @@ MUST_USE struct error *launch_hold(struct launch *launch, char **command, const 
 MUST_USE struct error *launch_release(struct launch *launch, int *exit_status);
 /* Whether it has ended; it does not wait. */
 bool launch_has_ended(struct launch *launch);
-/* For whoever else waits for the process. */
-void launch_note_end(struct launch *launch, int wait_status, const struct rusage *usage);
 void launch_signal(const struct launch *launch, int signal);
 /* As a shell reports it. */
 int launch_exit_status(const struct launch *launch);

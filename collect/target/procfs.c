@@ -20,6 +20,12 @@ struct proc_path proc_path(uint32_t pid, const char *name) {
     return path;
 }
 
+struct proc_path proc_thread_path(uint32_t pid, uint32_t tid, const char *name) {
+    struct proc_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/%u/task/%u/%s", pid, tid, name);
+    return path;
+}
+
 struct error *proc_read_text(const char *path, struct buffer *out) {
     out->size = 0;
     SCOPED(error) struct error *error = file_read(path, LARGEST_TEXT, out);
@@ -33,11 +39,7 @@ char *proc_next_line(char **text) {
     return *text && **text ? strsep(text, "\n") : NULL;
 }
 
-bool proc_read_status(uint32_t pid, struct proc_status *status) {
-    return proc_read_status_at(proc_path(pid, "stat").text, status);
-}
-
-bool proc_read_status_at(const char *path, struct proc_status *status) {
+static bool read_stat_file(const char *path, struct proc_status *status) {
     /* The fields after the state, by their numbers in proc(5). */
     enum {
         FIRST = 4,
@@ -82,10 +84,16 @@ bool proc_read_status_at(const char *path, struct proc_status *status) {
     return true;
 }
 
+bool proc_read_status(uint32_t pid, struct proc_status *status) {
+    return read_stat_file(proc_path(pid, "stat").text, status);
+}
+
+bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct proc_status *status) {
+    return read_stat_file(proc_thread_path(pid, tid, "stat").text, status);
+}
+
 bool proc_read_thread_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_SIZE]) {
-    char file[32];
-    (void)snprintf(file, sizeof file, "task/%u/comm", tid);
-    return file_read_line(proc_path(pid, file).text, name, TASK_NAME_SIZE);
+    return file_read_line(proc_thread_path(pid, tid, "comm").text, name, TASK_NAME_SIZE);
 }
 
 bool proc_read_number(uint32_t pid, const char *key, int base, uint64_t *number) {
@@ -116,7 +124,7 @@ struct error *proc_read_cgroup(uint32_t pid, char **cgroup) {
     return best ? text_copy(cgroup, best) : NULL;
 }
 
-struct error *proc_list(const char *folder, pid_list *ids) {
+static struct error *list_numbered(const char *folder, pid_list *ids) {
     SCOPED(text_list) text_list names = {0};
     SCOPED(error) struct error *error = folder_list(folder, &names);
     if (error_is_no_memory(error))
@@ -127,6 +135,31 @@ struct error *proc_list(const char *folder, pid_list *ids) {
             TRY(array_push(ids, id));
     }
     return NULL;
+}
+
+struct error *proc_list_processes(pid_list *pids) {
+    return list_numbered("/proc", pids);
+}
+
+struct error *proc_list_threads(uint32_t pid, pid_list *tids) {
+    return list_numbered(proc_path(pid, "task").text, tids);
+}
+
+struct error *proc_list_children(uint32_t pid, uint32_t tid, pid_list *pids) {
+    return proc_read_ids(proc_thread_path(pid, tid, "children").text, pids);
+}
+
+struct error *proc_read_ids(const char *path, pid_list *ids) {
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(proc_read_text(path, &text));
+    for (char *at = (char *)text.data, *end = NULL;; at = end) {
+        uint32_t id = (uint32_t)strtoul(at, &end, 10);
+        if (end == at)
+            return NULL;
+        /* A cgroup lists what is outside our PID namespace as 0. */
+        if (id)
+            TRY(array_push(ids, id));
+    }
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH; false unless it is executable. */

@@ -12,6 +12,8 @@ struct proc_path {
 };
 /* "/proc/PID/NAME". PID may be any thread's id. */
 struct proc_path proc_path(uint32_t pid, const char *name);
+/* "/proc/PID/task/TID/NAME" */
+struct proc_path proc_thread_path(uint32_t pid, uint32_t tid, const char *name);
 
 struct cpu_time {
     uint64_t user; /* nanoseconds */
@@ -32,15 +34,21 @@ struct proc_status {
 };
 
 bool proc_read_status(uint32_t pid, struct proc_status *status);
-/* The same from any stat file. In a thread's, the name, state and own time are that thread's. */
-bool proc_read_status_at(const char *path, struct proc_status *status);
+/* The name, state and own time are that thread's. */
+bool proc_read_thread_status(uint32_t pid, uint32_t tid, struct proc_status *status);
 bool proc_read_thread_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_SIZE]);
 /* The last number on the line of /proc/PID/status that has this key, such as "NSpid". */
 bool proc_read_number(uint32_t pid, const char *key, int base, uint64_t *number);
 /* Leaves `*cgroup` alone if the process is gone. */
 MUST_USE struct error *proc_read_cgroup(uint32_t pid, char **cgroup);
-/* Adds the numbers in a folder: all processes for "/proc", a process's threads for its "task". */
-MUST_USE struct error *proc_list(const char *folder, pid_list *ids);
+
+/* These add to the list. */
+MUST_USE struct error *proc_list_processes(pid_list *pids);
+MUST_USE struct error *proc_list_threads(uint32_t pid, pid_list *tids);
+/* The children of that one thread. */
+MUST_USE struct error *proc_list_children(uint32_t pid, uint32_t tid, pid_list *pids);
+/* From a file that has nothing but ids and white space. */
+MUST_USE struct error *proc_read_ids(const char *path, pid_list *ids);
 
 struct proc_maps {
     struct buffer text;                 /* that the paths point into */

@@ -65,7 +65,7 @@ struct error *target_list_processes(const struct target *target, pid_list *pids)
         TRY(array_push(pids, target->attached.items[i].pid));
     if (target->kind == TARGET_CGROUP)
         return cgroup_list_processes(target->cgroup, pids);
-    return target->kind == TARGET_SYSTEM ? proc_list("/proc", pids) : NULL;
+    return target->kind == TARGET_SYSTEM ? proc_list_processes(pids) : NULL;
 }
 
 bool target_has_ended(struct target *target) {

@@ -16,14 +16,13 @@ enum {
 
 static struct error *adopt_process(struct threading *threading, uint32_t pid) {
     SCOPED(array) pid_list tids = {0};
-    TRY(proc_list(proc_path(pid, "task").text, &tids));
+    TRY(proc_list_threads(pid, &tids));
     for (size_t i = 0; i < tids.count; i++) {
         struct proc_status status;
         struct followed *thread = NULL;
-        SCOPED(memory) char *path = NULL;
-        TRY(text_format(&path, "/proc/%u/task/%u/stat", pid, tids.items[i]));
         /* The kernel's own threads have no layout. */
-        if (!proc_read_status_at(path, &status) || status.exiting || !status.layout)
+        if (!proc_read_thread_status(pid, tids.items[i], &status) || status.exiting ||
+            !status.layout)
             continue;
         TRY(followed_find(threading, &(struct kernel_record){.pid = pid, .tid = tids.items[i]},
                           &thread));
@@ -50,8 +49,7 @@ static struct error *warn_of_refusal(struct recording *recording) {
     return warning_add(
         warnings, "waits-hidden", 0,
         "the system lets the collector look at no blocked thread of some process, so its waits "
-        "have "
-        "times but may lack stacks; %s",
+        "have times but may lack stacks; %s",
         geteuid()
             ? "collect as root, or under kernel.yama.ptrace_scope launch the target with "
               "prof-collect"

@@ -1,6 +1,7 @@
 #include "collect/threading/portrait.h"
 
 #include "collect/clock.h"
+#include "collect/sample_copy.h"
 #include "collect/target/procfs.h"
 #include "collect/threading/calls.h"
 #include "format/support/file.h"
@@ -76,15 +77,11 @@ static struct error *describe_call(struct painter *painter, uint32_t pid, uint32
 }
 
 static struct error *keep_sample(struct portrait *portrait, const struct raw_sample *sample) {
-    struct bytes *parts[] = {&portrait->sample.registers, &portrait->sample.call_chain,
-                             &portrait->sample.stack};
-    portrait->sample = *sample;
     portrait->bytes.size = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_put(&portrait->bytes, parts[i]->data, parts[i]->size);
+    uint8_t *room = buffer_extend(&portrait->bytes, sample_copy_size(sample));
     TRY(buffer_check(&portrait->bytes));
-    for (size_t i = 0, at = 0; i < COUNT_OF(parts); at += parts[i++]->size)
-        parts[i]->data = parts[i]->size ? portrait->bytes.data + at : NULL;
+    portrait->sample = *sample;
+    sample_copy_to(&portrait->sample, room);
     portrait->present = true;
     return NULL;
 }

@@ -4,26 +4,15 @@
 
 #include <math.h>
 #include <sched.h>
-#include <stdio.h>
 
 /* The most that passes between one thread leaving a CPU and the next getting it. */
 static const double switch_milliseconds = 0.02;
-
-struct proc_path thread_path(uint32_t pid, uint32_t tid, const char *name) {
-    char file[48];
-    (void)snprintf(file, sizeof file, "task/%u/%s", tid, name);
-    return proc_path(pid, file);
-}
-
-bool activity_read_status(uint32_t pid, uint32_t tid, struct proc_status *status) {
-    return proc_read_status_at(thread_path(pid, tid, "stat").text, status);
-}
 
 /* "RUNTIME WAITED TURNS". Without it the time comes in whole ticks. */
 bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity) {
     char line[96];
     *activity = (struct activity){0};
-    if (file_read_line(thread_path(pid, tid, "schedstat").text, line, sizeof line)) {
+    if (file_read_line(proc_thread_path(pid, tid, "schedstat").text, line, sizeof line)) {
         const char *last = strrchr(line, ' ');
         *activity =
             (struct activity){strtoull(line, NULL, 10), last ? strtoull(last, NULL, 10) : 0};
@@ -31,7 +20,7 @@ bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity) {
     if (activity->turns)
         return true;
     struct proc_status status;
-    if (!activity_read_status(pid, tid, &status))
+    if (!proc_read_thread_status(pid, tid, &status))
         return false;
     activity->runtime = status.own.user + status.own.system;
     return true;
@@ -56,7 +45,8 @@ struct arrival activity_own_arrival(void) {
 
 enum standing activity_standing(uint32_t pid, uint32_t tid, struct arrival arrival) {
     SCOPED(buffer) struct buffer text = {0};
-    SCOPED(error) struct error *error = proc_read_text(thread_path(pid, tid, "status").text, &text);
+    SCOPED(error)
+    struct error *error = proc_read_text(proc_thread_path(pid, tid, "status").text, &text);
     struct activity activity;
     if (error || !strstr((const char *)text.data, "\nState:\tR") ||
         !activity_read(pid, tid, &activity))
@@ -66,14 +56,15 @@ enum standing activity_standing(uint32_t pid, uint32_t tid, struct arrival arriv
                                      number_after(&text, "\nnonvoluntary_ctxt_switches")))
         return STANDING_RUNNING;
     struct proc_status status;
-    bool pushed_off = activity_read_status(pid, tid, &status) && status.cpu == arrival.cpu &&
-                      fabs(read_last_run(thread_path(pid, tid, "sched").text) - arrival.time) <=
-                          switch_milliseconds;
+    bool pushed_off = proc_read_thread_status(pid, tid, &status) && status.cpu == arrival.cpu &&
+                      fabs(read_last_run(proc_thread_path(pid, tid, "sched").text) -
+                           arrival.time) <= switch_milliseconds;
     return pushed_off ? STANDING_RUNNING : STANDING_WAITING;
 }
 
 /* The line begins with the call's number, or with -1. */
 bool activity_is_in_call(uint32_t pid, uint32_t tid) {
     char line[256];
-    return file_read_line(thread_path(pid, tid, "syscall").text, line, sizeof line) && *line != '-';
+    return file_read_line(proc_thread_path(pid, tid, "syscall").text, line, sizeof line) &&
+           *line != '-';
 }

@@ -21,10 +21,7 @@ enum standing {
     STANDING_RUNNING, /* on a CPU, or was until the caller's arrival pushed it off */
 };
 
-/* "/proc/PID/task/TID/NAME" */
-struct proc_path thread_path(uint32_t pid, uint32_t tid, const char *name);
 bool activity_read(uint32_t pid, uint32_t tid, struct activity *activity);
-bool activity_read_status(uint32_t pid, uint32_t tid, struct proc_status *status);
 /* For a caller that has just woken. */
 struct arrival activity_own_arrival(void);
 enum standing activity_standing(uint32_t pid, uint32_t tid, struct arrival arrival);

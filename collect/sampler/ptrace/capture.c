@@ -1,5 +1,6 @@
 #include "collect/sampler/ptrace/capture.h"
 
+#include "collect/sampler/window.h"
 #include "collect/target/procfs.h"
 
 #include <elf.h>
@@ -9,7 +10,6 @@
 #include <sys/uio.h>
 
 enum {
-    LEAF_WINDOW = 1024, /* with frame pointers, enough to step out of a function that has none */
     LARGEST_REGISTER_SET = 64 * 8
 };
 
@@ -25,12 +25,6 @@ static const struct layout {
     {"aarch64", false, 272, {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
                              17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32}},
 };
-
-size_t capture_window(enum call_graph call_graph) {
-    if (call_graph == CALL_GRAPH_NONE)
-        return 0;
-    return call_graph == CALL_GRAPH_FP ? LEAF_WINDOW : CAPTURE_WINDOW;
-}
 
 static const struct architecture *read_registers(struct capture *capture, uint32_t tid,
                                                  struct raw_sample *sample) {
@@ -78,7 +72,7 @@ static size_t walk_frames(struct capture *capture, uint32_t tid,
 
 bool capture_thread(struct capture *capture, uint32_t tid, struct raw_sample *sample) {
     const struct architecture *architecture = read_registers(capture, tid, sample);
-    size_t window = capture_window(capture->call_graph);
+    size_t window = window_size(capture->call_graph, CAPTURE_WINDOW);
     if (!architecture || !window)
         return architecture;
     uint64_t sp = capture->registers[architecture->perf_numbers[architecture->sp]];

@@ -18,7 +18,5 @@ struct capture {
     uint8_t stack[CAPTURE_WINDOW];
 };
 
-/* The most bytes of stack that a sample gets. */
-size_t capture_window(enum call_graph call_graph);
 /* Fills in all but the weight; `sample` then points into `capture`. False if the thread is gone. */
 bool capture_thread(struct capture *capture, uint32_t tid, struct raw_sample *sample);

@@ -19,7 +19,7 @@ static void forget_thread(struct census *census, struct known_thread *thread) {
 
 static struct error *find_threads(struct census *census, struct known_process *process) {
     SCOPED(array) pid_list tids = {0};
-    TRY(proc_list(proc_path(process->pid, "task").text, &tids));
+    TRY(proc_list_threads(process->pid, &tids));
     for (size_t i = 0; i < tids.count; i++)
         if (!map_get(&census->threads, tids.items[i], 0))
             TRY(add_thread(census, process, tids.items[i]));
@@ -45,15 +45,6 @@ static void forget_process(struct census *census, struct known_process *process)
     free(process);
 }
 
-static struct error *list_children(const struct known_thread *thread, pid_list *children) {
-    SCOPED(buffer) struct buffer text = {0};
-    TRY(proc_read_text(thread_path(thread->process->pid, thread->tid, "children").text, &text));
-    char *rest = (char *)text.data;
-    for (uint32_t pid; (pid = (uint32_t)strtoul(rest, &rest, 10));)
-        TRY(array_push(children, pid));
-    return NULL;
-}
-
 struct error *census_add_root(struct census *census, uint32_t pid) {
     TRY(add_process(census, pid));
     struct known_process *process = LIST_FIRST(&census->processes);
@@ -63,7 +54,7 @@ struct error *census_add_root(struct census *census, uint32_t pid) {
          thread = LIST_NEXT(thread, siblings)) {
         if (activity_read(pid, thread->tid, &thread->seen))
             thread->settled = thread->seen.runtime;
-        TRY(list_children(thread, &children));
+        TRY(proc_list_children(pid, thread->tid, &children));
     }
     for (size_t i = 0; i < children.count; i++)
         TRY(map_put(&census->strangers, children.items[i], pid, 1));
@@ -73,7 +64,7 @@ struct error *census_add_root(struct census *census, uint32_t pid) {
 static struct error *find_children(struct census *census, const struct known_thread *thread) {
     uint32_t parent = thread->process->pid;
     SCOPED(array) pid_list children = {0};
-    TRY(list_children(thread, &children));
+    TRY(proc_list_children(parent, thread->tid, &children));
     for (size_t i = 0; i < children.count; i++) {
         uint32_t pid = children.items[i];
         if (map_get(&census->threads, pid, 0) || map_get(&census->strangers, pid, parent))

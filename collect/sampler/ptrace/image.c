@@ -9,10 +9,7 @@ enum {
 
 static uint64_t contents_of(const struct raw_mapping *mapping) {
     const uint64_t parts[] = {mapping->major, mapping->minor, mapping->inode, mapping->offset};
-    uint64_t mixed = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        mixed = (mixed + parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    return mixed ? mixed : 1;
+    return bytes_hash((struct bytes){(const uint8_t *)parts, sizeof parts}) | 1;
 }
 
 static struct error *post_mappings(struct image *image, uint32_t pid, uint32_t tid,

@@ -2,6 +2,7 @@
 
 #include "collect/clock.h"
 #include "collect/intake.h"
+#include "collect/sample_copy.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -45,9 +46,8 @@ static const char **text_of(struct kernel_record *record) {
 }
 
 static size_t size_of_contents(struct kernel_record *record) {
-    const struct raw_sample *sample = &record->sample;
     if (record->kind == KERNEL_SAMPLE)
-        return sample->registers.size + sample->call_chain.size + sample->stack.size;
+        return sample_copy_size(&record->sample);
     const char **text = text_of(record);
     return text ? strlen(*text) + 1 : 0;
 }
@@ -56,15 +56,8 @@ static void pack(struct parcel *parcel, size_t size) {
     const char **text = text_of(&parcel->record);
     if (text)
         *text = memcpy(parcel->contents, *text, size);
-    if (parcel->record.kind != KERNEL_SAMPLE || !size)
-        return;
-    struct raw_sample *sample = &parcel->record.sample;
-    struct bytes *parts[] = {&sample->registers, &sample->call_chain, &sample->stack};
-    uint8_t *at = parcel->contents;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        parts[i]->data = memcpy(at, parts[i]->data, parts[i]->size);
-        at += parts[i]->size;
-    }
+    else if (parcel->record.kind == KERNEL_SAMPLE)
+        sample_copy_to(&parcel->record.sample, parcel->contents);
 }
 
 struct error *outbox_post(struct outbox *outbox, struct kernel_record record) {

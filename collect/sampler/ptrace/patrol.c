@@ -44,7 +44,7 @@ static struct error *read_sample(struct patrol *patrol, struct known_thread *thr
     /* The timer takes a CPU away at a random place, but a system call gives it up where it is. */
     if (thread->was_waiting && activity_is_in_call(process->pid, thread->tid))
         return NULL;
-    if (!owed || !activity_read_status(process->pid, thread->tid, &status) ||
+    if (!owed || !proc_read_thread_status(process->pid, thread->tid, &status) ||
         !capture_thread(&patrol->capture, thread->tid, &record->sample))
         return NULL;
     record->kind = KERNEL_SAMPLE;
@@ -93,8 +93,8 @@ static void visit(struct patrol *patrol, struct known_thread *thread, struct arr
         return;
     int number = tracer_interrupt(&patrol->tracer, thread->tid);
     struct proc_status status;
-    if ((number != EPERM && number != EACCES) || !activity_read_status(pid, thread->tid, &status) ||
-        status.exiting)
+    if ((number != EPERM && number != EACCES) ||
+        !proc_read_thread_status(pid, thread->tid, &status) || status.exiting)
         return;
     thread->settled = thread->seen.runtime;
     patrol->refused = pid;

@@ -5,6 +5,7 @@
 #include "collect/sampler/denial.h"
 #include "collect/sampler/ptrace/patrol.h"
 #include "collect/sampler/sampler.h"
+#include "collect/sampler/window.h"
 
 enum {
     DEFAULT_PERIOD = 9900990 /* 101 Hz */
@@ -74,7 +75,7 @@ static struct error *open_ptrace(const struct collect_settings *settings, struct
     patrol->child = target->launch.pid;
     patrol->census.outbox = &ptrace->outbox;
     patrol->capture.call_graph = settings->call_graph;
-    manifest->sampling.stack_bytes = capture_window(settings->call_graph);
+    manifest->sampling.stack_bytes = window_size(settings->call_graph, CAPTURE_WINDOW);
     return manifest_add_event(manifest, CPU_TIME_EVENT, UNIT_NANOSECONDS, patrol->period);
 }
 

@@ -1,6 +1,6 @@
 #include "collect/sampler/ptrace/tracer.h"
 
-#include "format/support/values.h"
+#include "collect/clock.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -65,14 +65,9 @@ void tracer_close(struct tracer *tracer) {
     (void)timer_delete(tracer->alarm);
 }
 
-static struct timespec timespec_of(uint64_t time) {
-    return (struct timespec){(time_t)(time / NANOSECONDS_PER_SECOND),
-                             (long)(time % NANOSECONDS_PER_SECOND)};
-}
-
 /* 0 turns it off. */
 static void set_alarm(struct tracer *tracer, uint64_t delay) {
-    struct itimerspec setting = {timespec_of(ALARM_REPEAT), timespec_of(delay)};
+    struct itimerspec setting = {clock_timespec(ALARM_REPEAT), clock_timespec(delay)};
     (void)timer_settime(tracer->alarm, 0, &setting, NULL);
 }
 
@@ -112,7 +107,7 @@ static bool find_stop(struct tracer *tracer, uint64_t patience, siginfo_t *found
     if (holds_any && found->si_pid &&
         (found->si_code == CLD_TRAPPED || found->si_pid != tracer->child))
         return true;
-    struct timespec pause = timespec_of(patience);
+    struct timespec pause = clock_timespec(patience);
     if (patience)
         (void)nanosleep(&pause, NULL);
     return false;
