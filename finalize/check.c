@@ -4,7 +4,7 @@
 #include "finalize/locate/carried.h"
 #include "format/profile/profile.h"
 #include "format/result/names.h"
-#include "format/trace/trace.h"
+#include "format/trace/chunk_samples.h"
 
 /* Takes `error` over. */
 static struct error *note(warning_list *damage, const char *code, struct error *error,
@@ -36,6 +36,28 @@ static struct error *check_files(const struct result *result, const struct trace
         SCOPED(elf_file) struct elf_file *file = NULL;
         if (name_is_carried(name))
             TRY(note(damage, "damaged-bundle", carried_open(result, name, &file), name, cure));
+    }
+    return NULL;
+}
+
+static struct error *count_sample(void *count, const struct trace_sample *sample, size_t thread) {
+    (void)sample;
+    (void)thread;
+    ++*(size_t *)count;
+    return NULL;
+}
+
+/* A chunk can be malformed in spite of its checksum. */
+static struct error *check_samples(struct trace *trace) {
+    SCOPED(buffer) struct buffer contents = {0};
+    SCOPED(sample_decoder) struct sample_decoder decoder = {0};
+    for (size_t i = 0; i < trace->chunks.count; i++) {
+        const struct chunk *chunk = &trace->chunks.items[i];
+        size_t count = 0;
+        struct error *error = chunk_samples_begin(chunk, &contents, &decoder);
+        TRY(error_tolerate(
+            error ? error : chunk_samples_visit(trace, chunk, &decoder, count_sample, &count)));
+        chunk_samples_count_missing(trace, chunk, count);
     }
     return NULL;
 }
@@ -76,6 +98,7 @@ struct error *check_result(const char *path, warning_list *damage) {
     TRY(result_warn_of_damage(result, damage));
     SCOPED(trace) struct trace trace = {0};
     TRY(trace_open(result, &trace));
+    TRY(check_samples(&trace));
     TRY(trace_warn_of_damage(&trace, damage));
     TRY(check_files(result, &trace, damage));
     if (!result_has_member(result, MEMBER_PROFILE))

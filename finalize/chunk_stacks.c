@@ -3,6 +3,7 @@
 #include "finalize/unwind/frame_size.h"
 #include "finalize/unwind/plain.h"
 #include "finalize/waits/site.h"
+#include "format/trace/chunk_samples.h"
 
 #include <sys/param.h>
 
@@ -237,11 +238,8 @@ static void prefetch_rules(struct chunk_work *chunk) {
     }
 }
 
-static struct error *add_sample(struct chunk_work *chunk, const struct trace_sample *sample) {
-    size_t thread = 0;
-    if (!trace_position(&chunk->work->trace, RECORD_THREAD, sample->thread, &thread) ||
-        sample->event >= chunk->work->profile.events.count)
-        return error_new("a sample refers to nothing");
+static struct error *add_sample(void *context, const struct trace_sample *sample, size_t thread) {
+    struct chunk_work *chunk = context;
     if (!chunk->steps[sample->narrow])
         TRY_ALLOCATE(chunk->steps[sample->narrow], 2 * chunk->decoder.addresses.count);
     chunk->unwinder.architecture = chunk->architectures[sample->narrow];
@@ -268,19 +266,9 @@ static struct error *add_sample(struct chunk_work *chunk, const struct trace_sam
 }
 
 static struct error *read_samples(struct chunk_work *chunk, const struct chunk *stored) {
-    const struct chunk_header *header = &stored->header;
-    struct buffer *contents = &chunk->cache->contents;
-    TRY(chunk_inflate(stored, header->size, contents));
-    TRY(sample_decoder_begin(&chunk->decoder, (struct bytes){contents->data + header->state_size,
-                                                             header->size - header->state_size}));
+    TRY(chunk_samples_begin(stored, &chunk->cache->contents, &chunk->decoder));
     TRY_ALLOCATE(chunk->facts, chunk->decoder.addresses.count);
-    struct trace_sample sample = {0};
-    for (bool found = true; found && chunk->out->samples.count < header->sample_count;) {
-        TRY(sample_decoder_next(&chunk->decoder, &sample, &found));
-        if (found)
-            TRY(add_sample(chunk, &sample));
-    }
-    return NULL;
+    return chunk_samples_visit(&chunk->work->trace, stored, &chunk->decoder, add_sample, chunk);
 }
 
 struct error *chunk_stacks_make(const struct finalization *work, const struct chunk *stored,

@@ -3,6 +3,7 @@
 #include "finalize/chunk_stacks.h"
 #include "finalize/parallel.h"
 #include "format/support/console.h"
+#include "format/trace/chunk_samples.h"
 
 #include <sys/param.h>
 
@@ -127,9 +128,7 @@ static struct error *merge_sample(struct merger *merger, struct profile_sample s
 static struct error *merge_chunk(struct merger *merger, size_t index) {
     struct trace *trace = &merger->work->trace;
     const struct chunk_stacks *chunk = &merger->batches[index % (2 * merger->batch_size)];
-    size_t missing = trace->chunks.items[index].header.sample_count - chunk->samples.count;
-    trace->damaged_chunks += missing > 0;
-    trace->damaged_samples += missing;
+    chunk_samples_count_missing(trace, &trace->chunks.items[index], chunk->samples.count);
     merger->work->profile.overview.items->estimated_waits += chunk->estimated_waits;
     merger->work->profile.overview.items->unseen_waits += chunk->unseen_waits;
     TRY(merge_frames(merger, chunk));

@@ -233,6 +233,7 @@ static struct error *read_symbols(struct trace *trace, struct bytes file, bool c
 
 struct error *trace_open(const struct result *result, struct trace *trace) {
     const struct manifest *manifest = result_manifest(result);
+    trace->event_count = manifest->events.count;
     trace->is_counted = manifest->state != STATE_COLLECTING;
     /* Only the manifest's ending can tell where a flight recorder's trace should begin. */
     struct continuity next = {

@@ -9,6 +9,7 @@
 
 struct trace {
     ARRAY(struct chunk) chunks;
+    size_t event_count; /* the manifest's */
     /* In the order in which they were first stated. */
     ARRAY(struct trace_process) processes;
     ARRAY(struct trace_thread) threads;

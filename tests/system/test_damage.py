@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import zipfile
+import zlib
 
 import pytest
 
@@ -121,6 +122,17 @@ def test_a_damaged_chunk_costs_only_itself(prof, trace, which, harm):
                                              "damaged-trace")
     assert samples == sum(count for _, _, count in chunks) - lost
     assert f"1 chunk of the trace, with {lost} sample" in told
+
+
+def test_a_chunk_with_a_right_checksum_and_too_few_samples_is_damage(prof, trace):
+    start, _, count = [chunk for chunk in chunks_of(trace) if chunk[2]][-1]
+    marker, number, first, _, *rest = CHUNK_HEADER.unpack_from(trace, start)
+    header = CHUNK_HEADER.pack(marker, number, first, count + 1, *rest)
+    changed = trace[:start] + header + zlib.crc32(header).to_bytes(4, "little") + trace[start + 48:]
+    samples, told = samples_after_finalizing(prof, copy(prof, "raw", **{TRACE: changed}),
+                                             "damaged-trace")
+    assert samples == prof.manifest("raw")["end"]["samples"]
+    assert "1 chunk of the trace, with 1 sample" in told
 
 
 def copy_as_if_killed(prof, **changes):
