@@ -7,7 +7,7 @@ DOCDIR ?= $(PREFIX)/share/doc/prof
 COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 INSTALL ?= install
 
-VERSION := $(shell sed -n 's/.*PROF_VERSION "\(.*\)"/\1/p' format/version.h)
+VERSION := $(shell sed -n 's/.*PROF_VERSION "\(.*\)"/\1/p' format/support/version.h)
 MANUAL := $(wildcard docs/*.md docs/*.png)
 DISTRIBUTED := $(PARTS) docs tests GNUmakefile README.md .ci .packaging .clang-format .clang-tidy \
 	.flake8 .gitignore

@@ -47,7 +47,7 @@ static struct error *adopt_process(struct recording *recording, uint32_t pid, ui
     struct proc_status status = {0};
     if (!pid || !proc_read_status(pid, &status))
         (void)snprintf(status.name, sizeof status.name, "%s",
-                       pid ? "[unknown]" : name_of_pid_zero());
+                       pid ? NAME_UNKNOWN : name_of_pid_zero());
     /* Its exit may have been announced before we listened, or after we had forgotten it. */
     recording->exits_in_doubt |= pid && (!status.state || status.exiting);
     TRY(tracker_start_process(&recording->tracker, pid, NULL, status.name, 0, process));

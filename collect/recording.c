@@ -7,7 +7,7 @@ static const uint64_t afterlife = NANOSECONDS_PER_SECOND / 2;
 
 static struct error *observe(void *context, struct live_module *module, uint64_t offset) {
     struct recording *recording = context;
-    if (module->record.kind == MODULE_KERNEL || module->record.kind == MODULE_KERNEL_MODULE)
+    if (module_kind_is_kernel(module->record.kind))
         return kernel_image_use(recording->kernel, module, offset);
     if (module->record.kind == MODULE_JIT)
         return jit_maps_use(recording->jit_maps, module->record.id, module_table_mapper(module),

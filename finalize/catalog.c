@@ -2,6 +2,7 @@
 
 #include "finalize/disassembly/disassembly.h"
 #include "finalize/locate/carried.h"
+#include "format/elf/segments.h"
 
 static int compare_queries(const void *left, const void *right) {
     return COMPARE(((const struct name_query *)left)->address,

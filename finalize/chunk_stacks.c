@@ -3,6 +3,7 @@
 #include "finalize/unwind/frame_size.h"
 #include "finalize/unwind/plain.h"
 #include "finalize/waits/site.h"
+#include "format/elf/segments.h"
 #include "format/trace/chunk_samples.h"
 
 #include <sys/param.h>

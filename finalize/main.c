@@ -7,7 +7,6 @@
 #include <signal.h>
 
 enum {
-    EXIT_MISUSE = 2,
     EXIT_STRICT = 3
 };
 

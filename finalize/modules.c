@@ -12,13 +12,13 @@ static const char *name_of(const struct trace_module *module) {
     case MODULE_KERNEL_MODULE:
         return text_base_name(module->path);
     case MODULE_VDSO:
-        return "[vdso]";
+        return NAME_VDSO;
     case MODULE_JIT:
-        return "[jit]";
+        return NAME_JIT;
     case MODULE_KERNEL:
         return "[kernel]";
     default:
-        return "[unknown]";
+        return NAME_UNKNOWN;
     }
 }
 

@@ -1,5 +1,6 @@
 /* prof-report: finalized results in, text out. */
 #include "format/support/console.h"
+#include "format/support/options.h"
 #include "report/gate.h"
 #include "report/request.h"
 
@@ -10,7 +11,6 @@
 #define PROGRAM "prof-report"
 
 enum {
-    EXIT_MISUSE = 2,
     EXIT_SLOWER = 3,
 };
 
@@ -27,8 +27,7 @@ static struct error *refuse_overwriting(const char *path, const text_list *resul
         return NULL;
     for (size_t i = 0; i < results->count; i++) {
         struct stat input;
-        if (!stat(results->items[i], &input) && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
+        if (!stat(results->items[i], &input) && file_is_same(&input, &output))
             return error_misuse("the report would overwrite the result %s; give -o another name",
                                 results->items[i]);
     }

@@ -3,7 +3,7 @@
 #include "collect/bundle/kallsyms.h"
 #include "collect/target/procfs.h"
 #include "collect/worker.h"
-#include "format/identity.h"
+#include "format/elf/identity.h"
 #include "format/support/file.h"
 
 #include <sys/param.h>
@@ -105,7 +105,7 @@ struct error *kernel_image_create(struct recorder *recorder, struct module_table
     const char *base = NULL;
     kallsyms_find_base(&base, &recorder->kernel_base);
     SCOPED(memory) char *path = NULL;
-    TRY(text_format(&path, "[kernel.kallsyms]%s", recorder->kernel_base ? base : ""));
+    TRY(text_format(&path, KERNEL_PATH "%s", recorder->kernel_base ? base : ""));
     struct kernel_module *core = NULL;
     TRY(add_module(image, module_table_new_id(modules), MODULE_KERNEL, path, "/sys/kernel/notes",
                    &core));

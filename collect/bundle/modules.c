@@ -4,7 +4,8 @@
 #include "collect/bundle/shelf.h"
 #include "collect/clock.h"
 #include "collect/worker.h"
-#include "format/identity.h"
+#include "format/elf/identity.h"
+#include "format/elf/segments.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

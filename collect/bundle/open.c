@@ -147,7 +147,7 @@ static struct error *read_own_vdso(struct buffer *image) {
     TRY(proc_read_maps((uint32_t)getpid(), &maps));
     for (size_t i = 0; i < maps.mappings.count; i++) {
         const struct raw_mapping *own = &maps.mappings.items[i];
-        if (!strcmp(own->path, "[vdso]")) {
+        if (!strcmp(own->path, NAME_VDSO)) {
             buffer_put(image, map_pointer(own->start), (size_t)own->size);
             return buffer_check(image);
         }

@@ -1,7 +1,7 @@
 #include "collect/bundle/skeleton.h"
 
 #include "collect/bundle/go_trees.h"
-#include "format/eh_frame.h"
+#include "format/elf/eh_frame.h"
 #include "format/support/file.h"
 
 #include <errno.h>

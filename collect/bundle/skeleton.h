@@ -3,7 +3,7 @@
  * that are left out become SHT_NOBITS, and the offsets in the program headers mean nothing. */
 #pragma once
 
-#include "format/identity.h"
+#include "format/elf/identity.h"
 
 /* An empty file, open for reading and writing. `name` is for messages. */
 struct copy_output {

@@ -32,7 +32,7 @@ static struct error *copy_members(const char *directory, const char *reply, stru
     TRY(result_open_members(directory, &running));
     const char *name = NULL;
     for (size_t i = 0; (name = result_member_name(running, i)); i++) {
-        if (!text_starts_with(name, "raw/") || text_base_name(name)[0] == '.')
+        if (!text_starts_with(name, MEMBER_RAW_PREFIX) || text_base_name(name)[0] == '.')
             continue;
         SCOPED(mapped_file) struct mapped_file file = {0};
         TRY(result_map_member(running, name, &file));

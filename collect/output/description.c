@@ -1,7 +1,7 @@
 #include "collect/output/description.h"
 
 #include "format/support/file.h"
-#include "format/version.h"
+#include "format/support/version.h"
 
 #include <sys/utsname.h>
 

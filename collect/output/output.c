@@ -26,12 +26,12 @@ static bool exists(const char *path) {
 }
 
 static struct error *refuse_existing(const char *name) {
-    struct error *error = error_new(
-        "%s exists, and a result is never overwritten; remove it, or give -r another name or a "
-        "pattern such as run@@@",
-        name);
-    error->number = error_is_no_memory(error) ? ENOMEM : EEXIST;
-    return error;
+    return error_numbered(
+        EEXIST,
+        error_new(
+            "%s exists, and a result is never overwritten; remove it, or give -r another name or a "
+            "pattern such as run@@@",
+            name));
 }
 
 static struct error *cannot_create(int number, const char *path) {
@@ -40,9 +40,7 @@ static struct error *cannot_create(int number, const char *path) {
 }
 
 static struct error *make_temporary(const char *temp_dir, struct output *output) {
-    const char *fallback = getenv("TMPDIR");
-    if (!temp_dir)
-        temp_dir = fallback && *fallback ? fallback : "/tmp";
+    temp_dir = temp_dir ? temp_dir : folder_for_scratch();
     SCOPED(memory) char *folder = realpath(temp_dir, NULL);
     SCOPED(memory) char *path = NULL;
     if (folder)

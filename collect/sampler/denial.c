@@ -34,14 +34,8 @@ static bool is_privileged(void) {
     return !confined && (has_capability(CAPABILITY_PERFMON) || has_capability(CAP_SYS_ADMIN));
 }
 
-static struct error *numbered(int number, struct error *error) {
-    if (!error_is_no_memory(error))
-        error->number = number;
-    return error;
-}
-
 static struct error *refusal(int number, const char *cause) {
-    return numbered(number, error_new("perf_event_open is denied: %s", cause));
+    return error_numbered(number, error_new("perf_event_open is denied: %s", cause));
 }
 
 /* -1 if this kernel has no such setting. */
@@ -151,7 +145,7 @@ struct error *denial_of_rings(int number, size_t bytes, size_t cpus) {
         return denial_of_events(number, NULL);
     struct rlimit limit = {0};
     (void)getrlimit(RLIMIT_MEMLOCK, &limit);
-    return numbered(
+    return error_numbered(
         number,
         error_new("cannot lock %s for the kernel's buffers: the locked-memory limit is %s, and "
                   "this user's share of kernel.perf_event_mlock_kb is used up; raise the limit: "

@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define RAW_FOLDER "raw"
-
 /* Through /proc/self, a recorded path could reach a file without knowing where it was put. */
 static struct error *check_not_by_proc(const char *path, bool *is_local) {
     SCOPED(memory) char *start = NULL;
@@ -33,7 +31,7 @@ static struct error *check_not_in_result(const struct result *result, const char
         *slash = '\0';
         TRY(text_format(&member, "%s/" MEMBER_MANIFEST, real));
         bool has_manifest = !access(member, F_OK);
-        TRY(text_format(&member, "%s/" RAW_FOLDER, real));
+        TRY(text_format(&member, "%s/" MEMBER_RAW_PREFIX, real));
         *is_local = !has_manifest || access(member, F_OK);
     }
     return NULL;

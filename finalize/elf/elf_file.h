@@ -3,7 +3,7 @@
  * module the file belongs to. */
 #pragma once
 
-#include "format/identity.h"
+#include "format/elf/identity.h"
 #include "format/support/file.h"
 
 #include <gelf.h>

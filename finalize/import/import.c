@@ -6,7 +6,7 @@
 #include "finalize/import/stream.h"
 #include "format/result/result.h"
 #include "format/support/console.h"
-#include "format/version.h"
+#include "format/support/version.h"
 
 #include <errno.h>
 #include <fcntl.h>

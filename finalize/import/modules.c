@@ -1,7 +1,8 @@
 #include "finalize/import/modules.h"
 
 #include "finalize/locate/own_vdso.h"
-#include "format/identity.h"
+#include "format/elf/identity.h"
+#include "format/elf/segments.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -9,8 +10,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
-
-#define KERNEL_PATH "[kernel.kallsyms]"
 
 struct imported_module {
     struct live_module live;

@@ -88,7 +88,7 @@ static struct error *name_by_symbol(struct resolver *resolver, const struct symb
 
 static struct error *name_by_bounds(struct resolver *resolver, uint64_t start, uint32_t *position) {
     SCOPED(memory) char *name = NULL;
-    TRY(start ? text_format(&name, "func@0x%" PRIx64, start) : text_copy(&name, "[unknown]"));
+    TRY(start ? text_format(&name, "func@0x%" PRIx64, start) : text_copy(&name, NAME_UNKNOWN));
     struct named_function function = {.flags = FUNCTION_UNNAMED, .start_address = start};
     TRY(function_table_text(&resolver->functions, name, &function.name));
     function.full_name = function.name;

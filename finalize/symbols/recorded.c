@@ -102,7 +102,7 @@ static struct jit_name read_name(const struct recorded_symbols *symbols,
                                  const struct trace_symbol *symbol) {
     if (symbol && symbols->is_jit)
         return jit_name_read(symbol->name);
-    const char *text = symbol ? symbol->name : "[unknown]";
+    const char *text = symbol ? symbol->name : NAME_UNKNOWN;
     struct bytes name = {(const uint8_t *)text, *text ? 1 + strcspn(text + 1, ".") : 0};
     return (struct jit_name){.name = name, .full_name = name};
 }

@@ -1,7 +1,7 @@
 #include "finalize/unwind/tables.h"
 
 #include "finalize/unwind/go_rules.h"
-#include "format/eh_frame.h"
+#include "format/elf/eh_frame.h"
 
 /* A program's entry code has no row, and is no longer than this. Nor is a stub between two rows. */
 enum {

@@ -44,17 +44,11 @@ static uint64_t locate(const struct elf_source *source, uint64_t address, uint64
     return 0;
 }
 
-static bool read_at(const struct elf_source *source, uint64_t offset, uint8_t *out, size_t size) {
-    SCOPED(error) struct error *error = elf_source_read(source, offset, out, size);
-    return !error;
-}
-
 /* 0 if the file does not hold it. */
 static uint32_t number_at(const struct elf_source *source, uint64_t address) {
-    uint8_t bytes[4];
     uint64_t offset = 0;
-    bool found = locate(source, address, &offset) && read_at(source, offset, bytes, sizeof bytes);
-    return found ? (uint32_t)bytes_load(bytes, sizeof bytes) : 0;
+    uint32_t number = 0;
+    return locate(source, address, &offset) && elf_source_u32(source, offset, &number) ? number : 0;
 }
 
 static bool try_module(const struct elf_source *source, struct cursor record,
@@ -110,7 +104,9 @@ static struct error *search_section(const struct elf_source *source, const GElf_
     SCOPED(memory) uint8_t *data = NULL;
     TRY_ALLOCATE(data, (size_t)header->sh_size);
     struct bytes bytes = {data, (size_t)header->sh_size};
-    if (read_at(source, header->sh_offset, data, bytes.size) && !scan(source, bytes, place)) {
+    SCOPED(error)
+    struct error *error = elf_source_read(source, header->sh_offset, data, bytes.size);
+    if (!error && !scan(source, bytes, place)) {
         relocate(source, header, data);
         (void)scan(source, bytes, place);
     }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "format/identity.h"
+#include "format/elf/source.h"
 
 /* What the function tables begin with. */
 #define GO_MAGIC_1_18 0xfffffff0U

@@ -1,7 +1,7 @@
 /* Writes without cJSON, of which Debian has no static library for the collector to link. */
 #include "format/manifest/fields.h"
 #include "format/support/json_writer.h"
-#include "format/version.h"
+#include "format/support/version.h"
 
 #include <stdio.h>
 

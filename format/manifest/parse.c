@@ -1,6 +1,6 @@
 #include "format/limits.h"
 #include "format/manifest/fields.h"
-#include "format/version.h"
+#include "format/support/version.h"
 
 #include <cjson/cJSON.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 enum module_kind mapping_kind(const struct raw_mapping *raw) {
     static const char *const anonymous[] = {"//", "/dev/zero", "/anon_hugepage", "/SYSV",
                                             "/memfd:doublemapper"};
-    if (!strcmp(raw->path, "[vdso]"))
+    if (!strcmp(raw->path, NAME_VDSO))
         return MODULE_VDSO;
     for (size_t i = 0; i < COUNT_OF(anonymous); i++)
         if (text_starts_with(raw->path, anonymous[i]))
@@ -15,7 +15,7 @@ enum module_kind mapping_kind(const struct raw_mapping *raw) {
 
 struct error *mapping_module_path(enum module_kind kind, const char *mapped, char **path) {
     static const char deleted[] = " (deleted)";
-    TRY(text_copy(path, kind == MODULE_JIT ? "[jit]" : mapped));
+    TRY(text_copy(path, kind == MODULE_JIT ? NAME_JIT : mapped));
     if (text_ends_with(*path, deleted))
         (*path)[strlen(*path) - strlen(deleted)] = 0;
     return NULL;

@@ -7,6 +7,7 @@
 #include "format/support/file.h"
 
 #define MEMBER_MANIFEST "manifest.json"
+#define MEMBER_RAW_PREFIX "raw/"
 #define MEMBER_TRACE_PREFIX "raw/trace-"
 #define MEMBER_SYMBOLS "raw/symbols"
 #define MEMBER_FILES_PREFIX "raw/files/"

@@ -140,7 +140,9 @@ struct error *tarball_put_head(struct tarball_writer *writer, const struct resul
 static int rank_of(const char *name) {
     if (!strcmp(name, MEMBER_MANIFEST))
         return 0;
-    return text_starts_with(name, "raw/") && !text_starts_with(name, MEMBER_FILES_PREFIX) ? 1 : 2;
+    return text_starts_with(name, MEMBER_RAW_PREFIX) && !text_starts_with(name, MEMBER_FILES_PREFIX)
+               ? 1
+               : 2;
 }
 
 struct error *tarball_put_members(struct tarball_writer *writer, const struct result *result,

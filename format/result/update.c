@@ -96,9 +96,9 @@ static struct error *rewrite_tarball(const struct result *result, const char *pa
     return staged_commit(&staged, STAGED_REPLACE);
 }
 
-static bool is_same_file(const struct stat *left, const struct stat *right) {
-    return left->st_dev == right->st_dev && left->st_ino == right->st_ino &&
-           left->st_size == right->st_size && left->st_mtim.tv_sec == right->st_mtim.tv_sec &&
+static bool is_unchanged(const struct stat *left, const struct stat *right) {
+    return file_is_same(left, right) && left->st_size == right->st_size &&
+           left->st_mtim.tv_sec == right->st_mtim.tv_sec &&
            left->st_mtim.tv_nsec == right->st_mtim.tv_nsec;
 }
 
@@ -136,7 +136,7 @@ static struct error *update_tarball(const struct result *result,
     SCOPED(descriptor) int lock = -1;
     struct stat status = {0};
     TRY(lock_tarball(path, &lock, &status));
-    if (is_same_file(&status, &result->status))
+    if (is_unchanged(&status, &result->status))
         return rewrite_tarball(result, path, additions);
     SCOPED(result) struct result *now = NULL;
     TRY(result_open(result->path, NEED_EVERYTHING, &now));

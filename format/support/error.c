@@ -41,6 +41,12 @@ bool error_is_no_memory(const struct error *error) {
     return error == error_no_memory();
 }
 
+struct error *error_numbered(int number, struct error *error) {
+    if (!error_is_no_memory(error))
+        error->number = number;
+    return error;
+}
+
 /* Without memory for the longer message, the shorter one stands. */
 static struct error *reword(struct error *error, char *message) {
     if (message) {

@@ -59,6 +59,8 @@ NEW_ERROR static inline struct error *error_no_memory(void) {
 }
 bool error_is_no_memory(const struct error *error);
 
+/* Gives it the errno that is behind it, and leaves its message alone. */
+NEW_ERROR struct error *error_numbered(int number, struct error *error);
 /* "TEXT: message". Takes the error over; NULL stays NULL. */
 MUST_USE PRINTF_LIKE(2) struct error *error_context(struct error *error, const char *format, ...);
 /* "message; TEXT". Takes the error over; NULL stays NULL. */

@@ -4,6 +4,8 @@
 
 #include "format/support/text.h"
 
+#include <sys/stat.h>
+
 enum {
     PRIVATE_FILE = 0600,
     PRIVATE_FOLDER = 0700
@@ -22,6 +24,10 @@ MUST_USE struct error *file_advise_on_write(struct error *error);
 MUST_USE struct error *file_read(const char *path, size_t most, struct buffer *out);
 /* Reads a short file of /proc or /sys without its last line break; false if it cannot. */
 bool file_read_line(const char *path, char *line, size_t size);
+
+static inline bool file_is_same(const struct stat *left, const struct stat *right) {
+    return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
 
 /* A file's bytes in memory. They may be written to, which does not change the file. */
 struct mapped_file {

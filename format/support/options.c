@@ -2,7 +2,7 @@
 
 #include "format/support/file.h"
 #include "format/support/values.h"
-#include "format/version.h"
+#include "format/support/version.h"
 
 #include <ctype.h>
 

@@ -7,6 +7,11 @@
 
 #include "format/support/array.h"
 
+/* The status for a wrong command line, except in the collector, which exits as its target did. */
+enum {
+    EXIT_MISUSE = 2
+};
+
 struct option_entry {
     int id;            /* passed to the handler */
     char letter;       /* or 0 */

@@ -52,6 +52,13 @@ enum module_kind {
     MODULE_KERNEL_MODULE, /* the distance from where its code was loaded */
 };
 
+/* What modules without a file are called. The first also stands for a function without a name. */
+#define NAME_UNKNOWN "[unknown]"
+#define NAME_VDSO "[vdso]"
+#define NAME_JIT "[jit]"
+/* The path of the kernel, before its base symbol. */
+#define KERNEL_PATH "[kernel.kallsyms]"
+
 /* Whether it is an ELF image in a process's memory. */
 static inline bool module_kind_is_image(uint64_t kind) {
     return kind == MODULE_FILE || kind == MODULE_VDSO;
@@ -65,7 +72,7 @@ struct trace_module {
     uint64_t id;
     uint64_t kind; /* enum module_kind */
     const char *path;
-    const char *identity;  /* see format/identity.h; "" if it is not known */
+    const char *identity;  /* see format/elf/identity.h; "" if it is not known */
     const char *problem;   /* why there is no identity or no bundled file, or "" */
     struct bytes segments; /* its loadable program headers: see segments_translate() */
     const char *bundled;   /* the member of the result that holds its tables or all of it, or "" */

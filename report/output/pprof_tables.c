@@ -110,7 +110,7 @@ static struct error *number_function(struct pprof_tables *tables, uint32_t frame
     const char *full_name = frame_text(tables, frame, FIELD_FULL_NAME);
     const char *file = frame_text(tables, frame, FIELD_SOURCE_FILE);
     SCOPED(buffer) struct buffer entry = {0};
-    TRY(pprof_put_string(tables, &entry, PPROF_FUNCTION_NAME, *name ? name : "[unknown]"));
+    TRY(pprof_put_string(tables, &entry, PPROF_FUNCTION_NAME, *name ? name : NAME_UNKNOWN));
     if (strcmp(name, full_name) != 0)
         TRY(pprof_put_string(tables, &entry, PPROF_FUNCTION_SYSTEM_NAME, full_name));
     TRY(pprof_put_string(tables, &entry, PPROF_FUNCTION_FILE, file));

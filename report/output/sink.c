@@ -24,8 +24,7 @@ static bool names_a_descriptor(const char *path) {
 
 static bool is_standard_output(const struct stat *status) {
     struct stat output;
-    return !fstat(STDOUT_FILENO, &output) && output.st_dev == status->st_dev &&
-           output.st_ino == status->st_ino;
+    return !fstat(STDOUT_FILENO, &output) && file_is_same(&output, status);
 }
 
 /* A report is made to be passed on, so a new one gets the mode that a shell would give it. */

@@ -13,13 +13,13 @@ static void write_function_names(struct page_data *data, const char *key, enum f
 
 static const char *frame_kind(const struct tuples *tuples, uint32_t frame) {
     const char *module = tuples_text(tuples, frame, FIELD_MODULE);
-    if (!*module || !strcmp(module, "[unknown]"))
+    if (!*module || !strcmp(module, NAME_UNKNOWN))
         return "unknown";
-    if (!strcmp(module, "[jit]"))
+    if (!strcmp(module, NAME_JIT))
         return "jit";
     if (!tuples_field(tuples, frame, FIELD_SYSTEM).number)
         return "user";
-    return *module == '[' && strcmp(module, "[vdso]") != 0 ? "kernel" : "system";
+    return *module == '[' && strcmp(module, NAME_VDSO) != 0 ? "kernel" : "system";
 }
 
 static struct error *write_functions(struct page_data *data) {

@@ -50,7 +50,7 @@ void grafting_cleanup(struct grafting *grafting) {
 void call_tree_fold_name(struct buffer *line, const char *name) {
     buffer_put_text(line, line->size ? ";" : "");
     size_t start = line->size;
-    text_put_printable(line, *name ? name : "[unknown]");
+    text_put_printable(line, *name ? name : NAME_UNKNOWN);
     for (uint8_t *at;
          start < line->size && (at = memchr(line->data + start, ';', line->size - start));)
         *at = ':';

@@ -111,10 +111,8 @@ READER(read_block) {
 
 READER(read_holder) {
     const struct profile *profile = &site->source->profile;
-    const struct profile_location *location = location_at(site);
-    while (location->inlined_into)
-        location = &profile->locations.items[location->inlined_into];
-    return string_value(site, profile->functions.items[location->function].name);
+    uint32_t holder = profile_holder(profile, site->location);
+    return string_value(site, profile_function_at(profile, holder)->name);
 }
 
 READER(read_inlined) {

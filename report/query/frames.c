@@ -53,7 +53,7 @@ static int rank_as_waiter(const struct profile *profile, uint32_t location) {
     uint32_t function = profile->locations.items[location].function;
     const struct profile_module *module =
         &profile->modules.items[profile->functions.items[function].module];
-    if (!location || module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE)
+    if (!location || module_kind_is_kernel(module->kind))
         return 0;
     return text_starts_with(profile_text(profile, module->name), "libc.so") ? 1 : 2;
 }

@@ -57,7 +57,7 @@ class Namer:
         top = PROGRAMS.parents[1]
         parts = ("finalize/symbols/**/*", "finalize/elf/*", "finalize/resolver/resolver",
                  "finalize/locate/companions", "finalize/locate/sysroot", "finalize/memory",
-                 "format/support/*", "format/go/*", "format/identity")
+                 "format/support/*", "format/go/*", "format/elf/*")
         sources = [source for part in parts for source in top.glob(f"{part}.c")]
         self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",

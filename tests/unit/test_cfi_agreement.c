@@ -1,6 +1,6 @@
 /* The CFI interpreter against libdw's, on the tables of this program and its C library. */
 #include "finalize/unwind/cfi.h"
-#include "format/eh_frame.h"
+#include "format/elf/eh_frame.h"
 #include "format/support/file.h"
 #include "tests/unit/testing.h"
 

@@ -1,5 +1,6 @@
 /* The identities of small ELF files that are built here. */
-#include "format/identity.h"
+#include "format/elf/identity.h"
+#include "format/elf/segments.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 

@@ -2,7 +2,7 @@
 #include "format/support/file.h"
 #include "format/support/options.h"
 #include "format/support/values.h"
-#include "format/version.h"
+#include "format/support/version.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 

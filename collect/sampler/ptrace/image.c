@@ -38,7 +38,7 @@ struct error *image_refresh(struct image *image, uint32_t pid, uint32_t tid, uin
         image->layout = layout;
         char name[TASK_NAME_SIZE];
         struct kernel_record exec = {.kind = KERNEL_EXEC, .pid = pid, .tid = pid};
-        exec.name = proc_read_thread_name(pid, pid, name) ? name : "[unknown]";
+        exec.name = proc_read_thread_name(pid, pid, name) ? name : NAME_UNKNOWN;
         TRY(outbox_post(outbox, exec));
     }
     return clock_now() >= image->next_read ? post_mappings(image, pid, tid, outbox) : NULL;

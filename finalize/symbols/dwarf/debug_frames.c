@@ -53,7 +53,7 @@ static struct error *describe_name(struct debug_frames *frames, Dwarf_Die *entry
     else if (symbol)
         TRY(symbol_demangle(out->demangled || !plain ? symbol : plain, &frames->name));
     else
-        TRY(symbol_demangle("[unknown]", &frames->name));
+        TRY(symbol_demangle(NAME_UNKNOWN, &frames->name));
     out->function.flags = symbol ? 0 : FUNCTION_UNNAMED;
     return function_table_name(frames->functions, &frames->name, &out->function);
 }

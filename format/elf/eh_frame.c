@@ -1,4 +1,4 @@
-#include "format/eh_frame.h"
+#include "format/elf/eh_frame.h"
 
 #include <dwarf.h>
 #include <gelf.h>
@@ -19,13 +19,6 @@ static bool find_by_section(Elf *elf, struct eh_frame_place *place) {
     return false;
 }
 
-static bool read_word(const struct elf_source *source, uint64_t offset, uint32_t *word) {
-    uint8_t bytes[4];
-    SCOPED(error) struct error *error = elf_source_read(source, offset, bytes, sizeof bytes);
-    *word = error ? 0 : (uint32_t)bytes_load(bytes, sizeof bytes);
-    return !error;
-}
-
 /* .eh_frame_hdr points to the entries, which lie in its segment and end with an empty one. */
 static bool find_by_segment(const struct elf_source *source, struct eh_frame_place *place) {
     GElf_Phdr header = {0};
@@ -34,14 +27,14 @@ static bool find_by_segment(const struct elf_source *source, struct eh_frame_pla
             return false;
     uint32_t encodings = 0;
     uint32_t distance = 0;
-    if (!read_word(source, header.p_offset, &encodings) ||
+    if (!elf_source_u32(source, header.p_offset, &encodings) ||
         (encodings & 0xffff) != (1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8) ||
-        !read_word(source, header.p_offset + 4, &distance))
+        !elf_source_u32(source, header.p_offset + 4, &distance))
         return false;
     uint64_t step = 4 + (uint64_t)(int64_t)(int32_t)distance;
     *place = (struct eh_frame_place){header.p_offset + step, 0, header.p_vaddr + step};
-    for (uint32_t length = 0; read_word(source, place->offset + place->size, &length) && length &&
-                              length <= source->size - place->offset - place->size - 4;)
+    for (uint32_t length = 0; elf_source_u32(source, place->offset + place->size, &length) &&
+                              length && length <= source->size - place->offset - place->size - 4;)
         place->size += 4 + (uint64_t)length;
     return place->size;
 }

@@ -1,76 +1,17 @@
-#include "format/identity.h"
+#include "format/elf/identity.h"
 
 #include "format/support/cursor.h"
 #include "format/support/text.h"
 
-#include <errno.h>
 #include <gelf.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 enum {
     GO_BUILD_ID_NOTE = 4,
     LARGEST_NOTES = 1 << 20,
     READ_BLOCK = 1 << 16
 };
-
-static void start_libelf(void) {
-    (void)elf_version(EV_CURRENT);
-}
-
-static struct error *begin(struct elf_source *source) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
-    source->elf = source->memory ? elf_memory((char *)source->memory, (size_t)source->size)
-                                 : elf_begin(source->descriptor, ELF_C_READ, NULL);
-    GElf_Ehdr header;
-    if (!source->elf || elf_kind(source->elf) != ELF_K_ELF || !gelf_getehdr(source->elf, &header))
-        return error_new("it is not an ELF file");
-    if (header.e_ident[EI_DATA] != ELFDATA2LSB)
-        return error_new("it is a big-endian ELF file");
-    return NULL;
-}
-
-struct error *elf_source_open(struct elf_source *source, int descriptor) {
-    struct stat status;
-    if (fstat(descriptor, &status))
-        return error_system(errno, "cannot read it");
-    *source = (struct elf_source){.descriptor = descriptor, .size = (uint64_t)status.st_size};
-    return begin(source);
-}
-
-struct error *elf_source_open_memory(struct elf_source *source, uint8_t *memory, size_t size) {
-    *source = (struct elf_source){.descriptor = -1, .size = size};
-    source->memory = memory;
-    return size ? begin(source) : error_new("it is empty");
-}
-
-struct error *elf_source_read(const struct elf_source *source, uint64_t offset, uint8_t *out,
-                              size_t size) {
-    if (offset > source->size || size > source->size - offset)
-        return error_new("it is cut short");
-    if (source->memory) {
-        memcpy(out, source->memory + offset, size);
-        return NULL;
-    }
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pread(source->descriptor, out + done, size - done, (off_t)(offset + done));
-        if (count > 0)
-            done += (size_t)count;
-        else if (!count)
-            return error_new("it is cut short");
-        else if (errno != EINTR)
-            return error_system(errno, "cannot read it");
-    }
-    return NULL;
-}
-
-void elf_source_cleanup(struct elf_source *source) {
-    (void)elf_end(source->elf);
-    source->elf = NULL;
-}
 
 struct build_ids {
     struct buffer gnu; /* in hexadecimal */
@@ -120,11 +61,6 @@ static struct error *read_notes(const struct elf_source *source, uint64_t offset
     return NULL;
 }
 
-static size_t segment_count(Elf *elf) {
-    size_t count = 0;
-    return elf_getphdrnum(elf, &count) ? 0 : MIN(count, (size_t)UINT16_MAX);
-}
-
 /* Sections come first, because the program headers of a separate debug file mislead. */
 static struct error *find_build_ids(const struct elf_source *source, struct build_ids *ids) {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(source->elf, section));) {
@@ -132,7 +68,7 @@ static struct error *find_build_ids(const struct elf_source *source, struct buil
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
             TRY(read_notes(source, header.sh_offset, header.sh_size, header.sh_addralign, ids));
     }
-    size_t count = ids->gnu.size || ids->go.size ? 0 : segment_count(source->elf);
+    size_t count = ids->gnu.size || ids->go.size ? 0 : elf_segment_count(source->elf);
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr header;
         if (gelf_getphdr(source->elf, (int)i, &header) && header.p_type == PT_NOTE)
@@ -154,7 +90,7 @@ static struct error *hash_loaded_bytes(const struct elf_source *source, char **i
     uint64_t header_size = gelf_fsize(source->elf, ELF_T_EHDR, 1, EV_CURRENT);
     uint64_t hash = IDENTITY_HASH_START;
     uint64_t hashed = 0;
-    for (size_t i = 0, count = segment_count(source->elf); i < count; i++) {
+    for (size_t i = 0, count = elf_segment_count(source->elf); i < count; i++) {
         GElf_Phdr header;
         if (!gelf_getphdr(source->elf, (int)i, &header) || header.p_type != PT_LOAD ||
             ((header.p_flags & PF_W) && !(header.p_flags & PF_X)))
@@ -190,64 +126,4 @@ struct error *identity_of_notes(struct bytes notes, char **identity) {
     SCOPED(build_ids) struct build_ids ids = {0};
     scan_notes(notes, 4, &ids);
     return buffer_take_text(&ids.gnu, identity);
-}
-
-struct error *segments_encode(Elf *elf, struct buffer *out) {
-    for (size_t i = 0, count = segment_count(elf); i < count; i++) {
-        GElf_Phdr header;
-        if (!gelf_getphdr(elf, (int)i, &header))
-            return error_new("its program headers are damaged");
-        if (header.p_type != PT_LOAD)
-            continue;
-        buffer_put_varint(out, header.p_offset);
-        buffer_put_varint(out, header.p_filesz);
-        buffer_put_varint(out, header.p_vaddr);
-        buffer_put_varint(out, header.p_memsz);
-        buffer_put_varint(out, header.p_flags);
-    }
-    return buffer_check(out);
-}
-
-/* An executable segment wins, and takes the offset just past its end too: a return address. */
-static bool next_segment(struct cursor *cursor, GElf_Phdr *segment) {
-    if (!cursor_left(cursor))
-        return false;
-    segment->p_offset = cursor_varint(cursor);
-    segment->p_filesz = cursor_varint(cursor);
-    segment->p_vaddr = cursor_varint(cursor);
-    segment->p_memsz = cursor_varint(cursor);
-    segment->p_flags = (uint32_t)cursor_varint(cursor);
-    return !cursor->problem;
-}
-
-bool segments_translate(struct bytes segments, uint64_t offset, uint64_t *address) {
-    bool found = false;
-    GElf_Phdr segment;
-    for (struct cursor cursor = cursor_over(segments); next_segment(&cursor, &segment);) {
-        uint64_t distance = offset - segment.p_offset;
-        bool executable = segment.p_flags & PF_X;
-        if (distance > segment.p_filesz || (!executable && (found || distance == segment.p_filesz)))
-            continue;
-        *address = segment.p_vaddr + distance;
-        found = true;
-        if (executable && distance < segment.p_filesz)
-            break;
-    }
-    return found;
-}
-
-bool segments_find_variable(struct bytes segments, uint64_t offset, uint64_t distance,
-                            uint64_t *address) {
-    struct cursor cursor = cursor_over(segments);
-    GElf_Phdr segment;
-    do {
-        if (!next_segment(&cursor, &segment))
-            return false;
-    } while (!(segment.p_flags & PF_X) || segment.p_offset + segment.p_filesz <= offset);
-    *address = segment.p_vaddr - segment.p_offset + offset + distance;
-    while (next_segment(&cursor, &segment))
-        if ((segment.p_flags & (PF_W | PF_X)) == PF_W &&
-            *address - segment.p_vaddr < segment.p_memsz)
-            return true;
-    return false;
 }

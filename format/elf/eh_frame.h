@@ -2,7 +2,7 @@
  * not read the rules. */
 #pragma once
 
-#include "format/identity.h"
+#include "format/elf/source.h"
 
 struct eh_frame_place {
     uint64_t offset; /* [offset, offset + size) lies within the file */

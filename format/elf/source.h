@@ -1,0 +1,28 @@
+/* An ELF file behind a descriptor or in memory, and checked reads of its bytes. The collector reads
+ * through a descriptor, because a mapped file that shrinks would kill it. Nothing is interpreted.
+ */
+#pragma once
+
+#include "format/support/buffer.h"
+
+#include <libelf.h>
+
+struct elf_source {
+    Elf *elf;
+    int descriptor; /* not owned; -1 if the bytes are in memory */
+    uint8_t *memory;
+    uint64_t size;
+};
+
+MUST_USE struct error *elf_source_open(struct elf_source *source, int descriptor);
+/* libelf may write to `memory`, which must outlive the source. */
+MUST_USE struct error *elf_source_open_memory(struct elf_source *source, uint8_t *memory,
+                                              size_t size);
+MUST_USE struct error *elf_source_read(const struct elf_source *source, uint64_t offset,
+                                       uint8_t *out, size_t size);
+/* False, and 0, if the file does not hold it. */
+bool elf_source_u32(const struct elf_source *source, uint64_t offset, uint32_t *number);
+void elf_source_cleanup(struct elf_source *source);
+
+/* Of its program headers; 0 if they cannot be counted. */
+size_t elf_segment_count(Elf *elf);
