@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-import pathlib
 import re
 import shutil
 import socket
@@ -13,7 +12,7 @@ import subprocess
 import tempfile
 import time
 
-from measure import Cost, figures, in_turns, run, show
+from measure import Cost, figures, in_turns, own_cost, run, show
 from workloads import PROGRAMS, PYTHON, built, fresh
 
 PERF_RECORD = ["perf", "record", "-N", "-e", "cpu-clock", "-F", "997"]
@@ -29,24 +28,6 @@ import runpy, sys, time
 time.process_time = lambda: 0 if sys.stdin.readline() else 1
 runpy.run_path(sys.argv.pop(1))
 """
-
-
-def own_cost(*command):
-    """Like run(), but without the command's children."""
-    began = time.perf_counter()
-    child = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
-                             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    kilobytes = 0
-    status = pathlib.Path(f"/proc/{child.pid}/status")
-    while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
-        if peak := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
-            kilobytes = int(peak[1])
-        time.sleep(0.005)
-    # The number that clock_getcpuclockid() gives, which Python lacks.
-    cpu = time.clock_gettime(~child.pid << 3 | 2)
-    if child.wait():
-        raise SystemExit(f"{' '.join(child.args)} failed")
-    return Cost(time.perf_counter() - began, cpu, kilobytes / 1024, "")
 
 
 def collector_cpu():

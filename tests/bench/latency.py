@@ -9,8 +9,7 @@ import re
 import shutil
 
 from measure import MEGABYTE, Figure, figures, in_sequence, in_turns, run, show
-from throughput import FREQUENCY, SECONDS, samply
-from workloads import collected, command, finalize, fresh, recorded
+from workloads import FREQUENCY, SECONDS, collected, command, finalize, fresh, recorded, samply
 
 SHORT = 4  # seconds
 PATIENCE = 30  # seconds, with perf report

@@ -2,6 +2,7 @@
 import dataclasses
 import os
 import pathlib
+import re
 import shlex
 import statistics
 import subprocess
@@ -55,6 +56,24 @@ def run(*command, **options):
         kilobytes = int(pathlib.Path(peak.name).read_text().split()[-1])
         return Cost(wall, usage.ru_utime + usage.ru_stime, kilobytes / 1024,
                     output.read(MEGABYTE).decode(errors="replace"))
+
+
+def own_cost(*command):
+    """Like run(), but without the command's children."""
+    began = time.perf_counter()
+    child = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
+                             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    kilobytes = 0
+    status = pathlib.Path(f"/proc/{child.pid}/status")
+    while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+        if peak := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+            kilobytes = int(peak[1])
+        time.sleep(0.005)
+    # The number that clock_getcpuclockid() gives, which Python lacks.
+    cpu = time.clock_gettime(~child.pid << 3 | 2)
+    if child.wait():
+        raise SystemExit(f"{' '.join(child.args)} failed")
+    return Cost(time.perf_counter() - began, cpu, kilobytes / 1024, "")
 
 
 def in_sequence(*costs):

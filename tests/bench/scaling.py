@@ -1,8 +1,7 @@
 """How the CPU time and the memory of the three programs grow with ten times the work."""
 import pathlib
 
-from collector import own_cost
-from measure import figures, in_turns, run, show
+from measure import figures, in_turns, own_cost, run, show
 from workloads import built, finalize, fresh
 
 # The smaller size. That of the samples is in seconds.

@@ -3,15 +3,10 @@ import functools
 import pathlib
 
 from measure import Figure, figures, in_turns, run, show
-from workloads import collected, finalize, fresh, recorded, repeated, sample_count
+from workloads import (FREQUENCY, SECONDS, collected, finalize, fresh, recorded, repeated,
+                       sample_count, samply)
 
-# About 130,000 samples.
-SECONDS, FREQUENCY = 13, 9973
 MANY = 10_000_000
-
-
-def samply(data):
-    return run("samply", "import", "--save-only", "-o", fresh("samply.json"), data)
 
 
 def further_rate(results, few, many, samples):
@@ -42,6 +37,7 @@ def further_samples():
             show(f"further samples finalized, {workload}, from {what}", ours.text("/s"),
                  f"samply import: {peer.text('/s')}", f"{ratio:.1f}", f"≥ {goal}", ratio >= goal)
         large.unlink()
+        recorded.cache_clear()
 
 
 @functools.cache

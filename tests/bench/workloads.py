@@ -11,9 +11,11 @@ TESTS = pathlib.Path(__file__).resolve().parents[1]
 PROGRAMS = TESTS / "programs"
 sys.path.append(str(TESTS / "system"))
 
-from fleet import repeat_chunks  # noqa: E402
+from rewriting import repeat_chunks  # noqa: E402
 
 PYTHON = "/usr/bin/python3"
+# About 130,000 samples.
+SECONDS, FREQUENCY = 13, 9973
 # The workloads that are one command over and over.
 STEPS = {"g++": f"g++ -O2 -g -c {PROGRAMS / 'regex_workload.cpp'} -o /dev/null",
          "gold": "ld.gold -shared --icf=all --gc-sections --defsym __dso_handle=_end "
@@ -73,3 +75,7 @@ def repeated(result, times):
 def finalize(result, *options):
     """Into the new result "final", so that nothing is left from an earlier run."""
     return run("prof-finalize", result, "-o", fresh("final"), *options)
+
+
+def samply(data):
+    return run("samply", "import", "--save-only", "-o", fresh("samply.json"), data)

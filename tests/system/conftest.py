@@ -6,7 +6,12 @@ import tempfile
 
 import pytest
 
-from harness import BUILD, Prof, Subjects, prof_as
+HERE = pathlib.Path(__file__).parent
+# So that a failed assertion in a helper shows its values, as one in a test does.
+pytest.register_assert_rewrite(*(path.stem for path in HERE.glob("*.py") if path.stem != __name__))
+
+from harness import BUILD, Prof, Subjects, prof_as  # noqa: E402
+from naming import Namer  # noqa: E402
 
 SANITIZER = os.environ.get("PROF_SANITIZER")
 # The files whose tests all get a marker. pytest.ini says what each means.
@@ -21,6 +26,8 @@ MARKED_FILES = {
 
 
 def pytest_collection_modifyitems(items):
+    for name in " ".join(MARKED_FILES.values()).split():
+        assert (HERE / f"test_{name}.py").exists(), f"MARKED_FILES names no file with {name}"
     for item in items:
         for marker, files in MARKED_FILES.items():
             if item.module.__name__.removeprefix("test_") in files.split():
@@ -61,6 +68,11 @@ def public_folder():
 @pytest.fixture(scope="session")
 def subjects(public_folder):
     return Subjects(public_folder / "subjects")
+
+
+@pytest.fixture(scope="session")
+def namer(subjects):
+    return Namer(subjects)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from harness import BUILD, PROGRAMS, need, unavailable
 COMPILER = "aarch64-linux-gnu-gcc"
 COLLECTOR = BUILD / "aarch64/bin" / "prof-collect"
 PACKAGES = BUILD / "aarch64/root"
+NO_PACKAGES = "needs Debian's arm64 packages, which `make deps test` fetches where it can"
 TIMEOUT = 600
 # qemu counts a cycle each nanosecond, and -icount shift=3 gives an instruction eight of them.
 CYCLES_PER_INSTRUCTION = 8
@@ -26,7 +27,8 @@ SUBJECTS = {
 
 
 def packaged(pattern):
-    return max(path for path in PACKAGES.rglob(pattern) if path.is_file())
+    found = [path for path in PACKAGES.rglob(pattern) if path.is_file()]
+    return max(found) if found else unavailable(NO_PACKAGES)
 
 
 def lay_out(root, subjects):
@@ -65,7 +67,7 @@ def boot(root, image):
 def run_scenarios(folder, subjects):
     """Leaves the guest's files in folder/root, and a folder for each scenario beside that."""
     if not COLLECTOR.exists():
-        unavailable("needs Debian's arm64 packages, which `make deps test` fetches where it can")
+        unavailable(NO_PACKAGES)
     lay_out(folder / "root", subjects)
     console = boot(folder / "root", folder / "initrd")
     results = re.search(r"--- results\n(.*)--- end\n", console, re.DOTALL)

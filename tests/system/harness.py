@@ -6,6 +6,7 @@ import json
 import os
 import pathlib
 import pty
+import resource
 import shutil
 import struct
 import subprocess
@@ -14,14 +15,22 @@ import termios
 
 import pytest
 
-PROGRAMS = pathlib.Path(__file__).resolve().parents[1] / "programs"
-BUILD = pathlib.Path(os.environ.get("PROF_BUILD", PROGRAMS.parents[1] / "build")).resolve()
+TOP = pathlib.Path(__file__).resolve().parents[2]
+PROGRAMS = TOP / "tests/programs"
+BUILD = pathlib.Path(os.environ.get("PROF_BUILD", TOP / "build")).resolve()
 PYTHON = "/usr/bin/python3"
 PARANOID = pathlib.Path("/proc/sys/kernel/perf_event_paranoid")
+PMUS = pathlib.Path("/sys/bus/event_source/devices")
+HAS_COUNTERS = (PMUS / "cpu").exists() or any(PMUS.glob("*/cpus"))
+NARROW = "i686-linux-gnu-gcc"
+# With this folder empty, only a result's own files can name anything.
+ALONE = ["--sysroot", "nothing"]
 NOBODY = 65534
 TIMEOUT = 180
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_x86_64 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
+needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
 def unavailable(reason):
@@ -33,6 +42,34 @@ def unavailable(reason):
 
 def need(program):
     return shutil.which(program) or unavailable(f"needs {program}")
+
+
+def from_conda_forge(name):
+    program = BUILD / name / "bin" / name
+    if not program.exists():
+        reason = f"needs conda-forge's {name}, which `make deps test` installs with micromamba"
+        (unavailable if shutil.which("micromamba") else pytest.skip)(reason)
+    return program
+
+
+def skip_unless_it_starts(program):
+    try:
+        with subprocess.Popen([program], stderr=subprocess.DEVNULL,
+                              preexec_fn=limit(resource.RLIMIT_CORE, 0)) as process:
+            process.kill()
+    except OSError:
+        pytest.skip("needs a kernel that runs 32-bit programs")
+
+
+def limit(kind, value):
+    """For preexec_fn."""
+    return lambda: resource.setrlimit(kind, (value, value))
+
+
+def line_with(source, text):
+    """The number of the one line that has the text."""
+    [number] = [i for i, line in enumerate(source.read_text().splitlines(), 1) if text in line]
+    return number
 
 
 class Subjects:
@@ -51,6 +88,8 @@ class Subjects:
             output.parent.mkdir(parents=True, exist_ok=True)
             subprocess.run([need(compiler), "-D_GNU_SOURCE", "-O2", "-g", "-pthread", path,
                             *flags, "-o", output], check=True)
+            if compiler == NARROW:
+                skip_unless_it_starts(output)
             self.built[key] = output
         return self.built[key]
 

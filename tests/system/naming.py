@@ -4,7 +4,7 @@ import pathlib
 import re
 import subprocess
 
-from harness import PROGRAMS, need
+from harness import TOP, need
 from stored import Stored
 
 Frame = collections.namedtuple("Frame", "function start line file name full_name")
@@ -54,12 +54,11 @@ class Namer:
     """Asks the naming code about any address, through tests/programs/name_addresses.c."""
 
     def __init__(self, subjects):
-        top = PROGRAMS.parents[1]
         parts = ("finalize/symbols/**/*", "finalize/elf/*", "finalize/resolver/resolver",
                  "finalize/locate/companions", "finalize/locate/sysroot", "finalize/memory",
                  "format/support/*", "format/go/*", "format/elf/*")
-        sources = [source for part in parts for source in top.glob(f"{part}.c")]
-        self.program = subjects.build("name_addresses.c", "-O0", f"-I{top}", *sorted(sources),
+        sources = [source for part in parts for source in TOP.glob(f"{part}.c")]
+        self.program = subjects.build("name_addresses.c", "-O0", f"-I{TOP}", *sorted(sources),
                                       "-ldw", "-lelf", "-liberty", "-lz", "-lzstd", "-larchive",
                                       "-ldeflate", "-lm")
         self.problem = ""

@@ -1,7 +1,10 @@
 """Packs the files of a result in any way, sound or not."""
 import io
+import subprocess
 import tarfile
 import zipfile
+
+ZSTD_SIGNATURE = b"\x28\xb5\x2f\xfd"
 
 
 def files_of(folder):
@@ -48,9 +51,12 @@ def write_folder(path, files):
 
 def read_archive(path):
     """{name: bytes} of the regular files."""
-    if path.read_bytes().startswith(b"PK"):
+    data = path.read_bytes()
+    if data.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
-    with tarfile.open(path) as tarball:
+    if data.startswith(ZSTD_SIGNATURE):
+        data = subprocess.check_output(["zstd", "-dc"], input=data)
+    with tarfile.open(fileobj=io.BytesIO(data)) as tarball:
         return {header.name: tarball.extractfile(header).read()
                 for header in tarball if header.isfile()}

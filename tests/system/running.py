@@ -1,12 +1,11 @@
 """Targets that run before the collector does, and collectors that run beside a test."""
 import contextlib
+import pathlib
 import subprocess
 
 import pytest
 
 from harness import TIMEOUT, need
-from reader import Result, Trace
-from stored import inflated_chunks
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -61,40 +60,19 @@ def attach(prof, process, pid=None):
         return release(process)
 
 
+def collect_and_drop_map(prof, *command, result="r"):
+    """For a target that writes a perf map file."""
+    prof.collect("-r", result, "--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command)
+    pid = (prof.folder / "pid").read_text().strip()
+    pathlib.Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
 def unshare(*options):
     """The start of a command line that runs in new namespaces."""
     command = [need("unshare"), *options]
     if subprocess.run([*command, "true"], stderr=subprocess.DEVNULL).returncode:
         pytest.skip("needs the right to make namespaces")
     return command
-
-
-def seconds_by(prof, keys, **only):
-    """Self time for each value of a key, or for each tuple of values of several, in the rows that
-    have the values in `only`."""
-    found = {}
-    for row in prof.rows("--group-by", ",".join([keys, *only])):
-        values = tuple(row[key] for key in keys.split(","))
-        key = values if len(values) > 1 else values[0]
-        if only.items() <= row.items() and float(row["self_seconds"]):
-            found[key] = found.get(key, 0) + float(row["self_seconds"])
-    return found
-
-
-def stored_symbols(prof):
-    """The bytes of raw/symbols, inflated."""
-    return b"".join(inflated_chunks(prof.contents("r").get("raw/symbols", b"")))
-
-
-def namespace_pids(prof):
-    """For each pid in the trace, the one that it has in its own namespace."""
-    processes = Trace(Result(prof.folder / "r")).processes.values()
-    return {process.pid: process.namespace_pid for process in processes}
-
-
-def about(seconds):
-    """Time that the hypervisor takes is sampled, but is not in a thread's own clock."""
-    return pytest.approx(seconds, rel=0.3)
 
 
 def inside(cgroup):

@@ -1,19 +1,16 @@
 """Reported times against what the target's threads measured on their own clocks."""
 import pytest
 
+from answers import assert_split, check_family, printed_pairs
 from harness import calls, share
 
 
 def test_a_known_split_is_reported(either_prof, subjects):
     done = either_prof.profile("--", subjects.build("split.c", "-fomit-frame-pointer"), 3)
-    known = {name: float(seconds) for name, seconds in map(str.split, done.stdout.splitlines())}
-    total = sum(known.values())
-    assert len(known) == 4 and total >= 3
-
-    rows = {row["function"]: row for row in either_prof.json()["rows"]}
-    summary = either_prof.summary()
-    worst = max(abs(rows[name]["total_percent"] - 100 * known[name] / total) for name in known)
-    assert worst <= 2
+    known = dict(printed_pairs(done.stdout))
+    assert_split(either_prof, known, points=2)
+    total, summary = sum(known.values()), either_prof.summary()
+    assert total >= 3
     assert summary["cpu_seconds"] == pytest.approx(total, rel=0.05)
     assert summary["lost_samples"] == 0
 
@@ -24,18 +21,7 @@ def test_a_known_split_is_reported(either_prof, subjects):
 
 
 def test_threads_children_libraries_and_exec_are_followed(either_prof, subjects):
-    # One source under two names: the second is mapped where the first was, with other code.
-    libraries = [subjects.build("family_library.c", "-shared", "-fPIC", level, name=name)
-                 for level, name in (("-O2", "first.so"), ("-O0", "second.so"))]
-    either_prof.profile("--", subjects.build("family.c", "-ldl"), 0.2, *libraries)
-    rows = either_prof.json("--group-by", "function,pid,tid")["rows"]
-    found = {(row["function"], row["module"]): row for row in rows}
-    parts = [found[key] for key in (("in_thread", "family"), ("in_child", "family"),
-                                    ("after_exec", "family"), ("in_library", "first.so"),
-                                    ("in_library", "second.so"))]
-    assert [row["total_percent"] for row in parts] == pytest.approx([20] * 5, abs=5)
-    thread, child, after_exec = parts[:3]
-    assert thread["tid"] != thread["pid"] == after_exec["pid"] != child["pid"]
+    check_family(either_prof, subjects, seconds=0.2, points=5)
     assert either_prof.summary()["complete_stack_percent"] >= 98
 
 

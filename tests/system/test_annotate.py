@@ -9,11 +9,12 @@ import subprocess
 
 import pytest
 
+from golang import Go
 from harness import NOBODY, PROGRAMS, PYTHON, error_line, need, needs_root
+from kernels import link_kernel, record_kernel
 from naming import build_id, tool
+from recordings import record_with_perf, write_recording
 from stored import DIFFERING, MATCHING, MISSING, UNCHECKED, Stored
-from test_import import record as record_with_perf
-from test_kernel import link_kernel, record_kernel, write_recording
 
 SOURCE = (PROGRAMS / "annotated.c").read_text()
 LOADED = 0x10000000
@@ -237,13 +238,12 @@ def test_python_its_libraries_and_the_vdso(prof):
     assert not libc.code_problem and not stored.module("[vdso]").code_problem
 
 
-def test_stripped_go(prof):
+def test_stripped_go(prof, public_folder):
     (prof.folder / "main.go").write_text(
         "package main\n\n//go:noinline\nfunc spin(n int) (sum int) {\n\tfor i := 0; i < n; i++ {\n"
         "\t\tsum ^= i\n\t}\n\treturn\n}\n\nfunc main() { println(spin(3e8)) }\n")
-    tool(need("go"), "build", "-ldflags=-s -w", "-o", "subject", "main.go", cwd=prof.folder,
-         env={"PATH": "/usr/bin", "GOCACHE": str(prof.bin.parent / "go-cache"), "HOME": "/"})
-    prof.collect("-r", "r", "--", "./subject")
+    go = Go(need("go"), public_folder / "go-annotated")
+    prof.collect("-r", "r", "--", go.build(prof.folder / "main.go", "-ldflags=-s -w"))
     stored = finalized(prof)
     assert "\t\tsum ^= i" in stored.text("main.spin")
     assert any(row.text.endswith("<main.spin>") for row in stored.code("main.main"))
@@ -262,8 +262,7 @@ def test_a_skeleton_and_a_debug_file_give_lines_and_no_code(prof):
 @pytest.mark.plain
 def test_a_fault_in_capstone_costs_only_the_code(prof, subjects, source):
     shim = subjects.build("capstone_fault.c", "-shared", "-fPIC")
-    stored = finalized(prof, env={"LD_PRELOAD": str(shim),
-                                  "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    stored = finalized(prof, env={"LD_PRELOAD": str(shim)})
     assert "crashed" in stored.module("subject").code_problem and not stored.instructions
     assert stored.text("mix") == lines_of("mix")
 

@@ -5,11 +5,10 @@ import tarfile
 
 import pytest
 
-from harness import NOBODY, error_line, need, needs_root, prof_as
+from harness import ALONE, NOBODY, error_line, need, needs_root, prof_as
 from packing import files_of, read_archive, within, write_folder, write_tar, write_zip
+from running import unshare
 
-# Only the result's own files can name anything then.
-ALONE = ["--sysroot", "nothing"]
 APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        " + bytes(139)
 
 
@@ -113,6 +112,13 @@ FORMS = {
 }
 
 
+def packing_of(path):
+    if path.is_dir():
+        return "folder"
+    data = path.read_bytes()
+    return "tar" if data.startswith(b"ustar", 257) else data[:2]
+
+
 @pytest.mark.parametrize("name", FORMS, ids=ascii)
 def test_a_form_is_finalized_in_place_and_reported(prof, expected, name):
     for state in "raw", "final":
@@ -123,14 +129,13 @@ def test_a_form_is_finalized_in_place_and_reported(prof, expected, name):
     assert reports(prof, f"as-final/{name}") == expected
     path = prof.folder / "as-raw" / name
     read = files_of if path.is_dir() else read_archive
-    before = read(path) if not name.endswith(".zst") else {}
-    signature = b"" if path.is_dir() else path.read_bytes()[:2]
+    before, packing = read(path), packing_of(path)
     for finalized in path, prof.folder / "as-final" / name:
         assert "damaged" not in prof.finalize(finalized, "--afresh", *ALONE).stderr
         prof.finalize("--check", finalized)
         assert reports(prof, finalized) == expected
-    assert not before or before.items() < read(path).items()
-    assert not signature or ".tar" in name[-4:] or path.read_bytes().startswith(signature)
+    assert before and before.items() < read(path).items()
+    assert packing_of(path) == packing
 
 
 @pytest.mark.parametrize("name, place", [
@@ -213,7 +218,7 @@ def test_read_only_media(prof, expected, pack):
 
     def run(*command):
         script = 'mount -o bind,ro "$0" "$0" && TMPDIR="$0" exec "$@"'
-        return subprocess.run(["unshare", "-m", "sh", "-c", script, media, *prof.command(*command)],
+        return subprocess.run([*unshare("-m"), "sh", "-c", script, media, *prof.command(*command)],
                               cwd=prof.folder, capture_output=True, text=True)
 
     assert run("report", media / "final", "--format=csv").stdout == expected[0]

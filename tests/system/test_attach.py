@@ -12,9 +12,10 @@ import time
 
 import pytest
 
+from answers import about, namespace_pids, seconds_by, stored_symbols
 from harness import PYTHON, TIMEOUT, calls, error_line, need, needs_root, share
-from running import (about, attach, collecting, inside, namespace_pids, release, seconds_by,
-                     service, started, stored_symbols, unshare)
+from live import process_fields, wait_for
+from running import attach, collecting, inside, release, service, started, unshare
 
 
 @pytest.fixture
@@ -77,8 +78,7 @@ def test_threads_born_during_the_attach_count_once(either_prof, program):
 
 def test_a_process_whose_main_thread_has_exited(either_prof, program):
     with service(either_prof, program, "headless", 0.3) as target:
-        while ") Z " not in pathlib.Path(f"/proc/{target.pid}/stat").read_text():
-            time.sleep(0.01)
+        wait_for(lambda: not process_fields(target.pid))
         attach(either_prof, target)
     assert seconds_by(either_prof, "function")["work"] == about(0.3)
 
@@ -188,12 +188,12 @@ def test_memory_and_descriptors_stay_flat_under_churn(prof):
 
 @pytest.mark.parametrize("arguments, cause", [
     (["-p", "4194305"], "no process with pid 4194305"),
-    (["-p", "0"], "0"),
-    (["-p", "one"], "one"),
+    (["-p", "0"], "cannot use '0'"),
+    (["-p", "one"], "cannot use 'one'"),
     (["--target-process", "no such process"], "no process named no such process"),
-    (["--target-process", ""], "name"),
+    (["--target-process", ""], "--target-process: the name is empty"),
     (["--cgroup", "/no/such/group"], "there is no cgroup /no/such/group"),
-    (["--cgroup", ""], "cgroup"),
+    (["--cgroup", ""], "--cgroup: the name is empty"),
     (["--cgroup", "/etc/passwd"], "there is no cgroup"),
 ])
 def test_a_bad_target_gets_one_line(either_prof, arguments, cause):

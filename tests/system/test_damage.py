@@ -9,11 +9,11 @@ import zlib
 
 import pytest
 
-from fleet import CHUNK_HEADER, repeat_chunks, write_manifest
-from harness import error_line
+from harness import ALONE, error_line
 from packing import files_of, write_folder, write_tar, write_zip
+from rewriting import chunks_of, repeat_chunks, write_manifest
+from running import collect_and_drop_map
 
-ALONE = ["--sysroot", "nothing"]
 TRACE = "raw/trace-0000000000"
 numbers = itertools.count()
 
@@ -23,7 +23,7 @@ def prof(shared_prof, subjects):
     """The results raw, of several chunks and with JIT names, and final."""
     prof = shared_prof
     (prof.folder / "nothing").mkdir()
-    prof.collect("-r", "once", "--", subjects.build("jit_reuse.c"))
+    collect_and_drop_map(prof, subjects.build("jit_reuse.c"), result="once")
     repeat_chunks(prof.folder / "once", prof.folder / "raw", 4)
     prof.finalize("raw", "-o", "final", "--bundle=binaries", "--annotate=none")
     return prof
@@ -38,15 +38,6 @@ def copy(prof, state, pack=write_folder, **changes):
 
 def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1:]
-
-
-def chunks_of(trace):
-    """(start, end, samples) of each."""
-    found, at = [], 0
-    while at < len(trace):
-        _, _, _, count, _, _, size, _ = CHUNK_HEADER.unpack_from(trace, at)
-        found.append((at, at := at + 48 + size, count))
-    return found
 
 
 @pytest.fixture(scope="module")

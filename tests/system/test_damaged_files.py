@@ -7,9 +7,8 @@ import pytest
 
 from harness import Prof, share
 from naming import finalized_module, tool
-from toolchains import C_NAMES, build, check_names, embed_symbols, objcopy, pack, share_by_dwz
+from toolchains import SYMBOLS, build, check_names, embed_symbols, objcopy, pack, share_by_dwz
 
-SYMBOLS = C_NAMES._replace(inlined=None)
 SEEDS = 6
 
 
@@ -122,8 +121,7 @@ def test_random_damage_costs_no_other_module(scenes, victim):
 def test_a_fault_in_libdw_costs_one_module_its_debug_info(scenes, subjects, signal, fate):
     scene = scenes("binary")
     shim = subjects.build("libdw_fault.c", "-shared", "-fPIC", f"-DSIGNAL={signal}")
-    warnings = scene.finalize(scene.sound, env={"LD_PRELOAD": str(shim),
-                                                "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    warnings = scene.finalize(scene.sound, env={"LD_PRELOAD": str(shim)})
     assert f"reading {scene.victim} {fate}" in warnings["damaged-file"]
     assert check_names(scene.prof, SYMBOLS, result="done", least=10).status == "symbols"
 
@@ -139,7 +137,7 @@ def test_a_fault_among_many_modules_costs_only_its_own(prof, subjects):
             library.replace(identity % 0, identity % i) + b"toolchain.c" * (i == 40))
     prof.collect("-r", "r", "-F", 9973, "--", subjects.build("crowd.c"), "modules", 90)
     shim = subjects.build("libdw_fault.c", "-shared", "-fPIC", "-DSIGNAL=SIGABRT")
-    prof.finalize("r", env={"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    prof.finalize("r", env={"LD_PRELOAD": str(shim)})
     statuses = {row["module"]: row["status"]
                 for row in prof.rows("-R", "modules") if row["module"].startswith("crowd-")}
     assert statuses.pop("crowd-40.so") == "symbols"

@@ -10,10 +10,10 @@ import time
 import pytest
 
 from harness import need
+from kernels import IDENTITY, imported, link_kernel, record_kernel
+from locating import Scene, assert_named_from, names
 from naming import build_id, finalized_module, tool
 from stored import Stored
-from test_kernel import IDENTITY, imported, link_kernel, record_kernel
-from test_locate import Scene, assert_named_from, names
 
 LOOPBACK = "127.0.0.1"
 # This debuginfod cannot be told an address, and would listen on every one.

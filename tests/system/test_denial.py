@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from harness import error_line, needs_root
+from harness import error_line, limit, needs_root
 from live import wait_for
 from locked import LockedProf
 from running import started
@@ -16,10 +16,6 @@ TOUCH = ("--", "touch", "ran")
 
 def setting(name):
     return int(pathlib.Path("/proc/sys/kernel", name).read_text())
-
-
-def limit(kind, value):
-    return lambda: resource.setrlimit(kind, (value, value))
 
 
 def refusal(prof, *arguments, **more):

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import NOBODY, PYTHON, calls, need, needs_root, share
-from running import about, attach, seconds_by, service, unshare
+from answers import about, seconds_by
+from harness import NARROW, NOBODY, PYTHON, calls, need, needs_root, needs_x86_64, share
+from running import attach, service, unshare
 
 
 @pytest.fixture
@@ -130,6 +131,7 @@ def test_a_library_on_an_overlay_of_two_file_systems(prof, subjects):
         "collect", "-r", "r", "--call-graph", "none", "sh", "-c", target)], **prof.options())
     if done.returncode == 77:
         pytest.skip("needs overlayfs")
+    assert done.returncode == 0
     prof.finalize("r")
     assert seconds_by(prof, "function")["in_library"] == about(0.2)
 
@@ -147,16 +149,12 @@ def test_thousands_of_short_processes(either_prof, program):
     assert not {"module-unidentified", "sampling-ended", "left-running"} & set(prof.warnings())
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
+@needs_x86_64
 @pytest.mark.parametrize("linkage", [
     ["-static"],
     ["-Wl,--dynamic-linker=/usr/i686-linux-gnu/lib/ld-linux.so.2,-rpath=/usr/i686-linux-gnu/lib"]])
 def test_a_32_bit_program_and_its_vdso(either_prof, subjects, linkage):
-    program = subjects.build("service.c", *linkage, compiler="i686-linux-gnu-gcc")
-    try:
-        subprocess.run([program, "none", "0"], check=True)
-    except OSError:
-        pytest.skip("needs a kernel that runs 32-bit programs")
+    program = subjects.build("service.c", *linkage, compiler=NARROW)
     either_prof.profile(program, "clock", 0.5)
     assert seconds_by(either_prof, "module")["[vdso]"] > 0.05
     assert share(either_prof.stacks(), lambda frames: calls(frames, "main", "read_clock")) > 95

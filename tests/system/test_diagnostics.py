@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from locating import Scene, assert_named_from, either_identity, names
 from naming import build_id, finalized_module
-from test_kernel import write_recording
-from test_locate import Scene, assert_named_from, either_identity, names
+from recordings import write_recording
 
 
 def identity_of(prof, binary):

@@ -1,24 +1,19 @@
 """-e with software events, which every machine has. Counters are tested in test_guest.py."""
-import pathlib
 import subprocess
 
 import pytest
 
-from harness import PARANOID, TIMEOUT, calls, error_line, needs_root, share
+from answers import printed_pairs
+from harness import HAS_COUNTERS, PARANOID, TIMEOUT, calls, error_line, needs_root, share
 from locked import LockedProf
+from running import collecting
 
-PMUS = pathlib.Path("/sys/bus/event_source/devices")
-HAS_COUNTERS = (PMUS / "cpu").exists() or any(PMUS.glob("*/cpus"))
 without_counters = pytest.mark.skipif(HAS_COUNTERS, reason="needs a machine without counters")
 
 
 @pytest.fixture
 def faults(subjects):
     return subjects.build("faults.c")
-
-
-def known(output):
-    return {name: int(count) for name, count in map(str.split, output.splitlines())}
 
 
 def counted(prof, event):
@@ -29,7 +24,7 @@ def counted(prof, event):
 
 
 def assert_faults(prof, event, output, tolerance=0.05):
-    expected, found = known(output), counted(prof, event)
+    expected, found = dict(printed_pairs(output)), counted(prof, event)
     assert sum(found.values()) == pytest.approx(expected.pop("all"), rel=0.01)
     for function, count in expected.items():
         assert found[function] == pytest.approx(count, rel=tolerance)
@@ -58,7 +53,7 @@ def test_several_events_keep_their_names_and_rates(prof, faults):
     assert_faults(prof, "faults:u", done.stdout)
     assert_faults(prof, fixed, done.stdout, tolerance=0.03)
     summary = prof.json("-R", "summary", "--event", fixed)["summary"]
-    assert summary["samples"] <= known(done.stdout)["all"] / 211
+    assert summary["samples"] <= dict(printed_pairs(done.stdout))["all"] / 211
     assert counted(prof, "cpu-clock")["compute"] == pytest.approx(0.05, abs=0.03)
     assert set(counted(prof, "alignment-faults").values()) == {0}
 
@@ -67,12 +62,8 @@ def test_an_attached_process_is_counted(prof, faults):
     script = f"read -r _; exec {faults} 50 2"
     with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           text=True) as target:
-        command = prof.command("collect", "-r", "r", "-e", "faults,cpu-clock", "-p", target.pid)
-        with subprocess.Popen(command, **prof.options(stderr=subprocess.PIPE)) as collector:
-            collector.stderr.readline()
+        with collecting(prof, "-e", "faults,cpu-clock", "-p", target.pid):
             output = target.communicate("\n", timeout=TIMEOUT)[0]
-            collector.communicate(timeout=TIMEOUT)
-    prof.finalize("r")
     assert_faults(prof, "faults", output)
 
 

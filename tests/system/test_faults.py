@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import need
+from harness import limit, need
 from live import Running, bare_telltale, cpu_seconds, launch, start, status_of, wait_for
 from running import unshare
 
@@ -115,13 +115,9 @@ def test_a_tarball_is_still_made_when_its_staging_disk_fills_up(prof, subjects, 
     assert_interrupted(prof, "r.tgz")
 
 
-def limit_file_size(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-
 def test_a_file_size_limit_keeps_what_fits(either_prof, subjects):
     with launch(either_prof, subjects, "-q", "--bundle", "none",
-                preexec_fn=limit_file_size(8192)) as run:
+                preexec_fn=limit(resource.RLIMIT_FSIZE, 8192)) as run:
         assert "ulimit -f" in run.error_line()
         assert run.finish(status=125)[0].startswith("done")
     either_prof.finalize("r")
@@ -132,7 +128,7 @@ def test_a_file_size_limit_keeps_what_fits(either_prof, subjects):
 
 def test_a_file_too_large_to_bundle_ends_nothing(prof, subjects):
     prof.profile("--bundle", "binaries", "--", subjects.build("stacks.c"), "plain", 0.2,
-                 preexec_fn=limit_file_size(200_000))
+                 preexec_fn=limit(resource.RLIMIT_FSIZE, 200_000))
     assert prof.summary()["state"] == "complete"
     assert "ulimit -f" in prof.warnings()["bundle-failed"]
     assert prof.summary()["complete_stack_percent"] > 90
@@ -140,8 +136,7 @@ def test_a_file_too_large_to_bundle_ends_nothing(prof, subjects):
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
 def test_a_target_that_dies_leaves_all_its_samples(either_prof, subjects, number):
-    with launch(either_prof, subjects,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))) as run:
+    with launch(either_prof, subjects, preexec_fn=limit(resource.RLIMIT_CORE, 0)) as run:
         run.let_burn(0.3)
         used = cpu_seconds(run.target)
         os.kill(run.target, number)

@@ -1,18 +1,19 @@
 """Many results at once: the ranks of mpirun, hundreds of machines, and their samples in DuckDB."""
 import collections
+import hashlib
 import json
 import os
 import resource
-import shutil
 import subprocess
 import tarfile
 
 import pytest
 
-from fleet import clone, container_id
-from harness import BUILD, TIMEOUT, need, unavailable
+from answers import printed_pairs
+from golang import EVERYTHING, SAMPLES, pprof
+from harness import TIMEOUT, from_conda_forge, limit, need
 from naming import tool
-from test_pprof import EVERYTHING, SAMPLES, pprof
+from rewriting import clone
 
 RANKS = 3
 RESULTS, HOSTS, CONTAINERS, ZONES = 300, 10, 15, 3
@@ -34,7 +35,7 @@ def fleet(prof):
     members = []
     for i in range(RESULTS):
         member = Member(f"fleet/{i}", "sparse" if i % 2 else "dense", f"host-{i % HOSTS}",
-                        container_id(i % CONTAINERS), f"zone-{i % ZONES}")
+                        hashlib.sha256(bytes([i % CONTAINERS])).hexdigest(), f"zone-{i % ZONES}")
         clone(prof.folder / member.original, prof.folder / member.path, member.host,
               member.container, {"zone": member.zone})
         if i % 10 == 1:
@@ -72,10 +73,10 @@ def test_mpirun_gives_a_result_for_each_rank(prof, subjects):
              for row in rows}
     whole = {row["function"]: row["total_seconds"] for row in merged(prof, results)["rows"]}
     for rank, result in enumerate(results):
-        spent = dict(map(str.split, (prof.folder / f"spent-{rank}").read_text().splitlines()))
-        assert float(spent["heavy"]) == pytest.approx(0.15 * (rank + 1), abs=0.04)
+        spent = dict(printed_pairs((prof.folder / f"spent-{rank}").read_text()))
+        assert spent["heavy"] == pytest.approx(0.15 * (rank + 1), abs=0.04)
         for name, seconds in spent.items():
-            assert found[str(rank), result, name] == pytest.approx(float(seconds), 0.15, 0.02)
+            assert found[str(rank), result, name] == pytest.approx(seconds, 0.15, 0.02)
     assert whole["heavy"] == pytest.approx(
         sum(seconds for key, seconds in found.items() if key[2] == "heavy"), abs=1e-5)
 
@@ -96,14 +97,11 @@ def test_hundreds_of_results_add_up_by_group(prof, fleet, keys):
         for group, same in expected.items()}
 
 
-def few_descriptors():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (12, 12))
-
-
 def peak_kilobytes(prof, results, arguments):
     """A child of this process would start out with its peak, so GNU time stands in between.
     Without a fixed threshold, glibc keeps a few freed megabytes in some runs and not in others."""
-    options = prof.options(env={"MALLOC_MMAP_THRESHOLD_": "131072"}, preexec_fn=few_descriptors)
+    options = prof.options(env={"MALLOC_MMAP_THRESHOLD_": "131072"},
+                           preexec_fn=limit(resource.RLIMIT_NOFILE, 12))
     command = [need("time"), "-f", "%M", *prof.command("report", "-q", *results, *arguments)]
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
                           timeout=TIMEOUT, **options)
@@ -130,16 +128,8 @@ def test_pprof_has_a_label_for_the_container(prof, fleet):
     assert f"accounting for {sum(row['samples'] for row in rows)}, " in text
 
 
-@pytest.fixture(scope="module")
-def duckdb():
-    program = BUILD / "duckdb" / "bin" / "duckdb"
-    if not program.exists():
-        reason = "needs conda-forge's DuckDB, which `make deps test` installs with micromamba"
-        (unavailable if shutil.which("micromamba") else pytest.skip)(reason)
-    return program
-
-
-def test_duckdb_sums_the_samples_to_the_same_totals(prof, fleet, duckdb):
+def test_duckdb_sums_the_samples_to_the_same_totals(prof, fleet):
+    duckdb = from_conda_forge("duckdb")
     results = paths(fleet[:FEW])
     prof.report(*results, "-R", "samples", "--format=csv", "--csv-raw", "--group-by=label:zone",
                 "-o", "samples.csv")

@@ -1,5 +1,4 @@
 """Go programs get names, lines, inlining and whole stacks from Go's own tables."""
-import os
 import pathlib
 import re
 import shutil
@@ -7,7 +6,8 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, PROGRAMS, calls, need, share, unavailable
+from golang import Go
+from harness import PROGRAMS, calls, from_conda_forge, line_with, need, share
 
 SOURCE = PROGRAMS / "go_calls.go"
 STRIPPED = ("-ldflags=-s -w",)
@@ -18,40 +18,9 @@ OUT_AND_BACK = (*MAIN, "main.enterC", "main._Cfunc_c_calls_back", "runtime.cgoca
 WITHOUT_C = ("[incomplete]", *OUT_AND_BACK, "runtime.systemstack_switch", "runtime.cgocallback")
 
 
-class Go:
-    """One toolchain. It compiles once for each set of flags."""
-
-    def __init__(self, program, folder):
-        self.program = program
-        self.folder = folder
-        self.built = {}
-
-    def run(self, *arguments, cwd=None, **variables):
-        env = {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), "CC": need("gcc"),
-               "GOCACHE": str(self.folder.parent / "go-cache"), "GOTOOLCHAIN": "local",
-               "GOFLAGS": "-mod=mod -buildvcs=false", "GOPROXY": "off", "CGO_ENABLED": "1"}
-        return subprocess.check_output([self.program, *arguments], cwd=cwd, text=True,
-                                       env={**env, **variables})
-
-    def release(self):
-        return int(re.match(r"go1\.(\d+)", self.run("env", "GOVERSION"))[1])
-
-    def build(self, source, *flags, **variables):
-        key = (source, flags, *variables.items())
-        if key not in self.built:
-            output = self.folder / str(len(self.built)) / "subject"
-            folder, target = (source, ".") if source.is_dir() else (source.parent, source.name)
-            self.run("build", *flags, "-o", output, target, cwd=folder, **variables)
-            self.built[key] = output
-        return self.built[key]
-
-
 @pytest.fixture(scope="module", params=["debian", "current"])
 def go(request, public_folder):
-    program = need("go") if request.param == "debian" else BUILD / "go" / "bin" / "go"
-    if not os.path.exists(program):
-        reason = "needs conda-forge's Go, which `make deps test` installs if it finds micromamba"
-        (unavailable if shutil.which("micromamba") else pytest.skip)(reason)
+    program = need("go") if request.param == "debian" else from_conda_forge("go")
     return Go(program, public_folder / f"go-{request.param}")
 
 
@@ -76,9 +45,7 @@ def those_in(stacks, name):
 
 
 def line_of(comment):
-    lines = SOURCE.read_text().splitlines()
-    number, = (number for number, line in enumerate(lines, 1) if line.endswith(f"// {comment}"))
-    return SOURCE.name, number
+    return SOURCE.name, line_with(SOURCE, f"// {comment}")
 
 
 def hottest_line(prof, function, *options):

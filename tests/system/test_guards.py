@@ -6,8 +6,10 @@ import subprocess
 
 import pytest
 
+from answers import about, seconds_by, stored_symbols
 from harness import NOBODY, needs_root
-from running import about, attach, seconds_by, service, stored_symbols, unshare
+from live import process_fields
+from running import attach, service, unshare
 
 pytestmark = needs_root
 
@@ -93,8 +95,8 @@ def test_only_the_targets_own_jit_map_is_stored(prof, program, kind):
     script = (f"exec 3<{program}; mount -t tmpfs none /tmp; cat <&3 >/tmp/app; chmod 755 /tmp/app;"
               f"exec setpriv --reuid {NOBODY} /tmp/app generated 0.4")
     with service(prof, *unshare("-mpf", "--kill-child"), "sh", "-ec", script) as outer:
-        pid = next(path.parent.name for path in pathlib.Path("/proc").glob("[0-9]*/stat")
-                   if parent_of(path) == outer.pid)
+        pid = next(pid for pid in os.listdir("/proc")
+                   if pid.isdigit() and process_fields(pid)[1:2] == [str(outer.pid)])
         folder = pathlib.Path(f"/proc/{pid}/root/tmp")
         MAPS[kind](folder / "perf-1.map", outer.greeting.replace("ready", "name in the map"),
                    folder / "other")
@@ -102,10 +104,3 @@ def test_only_the_targets_own_jit_map_is_stored(prof, program, kind):
     assert seconds_by(prof, "module")["[jit]"] == about(0.4)
     assert holds(prof, b"name in the map") == (kind == "honest")
     assert not holds(prof, b"no numbers")
-
-
-def parent_of(stat):
-    try:
-        return int(stat.read_bytes().rsplit(b")", 1)[1].split()[1])
-    except OSError:
-        return None

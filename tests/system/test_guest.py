@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 import guest
+from answers import printed_pairs
 from harness import Prof, calls, need, share
-from test_threading import KINDS, longest_wait
+from waiting import KINDS, longest_wait
 
 SYSTEM_CALL = ("__arm64_sys_write", "ksys_write", "vfs_write")
 
@@ -22,11 +23,6 @@ class Scenario(Prof):
         self.status = int(status)
         if self.status == 0:
             self.finalize("r", "--sysroot", folder.parent / "root")
-
-    def known_seconds(self):
-        """What each run of split.c printed."""
-        return [(name, float(seconds))
-                for name, seconds in map(str.split, self.stdout.splitlines())]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +54,7 @@ def assert_whole(stacks, *names):
 
 
 def assert_known_split(result, points=4):
-    known = dict(result.known_seconds())
+    known = dict(printed_pairs(result.stdout))
     working = below(result.stacks(), "work")
     assert len(known) == 4
     for name, seconds in known.items():
@@ -160,7 +156,7 @@ def test_a_cpu_may_go_offline(scenario, target):
     result = scenario(f"unplug-{target}")
     assert "from 0-1 to 0" in result.warnings()["cpus-changed"]
     assert result.summary()["state"] == "complete"
-    known = result.known_seconds()
+    known = printed_pairs(result.stdout)
     assert len(known) == 8 and sum(seconds for _, seconds in known) >= 0.9
     assert_whole(below(result.stacks(), "work"), "run_worker", *["descend"] * 30, "work")
 
@@ -188,7 +184,7 @@ def test_cycles_and_instructions_give_cpi(scenario, name, mode):
     assert cycles / instructions == pytest.approx(guest.CYCLES_PER_INSTRUCTION, rel=0.25)
     assert not mode or "[unknown]" not in {row["module"] for row in report["rows"]}
     assert report["whole_run"]["cpi"] == pytest.approx(guest.CYCLES_PER_INSTRUCTION, rel=0.05)
-    assert hottest["function"] in dict(result.known_seconds())
+    assert hottest["function"] in dict(printed_pairs(result.stdout))
     assert_whole(below(result.stacks("--event", f"instructions{mode}"), "work"), "descend", "work")
     assert "multiplexed" not in result.warnings()
 

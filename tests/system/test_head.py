@@ -5,8 +5,8 @@ import tarfile
 
 import pytest
 
-from fleet import repeat_chunks
 from harness import error_line
+from rewriting import repeat_chunks
 
 
 @pytest.fixture(scope="module")

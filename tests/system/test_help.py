@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, error_line, need
+from harness import TOP, error_line, need
 
-TOP = PROGRAMS.parents[1]
 NAMES = "collect", "finalize", "report"
-# Words of the prose, the first of which is also another spelling of a value.
-NO_VALUES = {"concurrency", "or", "one", "character", "label", "KEY"}
+# What VTune calls the analyses: these are taken, but neither listed nor offered.
+OTHER_SPELLINGS = {"advanced-hotspots", "lightweight-hotspots", "locksandwaits", "concurrency",
+                   "general-exploration", "general-exploration-0", "uarch-exploration-0"}
 every_program = pytest.mark.parametrize("name", NAMES)
 
 
@@ -56,16 +56,16 @@ def test_every_option_is_completed(prof, name):
 
 @every_program
 def test_the_values_are_those_that_the_program_takes_and_help_names(prof, name):
-    """Other spellings that it takes are not offered."""
     checked = 0
     for entry in listed(prof, name):
         option = re.match(r"(?:-\w, )?(--[\w-]+)", entry)[1]
         answer = prof.run(name, f"{option}=no such", "--version", status=None)
         if "use one of: " not in answer.stderr or option == "--knob":
             continue
-        valid = re.findall(r"[\w-]+", error_line(answer).partition("use one of: ")[2])
-        named = set(valid) & set(re.findall(r"[\w-]+", entry)) - NO_VALUES
-        assert complete(prof, f"prof-{name} {option} ") == named, option
+        choices = error_line(answer).partition("use one of: ")[2].partition("; ")[0]
+        valid = set(choices.split(", ")) - OTHER_SPELLINGS
+        assert valid <= set(re.findall(r"[\w-]+(?::KEY)?", entry)), option
+        assert complete(prof, f"prof-{name} {option} ") == valid - {"label:KEY"}, option
         checked += 1
     assert checked
 

@@ -1,9 +1,9 @@
 """perf.data files, held against what perf itself reads from them."""
 import collections
 import csv
+import functools
 import itertools
 import os
-import pathlib
 import random
 import re
 import shlex
@@ -12,26 +12,13 @@ import subprocess
 
 import pytest
 
-from harness import PYTHON, calls, error_line, need, share
+from harness import PYTHON, TOP, calls, error_line, need, share
+from recordings import perf, record_with_perf
 from stored import Stored
 
-PUBLIC = pathlib.Path(__file__).resolve().parents[3] / "shared" / "perf-data"
+PUBLIC = TOP.parent / "shared" / "perf-data"
 PUBLIC_FILES = sorted(path.name for path in PUBLIC.glob("perf.data.*")) or [
     pytest.param(None, marks=pytest.mark.skip(reason="needs the public perf.data files"))]
-
-
-def perf(prof, *arguments, **more):
-    done = subprocess.run([need("perf"), *map(str, arguments)], capture_output=True,
-                          **prof.options(**more))
-    if done.returncode and arguments[0] == "record" and os.geteuid():
-        pytest.skip("perf record is not allowed to this user")
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def record(prof, *arguments):
-    """Leaves perf's cache and any debuginfod alone."""
-    return perf(prof, "record", "-q", "-N", "-F", 997, "-o", "perf.data", *arguments)
 
 
 def counts_by_perf(prof, path):
@@ -109,8 +96,8 @@ FORMS = {
 @pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
 def test_each_form_names_the_hot_function(prof, subjects, form, piped):
     program = subjects.build("demo.c", "-fno-omit-frame-pointer", "-DROUNDS=2")
-    output = record(prof, *FORMS[form], "-o", "-" if piped else "perf.data", "--",
-                    "sh", "-c", f"exec {program} > /dev/null")
+    output = record_with_perf(prof, *FORMS[form], "-o", "-" if piped else "perf.data", "--",
+                              "sh", "-c", f"exec {program} > /dev/null")
     if piped:
         (prof.folder / "perf.data").write_bytes(output)
         prof.finalize("-", "-o", "r", input=output, text=False)
@@ -137,12 +124,16 @@ def our_stacks(result):
         yield frames
 
 
-def to_offset(path, address, segments={}):
-    if path not in segments:
-        text = subprocess.run([need("readelf"), "-lW", path], capture_output=True, text=True).stdout
-        segments[path] = [[int(number, 16) for number in found] for found in
-                          re.findall(r"LOAD +(\S+) (\S+) \S+ (\S+)", text)]
-    return next((address - start + offset for offset, start, size in segments[path]
+@functools.cache
+def segments_of(path):
+    """There are none for a name such as [vdso]."""
+    text = subprocess.run([need("readelf"), "-lW", path], capture_output=True, text=True).stdout
+    return [[int(number, 16) for number in found]
+            for found in re.findall(r"LOAD +(\S+) (\S+) \S+ (\S+)", text)]
+
+
+def to_offset(path, address):
+    return next((address - start + offset for offset, start, size in segments_of(path)
                  if start <= address < start + size), address)
 
 
@@ -169,7 +160,8 @@ def side_by_side(ours, theirs):
 def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
     command = ([PYTHON, subjects.source("python_workload.py"), 2] if workload == "python" else
                compiler_proper(subjects.source("regex_workload.cpp")))
-    record(prof, "-e", "cpu-clock", "--call-graph", "dwarf,32768", "-m", 2048, "--", *command)
+    record_with_perf(prof, "-e", "cpu-clock", "--call-graph", "dwarf,32768", "-m", 2048, "--",
+                     *command)
     prof.finalize("perf.data", "-o", "r")
     text = perf(prof, "script", "--no-inline", "--max-stack", 4096, "-F", "tid,ip,sym,dso").decode()
     theirs = [re.findall(r"^\s+([0-9a-f]+) (.*) \((.*)\)$", block, re.MULTILINE)
@@ -193,7 +185,7 @@ def test_dwarf_stacks_are_those_of_perf_script(prof, subjects, workload):
 
 
 def test_the_default_name_is_new_each_time(prof):
-    record(prof, "-e", "cpu-clock", "--", "true")
+    record_with_perf(prof, "-e", "cpu-clock", "--", "true")
     before = (prof.folder / "perf.data").read_bytes()
     assert "prof-finalize perf.data" in error_line(prof.report("perf.data", status=1))
     prof.finalize("perf.data")
@@ -206,7 +198,7 @@ def test_the_default_name_is_new_each_time(prof):
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=["with a build ID", "without"])
 def test_a_rebuilt_binary_gives_no_name(prof, subjects, options):
     shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
-    record(prof, "-e", "cpu-clock", *options, "--", "./app")
+    record_with_perf(prof, "-e", "cpu-clock", *options, "--", "./app")
     (prof.folder / "app").unlink()
     shutil.copy(subjects.build("demo.c", "-DROUNDS=3"), prof.folder / "app")
     prof.finalize("perf.data", "-o", "r")
@@ -216,7 +208,7 @@ def test_a_rebuilt_binary_gives_no_name(prof, subjects, options):
 
 def test_with_only_its_debug_file_a_binary_is_missing(prof, subjects):
     shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
-    record(prof, "-e", "cpu-clock:u", "--", "./app")
+    record_with_perf(prof, "-e", "cpu-clock:u", "--", "./app")
     subprocess.run([need("objcopy"), "--only-keep-debug", prof.folder / "app"], check=True)
     assert "/app, which" in prof.finalize("perf.data", "-o", "r", "--strict", status=3).stderr
     assert "[kept-profile]" not in prof.finalize("r").stderr
@@ -226,7 +218,7 @@ def test_with_only_its_debug_file_a_binary_is_missing(prof, subjects):
 def test_a_binary_replaced_while_recording_gets_no_name_of_the_next(prof, subjects, replace):
     shutil.copy(subjects.build("demo.c", "-DROUNDS=2"), prof.folder / "app")
     shutil.copy(subjects.build("demo.c", "-DROUNDS=3"), prof.folder / "new")
-    record(prof, "-e", "cpu-clock", "--", "sh", "-c", f"./app; {replace}; ./app")
+    record_with_perf(prof, "-e", "cpu-clock", "--", "sh", "-c", f"./app; {replace}; ./app")
     mapped = re.findall(rb"MMAP2 (\d+)/.* (\d+ \d+)\]: r-xp .*/app\n",
                         perf(prof, "script", "--show-mmap-events"))
     (old, old_inode), (new, new_inode) = mapped
@@ -243,7 +235,8 @@ def test_a_binary_replaced_while_recording_gets_no_name_of_the_next(prof, subjec
 
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=["plain", "compressed"])
 def test_damage_costs_only_itself(prof, subjects, options):
-    record(prof, "-e", "cpu-clock", "-g", *options, "--", subjects.build("demo.c", "-DROUNDS=2"))
+    record_with_perf(prof, "-e", "cpu-clock", "-g", *options, "--",
+                     subjects.build("demo.c", "-DROUNDS=2"))
     data = (prof.folder / "perf.data").read_bytes()
     start, size = (int.from_bytes(data[at:at + 8], "little") for at in (40, 48))
     (prof.folder / "cut").write_bytes(data[:start + size * 3 // 4])

@@ -6,11 +6,10 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, need, prof_as
+from harness import TOP, need, prof_as
 
 pytestmark = pytest.mark.plain
 
-TOP = PROGRAMS.parents[1]
 FLAGS = ["CC=cc", "CFLAGS=-O0", "CPPFLAGS=-DNDEBUG", "LDFLAGS=-Wl,--build-id=0x1dea1dea"]
 
 

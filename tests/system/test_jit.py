@@ -1,18 +1,15 @@
 """Code that is generated at run time, named by perf map files."""
-import pathlib
-import platform
 import subprocess
 
 import pytest
 
-from harness import calls, need, share
+from harness import calls, need, needs_x86_64, share
+from running import collect_and_drop_map
 
 
 def profile_and_drop_map(prof, *command):
     """Finalizes only once the map has gone, as it would on another machine."""
-    prof.collect("-r", "r", "--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command)
-    pid = (prof.folder / "pid").read_text().strip()
-    pathlib.Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    collect_and_drop_map(prof, *command)
     prof.finalize("r")
 
 
@@ -45,7 +42,7 @@ def test_without_a_map_the_warning_names_the_option(prof, subjects):
     assert "--perf-basic-prof" in prof.warnings()["no-jit-symbols"]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="its code is x86-64")
+@needs_x86_64
 def test_reused_memory_is_never_given_the_wrong_name(prof, subjects):
     profile_and_drop_map(prof, subjects.build("jit_reuse.c"))
     pairs = {tuple(frames[-2:]) for frames, _ in prof.stacks() if frames[-1] in ("first", "second")}

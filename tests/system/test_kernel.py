@@ -7,79 +7,18 @@ import struct
 import pytest
 
 import guest
-from harness import needs_root, unavailable
+from harness import needs_root
+from kernels import IDENTITY, LINKED, imported, link, link_kernel, record_kernel
 from naming import build_id, finalized_module, symbols, tool
+from recordings import RELEASE, write_recording
 
-RELEASE = "6.1.0-test"
-IDENTITY, OTHER = "1a" * 20, "2b" * 20
-LINKED = 0x1000000
-BOOTED = 0xffffffff9d200000
+OTHER = "2b" * 20
 LOADED = 0xffffffffc0400000
-KERNEL, USER, HAS_BUILD_ID = 1, 2, 1 << 14
-SOURCE = """\
-volatile int sink;
-static inline __attribute__((always_inline)) void inner(void) { sink = 1; }
-void first(void) { inner(); }
-__attribute__((section(".init.text"), aligned(1024))) void setup(void) { sink = 2; }
-__attribute__((section(".text.rare"), aligned(256))) void rare(void) { sink = 3; }
-__attribute__((section(".exit.text"), aligned(256))) void leave(void) { sink = 4; }
-__attribute__((section(".text.late"), aligned(256))) void late(void) { sink = 5; }
-"""
-
-
-def write_recording(path, mappings, addresses):
-    """A perf.data with a sample at each address. A mapping is (path, identity, start, offset)."""
-    def record(kind, address, flags, body):
-        mode = KERNEL if address >> 63 else USER
-        return struct.pack("<IHH", kind, mode | flags, 8 + len(body)) + body
-
-    data = b""
-    for name, identity, start, offset in mappings:
-        pid = -1 if start >> 63 else 7
-        body = struct.pack("<iiQQQI20sII", pid, pid, start, 1 << 20, offset, len(identity) // 2,
-                           bytes.fromhex(identity), 5, 2)
-        data += record(10, start, HAS_BUILD_ID, body + name.encode().ljust(256, b"\0"))
-    for time, address in enumerate(addresses, 1):
-        data += record(9, address, 0, struct.pack("<QiiQQ", address, 7, 7, time * 10**6, 10**6))
-    event = struct.pack("<IIQQQ", 1, 128, 0, 10**6, 0x107).ljust(144, b"\0")
-    start = 104 + len(event)
-    header = struct.pack("<8s8Q", b"PERFILE2", 104, len(event), 104, len(event), start, len(data),
-                         0, 0) + (1 << 4).to_bytes(32, "little")
-    release = struct.pack("<QQI64s", start + len(data) + 16, 68, 64, RELEASE.encode())
-    path.write_bytes(header + event + data + release)
-
-
-def link(path, identity, *flags):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tool("gcc", "-O2", "-g", "-fno-pie", "-no-pie", "-nostdlib", "-fno-toplevel-reorder",
-         "-fcf-protection=none", f"-Wl,--build-id=0x{identity}", *flags, "-xc", "-", "-o", path,
-         input=SOURCE)
-    return path
-
-
-def link_kernel(path, identity=IDENTITY, at=0x3000):
-    """`first` lies `at` bytes after _text."""
-    return link(path, identity, "-static", "-Dsection(name)=used", "-Wl,-efirst",
-                f"-Wl,-Ttext={LINKED + (at & ~0xfff):#x}",
-                f"-Wl,--defsym=_text={LINKED - (at & 0xfff):#x},--defsym=_stext=_text")
-
-
-def record_kernel(prof, *offsets, base="_text"):
-    write_recording(prof.folder / "perf.data",
-                    [(f"[kernel.kallsyms]{base}", IDENTITY, BOOTED, BOOTED)],
-                    [BOOTED + offset for offset in offsets])
 
 
 def record_module(prof, *offsets, name="[my_disk]", identity=IDENTITY):
     write_recording(prof.folder / "perf.data", [(name, identity, LOADED, 0)],
                     [LOADED + offset for offset in offsets])
-
-
-def imported(prof, module, *options, **more):
-    """The names at each offset, from the outermost in."""
-    prof.finalize("perf.data", "-o", "r", *options, **more)
-    chains = finalized_module(prof.folder / "r", module).chains
-    return {offset: [frame.name for frame in chain] for offset, chain in chains.items()}
 
 
 @pytest.mark.parametrize("place, option", [
@@ -160,9 +99,7 @@ def test_a_wrong_or_damaged_module_is_turned_down(prof):
 
 
 def test_a_module_of_debian_for_arm64(prof):
-    path = next(guest.PACKAGES.rglob("brd.ko"), None)
-    if not path:
-        unavailable("needs Debian's arm64 packages, which `make deps test` fetches where it can")
+    path = guest.packaged("brd.ko")
     listing = tool("readelf", "-sW", path)
     expected = {int(start, 16): [name.split(".")[0]] for start, name in
                 re.findall(r": (\w+) +\d+ FUNC +\w+ +\w+ +1 (\S+)", listing)}

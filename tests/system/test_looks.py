@@ -2,15 +2,13 @@
 pc. Root's samples at the switches have every register, and are the oracle."""
 import re
 import shutil
-import subprocess
 
 import pytest
 
-from harness import calls, needs_root
+from harness import NARROW, calls, needs_root
 
 POINTERS = "-fno-omit-frame-pointer"
 PROBES = "-fstack-clash-protection"
-NARROW = "i686-linux-gnu-gcc"
 KERNEL_ENTRY = re.compile(r"entry_(SYS|INT)|asm_int80")
 BUILDS = [("gcc", "-O0"), ("gcc", POINTERS, PROBES), ("clang", "-O0"), ("clang", POINTERS, PROBES),
           (NARROW, POINTERS, "-static")]
@@ -18,13 +16,7 @@ each_build = pytest.mark.parametrize("build", BUILDS, ids=" ".join)
 
 
 def compiled(subjects, source, build):
-    program = subjects.build(source, *build[1:], compiler=build[0])
-    if build[0] == NARROW:
-        try:
-            subprocess.run([program], stderr=subprocess.DEVNULL, check=False)
-        except OSError:
-            pytest.skip("needs a kernel that runs 32-bit programs")
-    return program
+    return subjects.build(source, *build[1:], compiler=build[0])
 
 
 def long_waits(prof, *command):

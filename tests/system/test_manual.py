@@ -5,11 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, TIMEOUT, need
+from harness import TIMEOUT, TOP, from_conda_forge, need
 from live import wait_for
-from test_fleet import duckdb  # noqa: F401
 
-TOP = PROGRAMS.parents[1]
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
 # The blocks that build and install are test_install.py's and .ci/run's.
 BLOCKS = {f"{page.stem}-{number}": block for page in PAGES for number, block in enumerate(
@@ -66,7 +64,7 @@ def test_the_commands_work(request, prof, example, subjects, name):
         pytest.skip("needs root")
     cgroup = request.getfixturevalue("cgroup") if "--cgroup" in block else None
     paths = [need(program) for program in NEEDS if re.search(rf"\b{program} ", block)]
-    paths += [request.getfixturevalue("duckdb")] if "duckdb " in block else []
+    paths += [from_conda_forge("duckdb")] if "duckdb " in block else []
     path = [prof.bin, prof.folder / "bin", *map(os.path.dirname, paths), "/usr/bin", "/bin"]
     options = prof.options(env={"PATH": ":".join(map(str, path)), **MPI_SETTINGS})
     if "perf " in block and subprocess.run(["perf", "record", "-N", "--call-graph", "dwarf", "-o",

@@ -5,14 +5,9 @@ import shutil
 import pytest
 
 from harness import PROGRAMS, unavailable
-from naming import Namer, debug_path, symbols, tool
+from naming import debug_path, symbols, tool
 
 GNU_LD, GOLD = "-fuse-ld=bfd", "-fuse-ld=gold"
-
-
-@pytest.fixture(scope="module")
-def namer(subjects):
-    return Namer(subjects)
 
 
 def build_copies(subjects, *flags, compiler="gcc"):

@@ -10,8 +10,8 @@ import re
 
 import pytest
 
-from harness import unavailable
-from naming import Namer, debug_path, finalized_module, tool
+from harness import PYTHON, unavailable
+from naming import debug_path, finalized_module, tool
 
 PYTHON_WORK = """
 import ast, difflib, json, time
@@ -96,7 +96,7 @@ def check_agreement(binary, chains, least):
 
 
 def test_addresses_sampled_in_python(prof):
-    python = os.path.realpath("/usr/bin/python3")
+    python = os.path.realpath(PYTHON)
     if not debug_path(python).exists():
         unavailable("needs python3-dbg")
     prof.profile("--", python, "-c", PYTHON_WORK)
@@ -113,6 +113,6 @@ def test_addresses_sampled_in_cplusplus(prof, subjects, compiler):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_addresses_all_over_cplusplus(subjects, compiler):
+def test_addresses_all_over_cplusplus(namer, subjects, compiler):
     program = subjects.build("names_library.cpp", compiler=compiler)
-    check_agreement(program, Namer(subjects).every_chain(program, step=7), least=5000)
+    check_agreement(program, namer.every_chain(program, step=7), least=5000)

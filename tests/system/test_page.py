@@ -9,7 +9,7 @@ import pytest
 
 from browser import Browser, number
 from harness import PROGRAMS, PYTHON, error_line, need
-from test_import import record
+from recordings import record_with_perf
 
 # The page rounds seconds to 3 decimals and shares to 1.
 SECONDS = 0.00051
@@ -361,7 +361,7 @@ def test_a_comparison_shows_the_change(page, prof, subjects):
 
 
 def test_a_counted_event_is_shown_as_counts(page, prof):
-    record(prof, "-e", "page-faults/period=3/", "--", PYTHON, "-c", "b'x' * 50_000_000")
+    record_with_perf(prof, "-e", "page-faults/period=3/", "--", PYTHON, "-c", "b'x' * 50_000_000")
     prof.finalize("perf.data", "-o", "r")
     show(page, prof)
     page.click("#hotspots-tab")

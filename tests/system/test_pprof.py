@@ -5,18 +5,16 @@ import gzip
 import os
 import re
 import shutil
-import subprocess
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, error_line, need
+from golang import EVERYTHING, SAMPLES, pprof
+from harness import PROGRAMS, PYTHON, error_line, line_with
 from naming import build_id
-from test_import import record
+from recordings import record_with_perf
 
 THREAD = b'=a;"b\n\x1b\xff' + "漢".encode()
 THREAD_AS_TEXT = '=a;"b\\x0a\\x1b\\xff漢'
-EVERYTHING = ("-nodefraction=0", "-nodecount=100000")
-SAMPLES = "-sample_index=samples"
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +36,6 @@ def prof(shared_prof, subject, subjects):
 def export(prof, *arguments, to="p.gz"):
     prof.report(*arguments, "--format=pprof", "-o", to)
     return to
-
-
-def pprof(prof, *arguments):
-    """What pprof prints, which must be UTF-8 and come without a complaint."""
-    done = subprocess.run([need("go"), "tool", "pprof", *arguments], capture_output=True,
-                          **prof.options(env={"CGO_ENABLED": "0"}))  # newer Go compiles it first
-    complaints = [line for line in done.stderr.splitlines() if b"as range, not regexp" not in line]
-    assert (done.returncode, complaints) == (0, [])
-    return done.stdout.decode()
 
 
 def top(prof, *arguments):
@@ -145,8 +134,7 @@ def test_the_tables_describe_the_run_and_its_code(prof, subject):
         prof.summary()["elapsed_seconds"], abs=0.01)
     assert f"Mappings\n1: 0x0/{2**64 - 1:#x}/0x0 {subject} {build_id(subject)} [FN][FL][LN]" in raw
 
-    source = (PROGRAMS / "reported.cpp").read_text().splitlines()
-    burn, descend, call = (next(i for i, line in enumerate(source, 1) if text in line)
+    burn, descend, call = (line_with(PROGRAMS / "reported.cpp", text)
                            for text in ("void burn(", "void descend(", "burn(0.6)"))
     addresses = re.findall(rf": (0x\w+) M=1 burn \S+reported.cpp:\S+ s={burn}\b.*\n"
                            rf" +descend \S+:{call}(?::0)? s={descend}\(descend\(int\)\)", raw)
@@ -192,7 +180,7 @@ def test_labels_select_what_filters_select(prof):
 
 
 def test_a_counted_event_keeps_its_name(prof):
-    record(prof, "-e", "page-faults", "--", PYTHON, "-c", "b'x' * 50_000_000")
+    record_with_perf(prof, "-e", "page-faults", "--", PYTHON, "-c", "b'x' * 50_000_000")
     prof.finalize("perf.data", "-o", "faults")
     file = export(prof, "faults")
     assert "\nsamples/count page-faults/count\n" in pprof(prof, "-raw", file)

@@ -1,7 +1,6 @@
 """The ptrace sampler: its figures, and that the target comes to no harm."""
 import os
 import pathlib
-import platform
 import random
 import signal
 import subprocess
@@ -9,25 +8,24 @@ import time
 
 import pytest
 
-from harness import TIMEOUT, calls, share
+from answers import assert_split, check_family, printed_pairs
+from harness import NARROW, TIMEOUT, calls, needs_x86_64, share
 from locked import LockedProf
 from running import started
 
 PTRACE = ("--sampler", "ptrace")
 OFTEN = (*PTRACE, "-F", 2003)
+YAMA = pathlib.Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 def test_a_known_split_is_reported_where_perf_is_denied(either_prof, subjects):
     prof = LockedProf(either_prof, subjects)
     done = prof.profile("--", subjects.build("split.c", "-fomit-frame-pointer"), 6)
-    known = {name: float(seconds) for name, seconds in map(str.split, done.stdout.splitlines())}
-    total = sum(known.values())
-    rows = {row["function"]: row for row in prof.json()["rows"]}
-    worst = max(abs(rows[name]["total_percent"] - 100 * known[name] / total) for name in known)
-    summary = prof.summary()
-    assert worst <= 4
+    known = dict(printed_pairs(done.stdout))
+    assert_split(prof, known, points=4)
+    total, summary = sum(known.values()), prof.summary()
     # The threads give way in clock_gettime, which takes under 1% of their time.
-    assert sum(rows[name]["self_percent"] for name in known) >= 80
+    assert sum(row["self_percent"] for row in prof.json()["rows"] if row["function"] in known) >= 80
     assert summary["frequency"] == pytest.approx(101, abs=1)
     assert summary["cpu_seconds"] == pytest.approx(total, rel=0.08)
     assert summary["complete_stack_percent"] >= 99
@@ -44,16 +42,7 @@ def test_the_demo_works_where_perf_is_denied(user_prof, subjects):
 
 @pytest.mark.threaded
 def test_threads_children_libraries_and_exec_are_followed(user_prof, subjects):
-    libraries = [subjects.build("family_library.c", "-shared", "-fPIC", level, name=name)
-                 for level, name in (("-O2", "first.so"), ("-O0", "second.so"))]
-    user_prof.profile(*PTRACE, "--", subjects.build("family.c", "-ldl"), 0.4, *libraries)
-    rows = user_prof.json("--group-by", "function,pid,tid")["rows"]
-    found = {(row["function"], row["module"]): row for row in rows}
-    thread, child, after_exec = (found[name, "family"]
-                                 for name in ("in_thread", "in_child", "after_exec"))
-    parts = [thread, child, after_exec, *(found["in_library", each.name] for each in libraries)]
-    assert [row["total_percent"] for row in parts] == pytest.approx([20] * 5, abs=6)
-    assert thread["tid"] != thread["pid"] == after_exec["pid"] != child["pid"]
+    check_family(user_prof, subjects, *PTRACE, seconds=0.4, points=6)
 
 
 @pytest.mark.parametrize("shape, frames", [
@@ -72,13 +61,9 @@ def test_other_call_graphs(prof, subjects, call_graph, depth):
                  lambda frames: "spin" in frames and frames.count("descend") == depth) >= 70
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@needs_x86_64
 def test_a_32_bit_program(prof, subjects):
-    program = subjects.build("stacks.c", "-static", compiler="i686-linux-gnu-gcc")
-    try:
-        subprocess.run([program, "plain", "0"], check=True)
-    except OSError:
-        pytest.skip("this kernel runs no 32-bit programs")
+    program = subjects.build("stacks.c", "-static", compiler=NARROW)
     prof.profile(*PTRACE, "--", program, "deep", 0.4)
     assert share(prof.stacks(), lambda frames: calls(frames, *["descend"] * 100, "spin")) >= 90
 
@@ -114,6 +99,8 @@ def test_a_killed_collector_leaves_the_target_running_with_all_its_signals(prof,
 
 
 @pytest.mark.threaded
+@pytest.mark.skipif(os.geteuid() != 0 and YAMA.exists() and int(YAMA.read_text()) > 0,
+                    reason="Yama lets an ordinary user trace only descendants")
 def test_attaching_counts_only_its_own_time_and_lets_go(prof, subjects):
     with started(prof, subjects.build("split.c"), 600) as target:
         time.sleep(0.5)

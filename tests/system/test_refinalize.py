@@ -87,8 +87,7 @@ def test_many_results_share_their_binaries_and_survive_a_bad_one(prof, subjects)
 
     def opens(words):
         done = subprocess.run([need("strace"), "-f", "-e", "trace=openat", "-o", log, *words],
-                              capture_output=True, text=True,
-                              **prof.options(env={"ASAN_OPTIONS": "detect_leaks=0"}))
+                              capture_output=True, text=True, **prof.options())
         return done, log.read_text().count(f'"{build}/app"')
 
     done, together = opens(command)

@@ -11,7 +11,8 @@ import unicodedata
 
 import pytest
 
-from harness import calls, error_line, share
+from answers import assert_same_rows
+from harness import calls, error_line, limit, share
 
 THREAD = b'=a;"b,\n\x1b\xff' + "漢".encode()
 THREAD_AS_TEXT = '=a;"b,\n\x1b\\xff漢'
@@ -51,11 +52,8 @@ def test_csv_and_json_hold_the_same_rows(prof):
     rows, objects = prof.rows(), prof.json()["rows"]
     assert ",".join(rows[0]) == ("function,module,self_seconds,self_percent,total_seconds,"
                                  "total_percent,samples,source_file,start_address")
-    assert len(rows) == len(objects) > 25
-    for row, values in zip(rows, objects):
-        assert list(row) == list(values)
-        for key, value in values.items():
-            assert row[key] == "" if value is None else type(value)(row[key]) == value
+    assert len(rows) > 25
+    assert_same_rows(rows, objects)
 
 
 @pytest.mark.parametrize("keys", [
@@ -168,7 +166,7 @@ def test_output_goes_to_files_and_descriptors(prof, tmp_path):
 def test_a_failed_write_is_an_error_and_leaves_the_old_file(prof, tmp_path):
     (tmp_path / "file").write_text("old")
     done = prof.report("r", "-q", "-o", tmp_path / "file", status=1,
-                       preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)))
+                       preexec_fn=limit(resource.RLIMIT_FSIZE, 99))
     assert "ulimit -f" in error_line(done)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     with open("/dev/full", "w") as full:

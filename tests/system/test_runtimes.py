@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, calls, need, share
+from golang import Go
+from harness import PROGRAMS, calls, need, needs_two_cpus, share
 
 WAYS = {"perf": ["--sampler", "perf"], "ptrace": ["--sampler", "ptrace"],
         "threading": ["--collect", "threading"]}
@@ -15,10 +16,7 @@ LIMIT = 2000000
 
 @pytest.fixture(scope="module")
 def go_program(public_folder):
-    output = public_folder / "go_sum"
-    subprocess.run([need("go"), "build", "-o", output, PROGRAMS / "go_sum.go"], check=True,
-                   env={"GOCACHE": str(public_folder / "go-cache"), "HOME": str(public_folder)})
-    return output
+    return Go(need("go"), public_folder / "go-sum").build(PROGRAMS / "go_sum.go")
 
 
 def check_sum(prof, way, program, least=70):
@@ -28,7 +26,8 @@ def check_sum(prof, way, program, least=70):
     assert prof.manifest()["sampling"]["sampler"] == ("ptrace" if way == "ptrace" else "perf")
     if way == "threading":
         summary = prof.summary()
-        assert len(prof.rows("-R", "threads")) > (os.cpu_count() > 1) and prof.rows("-R", "waits")
+        assert len(prof.rows("-R", "threads")) > (len(os.sched_getaffinity(0)) > 1)
+        assert prof.rows("-R", "waits")
         assert summary["running_seconds"] == pytest.approx(summary["cpu_seconds"], 0.25)
     assert prof.json("--group-by=result", "--filter=function~count_steps$")["rows"][0][
         "samples"] >= least / 100 * prof.summary()["samples"]
@@ -39,7 +38,7 @@ def test_tbb(prof, subjects, way):
     assert prof.summary()["complete_stack_percent"] >= 90
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@needs_two_cpus
 def test_openmp(prof, subjects, way):
     check_sum(prof, way, subjects.build("openmp_sum.c", "-fopenmp"), least=10)
     in_library = sum(row["self_seconds"] for row in prof.json("--filter=module~gomp")["rows"])

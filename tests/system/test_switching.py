@@ -6,10 +6,9 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, TIMEOUT, need
-from test_events import HAS_COUNTERS
+from harness import HAS_COUNTERS, TIMEOUT, TOP, need
 
-PAGE = PROGRAMS.parents[1] / "docs" / "switching.md"
+PAGE = TOP / "docs/switching.md"
 ROWS = re.findall(r"^\| `(.*)` \| `(.*)` \|$", PAGE.read_text(), re.MULTILINE)
 
 

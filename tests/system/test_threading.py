@@ -1,7 +1,6 @@
 """--collect threading, held against programs that time their own waits."""
 import collections
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -9,19 +8,14 @@ import time
 
 import pytest
 
-from harness import PROGRAMS, calls, error_line, need, needs_root, share
+from harness import (NARROW, PROGRAMS, calls, error_line, need, needs_root, needs_two_cpus,
+                     needs_x86_64, share)
 from live import control, launch, process_fields, wait_for
 from locked import LockedProf
 from running import collecting, inside, started
+from waiting import check_kinds, longest_wait, waits
 
 THREADING = ("--collect", "threading")
-COLUMNS = "--column=object,kind,function,wait_seconds,wait_count,estimated"
-KINDS = {"on_member": ("mutex", r"state\+0x40"), "on_rwlock": ("read-write lock", r"state\+0x80"),
-         "on_condition": ("condition variable", "work_ready"),
-         "on_semaphore": ("semaphore", "tickets"), "on_sleep": ("sleep", "None"),
-         "on_join": ("join", "0x[0-9a-f]+"), "on_pipe": ("pipe", r"pipe:\[\d+\]"),
-         "on_socket": ("socket", r"socket:\[\d+\]"), "on_poll": ("poll", "None"),
-         "on_file": ("file", "/.*/lockfile")}
 
 
 @pytest.fixture
@@ -38,29 +32,16 @@ def play(prof, waiter, scene, seconds):
     return printed
 
 
-def waits(prof, *arguments):
-    return prof.json("-R", "waits", COLUMNS, *arguments)["rows"]
-
-
 def threads(prof, *arguments):
     return prof.json("-R", "threads", *arguments)["rows"]
 
 
-def longest_wait(prof, thread, *filters):
-    return waits(prof, f"--filter=thread={thread}", *filters, "-S", "wait_seconds")[0]
-
-
-def check_kinds(prof, *only):
-    for thread in only or KINDS:
-        kind, pattern = KINDS[thread]
-        row = longest_wait(prof, thread)
-        assert row["kind"] == kind and re.fullmatch(pattern, str(row["object"])), (thread, row)
-
-
 def check_totals(prof):
     """No time off the CPU is lost or counted twice, whatever was seen of it."""
-    by_thread = threads(prof)
-    for row in prof.json("-R", "waits", "--group-by=tid")["rows"]:
+    by_thread, waiting = threads(prof), prof.json("-R", "waits", "--group-by=tid")["rows"]
+    assert {row["tid"] for row in waiting} >= {row["tid"] for row in by_thread if row["wait_count"]}
+    assert waiting
+    for row in waiting:
         [own] = [thread for thread in by_thread if thread["tid"] == row["tid"]]
         assert row["wait_seconds"] == pytest.approx(own["blocked_seconds"], abs=2e-6)
         assert row["wait_count"] == own["wait_count"]
@@ -117,10 +98,9 @@ def test_waits_are_told_without_call_graphs(either_prof, waiter):
 
 
 @needs_root
+@needs_x86_64
 def test_a_32_bit_socket_call_is_not_taken_for_a_descriptor(prof, subjects):
-    if platform.machine() != "x86_64":
-        pytest.skip("needs x86-64")
-    play(prof, subjects.build("waiter.c", "-static", compiler="i686-linux-gnu-gcc"), "kinds", 0.25)
+    play(prof, subjects.build("waiter.c", "-static", compiler=NARROW), "kinds", 0.25)
     check_kinds(prof, "on_sleep", "on_pipe", "on_poll", "on_file")
     row = longest_wait(prof, "on_socket")
     assert row["kind"] == "socket" and re.fullmatch(r"None|socket:.*", str(row["object"]))
@@ -186,7 +166,7 @@ def test_the_three_times_make_a_lifetime(either_prof, waiter):
         assert row["self_seconds"] == pytest.approx(lifetime, 0.1)
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@needs_two_cpus
 def test_phases_give_their_histogram(either_prof, waiter):
     play(either_prof, waiter, "phases", 1.2)
     summary = either_prof.summary()

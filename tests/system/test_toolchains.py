@@ -6,15 +6,14 @@ import shutil
 
 import pytest
 
-from harness import PROGRAMS, calls, share, unavailable
-from naming import Namer, debug_path, finalized_module, tool
-from toolchains import (C_NAMES, Names, build, check_names, describe, embed_symbols, objcopy, pack,
-                        share_by_dwz, source_for)
+from harness import TOP, calls, share, unavailable
+from naming import debug_path, finalized_module, tool
+from toolchains import (C_NAMES, SYMBOLS, Names, build, check_names, describe, embed_symbols,
+                        objcopy, pack, share_by_dwz, source_for)
 
 # `shows` are patterns that readelf's account of the build must match; with "!", must not.
 Row = collections.namedtuple("Row", "command shows names after", defaults=(C_NAMES, None))
 
-SYMBOLS = C_NAMES._replace(inlined=None)
 CPLUSPLUS = Names(("main", "work::outer", "work::hot"), "work::step")
 RUST = Names(("toolchain::main", "toolchain::work::outer", "toolchain::work::hot"),
              "toolchain::work::Mixer::step")
@@ -180,19 +179,12 @@ def test_a_relative_dwz_link_counts_from_the_real_debug_file(prof):
     check_names(prof, C_NAMES)
 
 
-@pytest.fixture(scope="module")
-def namer(subjects):
-    return Namer(subjects)
-
-
 @pytest.mark.parametrize("command", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"])
 def test_split_dwarf_gives_the_frames_of_whole_dwarf(namer, tmp_path, command):
     """The same code gives the same answers, though its ranges are read by other means."""
-    top = PROGRAMS.parents[1]
-
     def frames(*flags):
-        tool(*command.split(), "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{top}", *flags, "-c",
-             top / "format/support/map.c", top / "format/support/buffer.c", cwd=tmp_path)
+        tool(*command.split(), "-O2", "-fPIC", "-D_GNU_SOURCE", f"-I{TOP}", *flags, "-c",
+             TOP / "format/support/map.c", TOP / "format/support/buffer.c", cwd=tmp_path)
         tool("gcc", "-shared", "map.o", "buffer.o", cwd=tmp_path)
         return {(address, tuple((frame.name, frame.file, frame.line) for frame in chain))
                 for address, chain in namer.every_chain(tmp_path / "a.out").items()}

@@ -12,12 +12,11 @@ import zlib
 
 import pytest
 
-from fleet import CHUNK_HEADER, write_manifest
-from harness import error_line
+from harness import ALONE, error_line
 from packing import entry, files_of, read_archive, within, write_folder, write_tar, write_zip
+from rewriting import chunk_header, write_manifest
 
 MEGABYTE = 1 << 20
-ALONE = ["--sysroot", "nothing"]
 
 
 @pytest.fixture(scope="module")
@@ -143,10 +142,9 @@ def with_chunks(contents, count, samples=0):
         stream = zlib.compress(data, 9)[2:-4]
         with open(path / "raw/trace-0000000000", "wb") as trace:
             for number in range(count):
-                header = CHUNK_HEADER.pack(b"\x89PROFCHK", number, number * samples, samples,
-                                           0 if samples else len(data), len(data), len(stream),
-                                           zlib.crc32(stream))
-                trace.write(header + struct.pack("<I", zlib.crc32(header)) + stream)
+                trace.write(chunk_header(number, number * samples, samples,
+                                         0 if samples else len(data), len(data), len(stream),
+                                         zlib.crc32(stream)) + stream)
         manifest = json.loads(files["manifest.json"])
         manifest["end"].update(chunks=count, samples=count * samples)
         write_manifest(path, manifest)

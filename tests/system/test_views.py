@@ -11,7 +11,8 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, error_line, need
+from answers import assert_same_rows
+from harness import PROGRAMS, calls, error_line, line_with, need
 
 UNIT = 0.1
 TABLES = ["hotspots", "summary", "top-down", "callstacks", "gprof-cc", "source", "asm", "timeline",
@@ -44,10 +45,6 @@ def paths(tree):
         yield tuple(path), row
 
 
-def holds(stack, chain):
-    return any(stack[i:i + len(chain)] == chain for i in range(len(stack)))
-
-
 def measures(stacks, is_self, is_total):
     whole = sum(stacks.values())
     return (sum(n for stack, n in stacks.items() if is_self(stack)), pytest.approx(
@@ -59,8 +56,7 @@ def measured(row):
 
 
 def line_of(comment):
-    lines = (PROGRAMS / "graph.c").read_text().splitlines()
-    return next(number for number, text in enumerate(lines, 1) if f"/* {comment} */" in text)
+    return line_with(PROGRAMS / "graph.c", f"/* {comment} */")
 
 
 def test_the_known_times_are_found(prof):
@@ -96,7 +92,7 @@ def test_every_view_is_the_sum_of_the_samples(prof, narrowing):
         chain = path[::-1]
         if path[0] in ours:
             assert measured(row) == measures(stacks, lambda s: s[-len(chain):] == chain,
-                                             lambda s: holds(s, chain))
+                                             lambda s: calls(s, *chain))
     neighbours = rows(prof, "gprof-cc", "--function=odd", *narrowing)
     assert {("function", "odd"), ("caller", "even"), ("callee", "even")} <= {
         (row["relation"], row["function"]) for row in neighbours}
@@ -104,7 +100,7 @@ def test_every_view_is_the_sum_of_the_samples(prof, narrowing):
         chain = {"function": ("odd",), "caller": (row["function"], "odd"),
                  "callee": ("odd", row["function"])}[row["relation"]]
         assert measured(row) == measures(stacks, lambda s: s[-len(chain):] == chain,
-                                         lambda s: holds(s, chain))
+                                         lambda s: calls(s, *chain))
 
 
 @pytest.mark.parametrize("inlining", ["on", "off"])
@@ -180,13 +176,8 @@ def test_csv_and_json_agree_in_any_locale(prof, german, report):
              for form in ("csv", "json")}
     for form, text in texts.items():
         assert prof.report("r", "-R", report, "--format", form, env=german).stdout == text
-    lines = list(csv.DictReader(io.StringIO(texts["csv"])))
-    objects = json.loads(texts["json"])["rows"]
-    assert len(lines) == len(objects) > 0
-    for line, values in zip(lines, objects):
-        assert list(line) == list(values)
-        for key, value in values.items():
-            assert line[key] == "" if value is None else type(value)(line[key]) == value
+    assert_same_rows(list(csv.DictReader(io.StringIO(texts["csv"]))),
+                     json.loads(texts["json"])["rows"])
 
 
 @pytest.mark.parametrize("report", TABLES)

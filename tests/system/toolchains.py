@@ -4,12 +4,13 @@ import lzma
 import shutil
 import subprocess
 
-from harness import PROGRAMS, calls, share
+from harness import PROGRAMS, calls, line_with, share
 from naming import finalized_module, tool
 
 SOURCES = {"g++": "c", "clang++": "c", "gfortran": "f90", "/usr/bin/rustc": "rs"}
 Names = collections.namedtuple("Names", "callers inlined")
 C_NAMES = Names(("main", "outer", "hot"), "step")
+SYMBOLS = C_NAMES._replace(inlined=None)
 
 
 def source_for(compiler):
@@ -71,12 +72,6 @@ def describe(program):
                     "readelf", "-W", "-t", program)
 
 
-def hot_line(source):
-    [line] = [number for number, text in enumerate(source.read_text().splitlines(), 1)
-              if "the hot line" in text]
-    return line
-
-
 def check_names(prof, names, source=source_for("gcc"), result="r", least=60):
     """Most samples have the callers, and with `names.inlined` that function and its line."""
     stacks = prof.stacks(result=result)
@@ -88,7 +83,8 @@ def check_names(prof, names, source=source_for("gcc"), result="r", least=60):
         return module
     assert module.status == "debug-info"
     chains = [chain for chain in module.chains.values() if chain[-1].name == names.inlined]
-    assert (str(source), hot_line(source)) in {(chain[-1].file, chain[-1].line) for chain in chains}
+    assert (str(source), line_with(source, "the hot line")) in {
+        (chain[-1].file, chain[-1].line) for chain in chains}
     lines = source.read_text().splitlines()
     assert all(chain[-2].file == str(source) and "step(" in lines[chain[-2].line - 1]
                for chain in chains)

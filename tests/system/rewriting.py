@@ -1,18 +1,15 @@
 """Makes one real result into many, or into a long one, by rewriting it as docs/format.md says."""
-import hashlib
 import json
 import shutil
 import struct
 import zlib
 
 from reader.profile import STRINGS, read_columns, read_sections
+from reader.trace import MARKER
 
 PROCESSES, CGROUP_COLUMN = 5, 4
-CHUNK_HEADER = struct.Struct("<8sQQIIIII")
-
-
-def container_id(number):
-    return hashlib.sha256(str(number).encode()).hexdigest()
+CHUNK_FIELDS = struct.Struct("<8sQQIIIII")
+CHUNK_HEADER_SIZE = CHUNK_FIELDS.size + 4
 
 
 def section(table, column_count, row_count, body):
@@ -53,6 +50,22 @@ def clone(original, copy, host, container, labels):
                                                      f"/system.slice/docker-{container}.scope"))
 
 
+def chunk_header(*fields):
+    """The fields are those between the marker and the header's own checksum."""
+    header = CHUNK_FIELDS.pack(MARKER, *fields)
+    return header + struct.pack("<I", zlib.crc32(header))
+
+
+def chunks_of(trace):
+    """(start, end, samples) of each."""
+    found, start = [], 0
+    while start < len(trace):
+        _, _, _, count, _, _, size, _ = CHUNK_FIELDS.unpack_from(trace, start)
+        found.append((start, start + CHUNK_HEADER_SIZE + size, count))
+        start = found[-1][1]
+    return found
+
+
 def repeat_chunks(result, copy, times):
     """Makes a raw result whose chunks come so many times over. It has no more distinct stacks."""
     shutil.copytree(result, copy)
@@ -62,14 +75,10 @@ def repeat_chunks(result, copy, times):
         file.unlink()
     chunks = samples = 0
     with open(files[0], "wb") as out:
-        for _ in range(times):
-            at = 0
-            while at < len(trace):
-                marker, _, _, count, *rest = CHUNK_HEADER.unpack_from(trace, at)
-                header = CHUNK_HEADER.pack(marker, chunks, samples, count, *rest)
-                start, at = at + 48, at + 48 + rest[2]
-                out.write(header + struct.pack("<I", zlib.crc32(header)) + trace[start:at])
-                chunks, samples = chunks + 1, samples + count
+        for start, end, count in chunks_of(trace) * times:
+            rest = CHUNK_FIELDS.unpack_from(trace, start)[3:]
+            out.write(chunk_header(chunks, samples, *rest) + trace[start + CHUNK_HEADER_SIZE:end])
+            chunks, samples = chunks + 1, samples + count
     manifest = json.loads((copy / "manifest.json").read_text())
     manifest["end"].update(chunks=chunks, samples=samples)
     write_manifest(copy, manifest)
