@@ -57,8 +57,9 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 PARTS := format collect finalize report
 PROGRAMS := $(addprefix $(BUILD)/bin/prof-,collect finalize report)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS += $(BUILD)/tests/replay
 UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit))
-FUZZ_OBJECTS := $(filter-out %/entry.o,$(call objects,tests/fuzz))
+FUZZ_OBJECTS := $(filter-out %/entry.o %/replay.o,$(call objects,tests/fuzz))
 # For unit tests. A test takes from an archive only what it uses, so no main() comes along.
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
@@ -183,10 +184,17 @@ guest: | $(AFTER_DEPS)
 
 # ---- Tests
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(FUZZ_OBJECTS) $(ARCHIVES)
-	@mkdir -p $(@D)
-	@echo "  LD  $@"
-	@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
+define LINK_TEST
+@mkdir -p $(@D)
+@echo "  LD  $@"
+@$(LINK) $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
+endef
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
+	$(LINK_TEST)
+
+$(BUILD)/tests/replay: $(BUILD)/obj/tests/fuzz/replay.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)
+	$(LINK_TEST)
 
 # Installs conda-forge's package $(2), whose program is $(1), into $(BUILD)/$(1). Only `make deps`
 # fetches, and without the program its tests are skipped.

@@ -3,6 +3,7 @@
 #include "finalize/batch.h"
 #include "format/trace/chunk.h"
 #include "tests/fuzz/targets.h"
+#include "tests/unit/fixtures.h"
 
 static void keep_error(void *context, const struct job *job, struct error *error) {
     (void)job;

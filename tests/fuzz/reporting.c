@@ -1,6 +1,7 @@
 /* Profiles under many reports, and a sound profile under any filter. */
 #include "format/profile/schema.h"
 #include "tests/fuzz/targets.h"
+#include "tests/unit/fixtures.h"
 #include "tests/unit/results.h"
 
 static const char *const reports[] = {

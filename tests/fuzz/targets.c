@@ -1,6 +1,6 @@
 #include "tests/fuzz/targets.h"
 
-#include "format/support/staged.h"
+#include "format/support/array.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -28,11 +28,6 @@ void must(struct error *error) {
         return;
     (void)fprintf(stderr, "%s\n", error->message);
     abort();
-}
-
-void put_file(const char *path, struct bytes contents) {
-    must(folder_make_parents(path, PRIVATE_FOLDER));
-    must(staged_write_file(path, contents, STAGED_REPLACE | STAGED_WITHOUT_SYNC));
 }
 
 struct bytes take_part(struct cursor *input) {

@@ -1,5 +1,5 @@
 /* One function for each parser of untrusted bytes. Each takes any input, and aborts only where the
- * product breaks a promise. libFuzzer runs them through entry.c, and the unit tests run them on
+ * product breaks a promise. libFuzzer runs them through entry.c, and replay.c runs them on
  * what it has found. Those that need files work in the current directory. */
 #pragma once
 
@@ -15,7 +15,6 @@ fuzz_target *fuzz_find(const char *name);
 
 /* For what must work whatever the input is. */
 void must(struct error *error);
-void put_file(const char *path, struct bytes contents);
 /* The next part of an input: a size of four bytes, and as much of that as there is. */
 struct bytes take_part(struct cursor *input);
 /* Prints the report that `choice` picks from many. The last error is given back. */

@@ -36,7 +36,7 @@ static struct error *find_rule(void *context, struct unwound_frame frame,
     return rule_cache_add(&world->rules, frame.is_return, address, made, rule);
 }
 
-static struct error *find_no_size(void *context, struct unwound_frame frame, int32_t *size) {
+static struct error *make_up_size(void *context, struct unwound_frame frame, int32_t *size) {
     (void)context;
     *size = frame.position % 2 ? -1 : 16;
     return NULL;
@@ -70,7 +70,7 @@ static struct error *unwind_all(struct world *world, struct bytes samples, bool 
                                 CALL_GRAPH_DWARF,
                                 &world->decoder.addresses,
                                 find_rule,
-                                find_no_size,
+                                make_up_size,
                                 world,
                                 steps};
     struct trace_sample sample = {0};

@@ -5,13 +5,12 @@ import json
 import random
 import shutil
 import zipfile
-import zlib
 
 import pytest
 
 from harness import ALONE, error_line
 from packing import files_of, write_folder, write_tar, write_zip
-from rewriting import chunks_of, repeat_chunks, write_manifest
+from rewriting import CHUNK_FIELDS, chunk_header, chunks_of, repeat_chunks, write_manifest
 from running import collect_and_drop_map
 
 TRACE = "raw/trace-0000000000"
@@ -117,9 +116,9 @@ def test_a_damaged_chunk_costs_only_itself(prof, trace, which, harm):
 
 def test_a_chunk_with_a_right_checksum_and_too_few_samples_is_damage(prof, trace):
     start, _, count = [chunk for chunk in chunks_of(trace) if chunk[2]][-1]
-    marker, number, first, _, *rest = CHUNK_HEADER.unpack_from(trace, start)
-    header = CHUNK_HEADER.pack(marker, number, first, count + 1, *rest)
-    changed = trace[:start] + header + zlib.crc32(header).to_bytes(4, "little") + trace[start + 48:]
+    _, number, first, _, *rest = CHUNK_FIELDS.unpack_from(trace, start)
+    header = chunk_header(number, first, count + 1, *rest)
+    changed = trace[:start] + header + trace[start + len(header):]
     samples, told = samples_after_finalizing(prof, copy(prof, "raw", **{TRACE: changed}),
                                              "damaged-trace")
     assert samples == prof.manifest("raw")["end"]["samples"]

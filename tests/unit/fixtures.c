@@ -1,6 +1,7 @@
 #include "tests/unit/fixtures.h"
 
 #include "format/support/file.h"
+#include "format/support/staged.h"
 #include "tests/unit/testing.h"
 
 uint64_t random_word(void) {
@@ -22,6 +23,11 @@ uint8_t *exact_copy(struct bytes bytes) {
     if (bytes.size)
         memcpy(copy, bytes.data, bytes.size);
     return copy;
+}
+
+void put_file(const char *path, struct bytes contents) {
+    assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
+    assert_succeeds(staged_write_file(path, contents, STAGED_REPLACE | STAGED_WITHOUT_SYNC));
 }
 
 int enter_scratch_folder(void **state) {

@@ -14,7 +14,10 @@ uint64_t random_below(uint64_t limit);
 /* A copy with nothing after it, so that a sanitizer sees any read past its end. To be freed. */
 uint8_t *exact_copy(struct bytes bytes);
 
-/* Set-up and tear-down that run a test in an empty current directory. */
+/* Makes the folders on the way too. */
+void put_file(const char *path, struct bytes contents);
+
+/* Set-up and tear-down that run a test in an empty current directory. `state` is its path. */
 int enter_scratch_folder(void **state);
 int leave_scratch_folder(void **state);
 #define IN_SCRATCH_FOLDER(test)                                                                    \

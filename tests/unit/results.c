@@ -1,10 +1,8 @@
 #include "tests/unit/results.h"
 
 #include "format/profile/schema.h"
+#include "tests/unit/fixtures.h"
 
-#include <stdio.h>
-
-static char folder[] = "/tmp/prof-test-report-XXXXXX";
 struct profile draft;
 struct manifest draft_manifest;
 struct sink printed;
@@ -60,9 +58,7 @@ void add_samples(uint32_t thread, uint32_t cpu, uint32_t stack, uint64_t count) 
 static void write_member(const char *result, const char *member, const struct buffer *bytes) {
     SCOPED(memory) char *path = NULL;
     assert_succeeds(text_format(&path, "%s/%s", result, member));
-    assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
-    assert_succeeds(
-        staged_write_file(path, buffer_bytes(bytes), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
+    put_file(path, buffer_bytes(bytes));
 }
 
 /* Changes the first byte of a table's first section, unless that is TABLE_END. */
@@ -125,16 +121,15 @@ const char *report_output(const char *command, unsigned width) {
     return buffer_text(&printed.pending);
 }
 
-int results_set_up(__attribute__((unused)) void **state) {
-    if (!mkdtemp(folder) || chdir(folder))
+int results_set_up(void **state) {
+    if (enter_scratch_folder(state))
         return -1;
     build_known(MILLISECOND, "fast");
     save_result("known", TABLE_END);
     return 0;
 }
 
-int results_tear_down(__attribute__((unused)) void **state) {
+int results_tear_down(void **state) {
     sink_cleanup(&printed);
-    assert_succeeds(folder_remove(folder));
-    return 0;
+    return leave_scratch_folder(state);
 }

@@ -3,7 +3,6 @@
 #include "collect/counters/perf_event.h"
 #include "collect/counters/plan.h"
 #include "collect/counters/trial.h"
-#include "format/support/staged.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 
@@ -21,9 +20,7 @@ static void add_files(const char *pmu, const char *words) {
     assert_succeeds(text_copy(&copy, words));
     for (char *rest = copy, *word; (word = strsep(&rest, " "));) {
         assert_succeeds(text_format(&path, "%s/%s", pmu, strsep(&word, ":")));
-        assert_succeeds(folder_make_parents(path, PRIVATE_FOLDER));
-        assert_succeeds(
-            staged_write_file(path, bytes_of_text(word), STAGED_REPLACE | STAGED_WITHOUT_SYNC));
+        put_file(path, bytes_of_text(word));
     }
     pmu_list_cleanup(&pmus);
     assert_succeeds(pmu_list_load(".", &pmus));

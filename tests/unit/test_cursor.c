@@ -1,4 +1,5 @@
 /* What a buffer writes and a cursor reads. */
+#include "format/support/array.h"
 #include "format/support/buffer.h"
 #include "format/support/cursor.h"
 #include "tests/unit/fixtures.h"
@@ -44,7 +45,7 @@ TEST(broken_varints_are_named) {
         {BYTES(129, 128, 128, 128, 128, 128, 128, 128, 128, 2), "a number is too large"},
         {BYTES(101), "a number is out of range"},
     };
-    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct cursor cursor = cursor_over(cases[i].bytes);
         assert_int_equal(cursor_bounded(&cursor, 100), 0);
         assert_fails_with(cursor_check(&cursor), cases[i].message);

@@ -1,3 +1,4 @@
+/* Symbols of C, C++, Rust and Fortran, and the suffixes that compilers add to them. */
 #include "finalize/symbols/demangle.h"
 #include "format/support/array.h"
 #include "tests/unit/testing.h"

@@ -1,13 +1,13 @@
+/* Instructions that were decoded before. */
 #include "finalize/disassembly/repeats.h"
 #include "tests/unit/testing.h"
 
-static void test_only_the_same_bytes_are_a_repeat(void **state) {
-    (void)state;
+TEST(only_the_same_bytes_are_a_repeat) {
     SCOPED(repeats) struct repeats repeats = {0};
     uint8_t bytes[32] = {0x48, 0x8b, 0x45, 0x08, 0x90};
     struct bytes code = {bytes, sizeof bytes};
     assert_int_equal(repeats_find(&repeats, code).size, 0);
-    assert_null(repeats_add(&repeats, code, (struct repeat){4, 7, true}));
+    assert_succeeds(repeats_add(&repeats, code, (struct repeat){4, 7, true}));
 
     bytes[4] = 0xc3;
     struct repeat found = repeats_find(&repeats, code);
@@ -20,6 +20,6 @@ static void test_only_the_same_bytes_are_a_repeat(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_only_the_same_bytes_are_a_repeat)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(only_the_same_bytes_are_a_repeat)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,4 @@
 /* How trace_open() counts what is damaged or missing. */
-#include "format/support/staged.h"
 #include "format/trace/trace.h"
 #include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
@@ -42,10 +41,8 @@ static void write_result(struct bytes file, enum result_state state) {
     }
     assert_succeeds(manifest_add_event(&manifest, CPU_TIME_EVENT, UNIT_NANOSECONDS, 1));
     assert_succeeds(manifest_encode(&manifest, &text));
-    unsigned how = STAGED_REPLACE | STAGED_WITHOUT_SYNC;
-    assert_succeeds(staged_write_file(MEMBER_MANIFEST, buffer_bytes(&text), how));
-    assert_succeeds(folder_make_parents(MEMBER_TRACE_PREFIX, PRIVATE_FOLDER));
-    assert_succeeds(staged_write_file(MEMBER_TRACE_PREFIX "0000000000", file, how));
+    put_file(MEMBER_MANIFEST, buffer_bytes(&text));
+    put_file(MEMBER_TRACE_PREFIX "0000000000", file);
 }
 
 /* `sound` and `damaged` have a bit for each chunk. */

@@ -29,8 +29,9 @@ TEST(no_finding_is_a_fault_now) {
 }
 
 int main(void) {
-    console_start("test_findings", true);
-    folder = realpath("tests/fuzz/findings", NULL);
+    console_start("replay", true);
+    if (!(folder = realpath("tests/fuzz/findings", NULL)))
+        FAIL("%s", "cannot find tests/fuzz/findings; run this from the top of the tree");
     const struct CMUnitTest tests[] = {IN_SCRATCH_FOLDER(no_finding_is_a_fault_now)};
-    return folder ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

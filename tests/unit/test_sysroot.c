@@ -1,5 +1,7 @@
+/* Paths and links inside a sysroot. */
 #include "finalize/locate/sysroot.h"
 #include "format/support/file.h"
+#include "tests/unit/fixtures.h"
 #include "tests/unit/testing.h"
 
 static void make_link(const char *root, const char *path, const char *target) {
@@ -10,8 +12,7 @@ static void make_link(const char *root, const char *path, const char *target) {
 }
 
 TEST(no_path_leads_out_of_the_root) {
-    char root[] = "/tmp/prof-sysroot-XXXXXX";
-    assert_non_null(mkdtemp(root));
+    const char *root = *state;
     make_link(root, "/lib", "usr/lib");
     make_link(root, "/usr/lib/absolute", "/opt/real");
     make_link(root, "/usr/lib/climbing", "../../../../../opt");
@@ -36,10 +37,9 @@ TEST(no_path_leads_out_of_the_root) {
             assert_string_equal(found + strlen(root), cases[i].inside);
         }
     }
-    assert_succeeds(folder_remove(root));
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_path_leads_out_of_the_root)};
+    const struct CMUnitTest tests[] = {IN_SCRATCH_FOLDER(no_path_leads_out_of_the_root)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
