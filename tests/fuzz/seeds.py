@@ -14,7 +14,7 @@ from reader import Result, Trace  # noqa: E402
 from reader.trace import read_chunks  # noqa: E402
 
 FOLDER = pathlib.Path(sys.argv[1]).resolve()
-REPORTS = 23
+REPORTS = (TESTS / "fuzz/reporting.c").read_text().split("};")[0].count('",\n')
 LARGEST = 32768
 RUNS = {"plain": "-- ./graph 0.002", "fp": "--call-graph fp -- ./graph 0.002",
         "waits": "--collect threading -- sleep 0.02", "events": "-e cpu-clock,page-faults true"}

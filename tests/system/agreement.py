@@ -8,6 +8,8 @@ from naming import STATUSES
 from reader import Profile, Result, Trace
 
 SPANS = "wait-time", "ready-time"
+THREAD_TIMES = {"running_seconds": "time_running", "ready_seconds": "time_waiting_for_cpu",
+                "blocked_seconds": "time_blocked"}
 ALL_FRAMES = "--call-stack-mode=all"
 
 
@@ -30,7 +32,7 @@ def check_samples(prof, path, trace, profile, number):
     sampled = sum(sample.weight for sample in ours)
     for sample, row in zip(ours, rows):
         thread = trace.threads[sample.thread]
-        process = trace.processes[thread.process]
+        process = trace.processes[thread.process_id]
         assert (round(row["time_seconds"] * 1e9), row["tid"], row["pid"], row["cpu"]) == (
             sample.time, thread.tid, process.pid, sample.cpu)
         assert (row["thread"], row["process"]) == (thread.name, process.name)
@@ -39,7 +41,7 @@ def check_samples(prof, path, trace, profile, number):
             assert {address, address + 1} & {*map(trace.linked_address, sample.kernel_chain)}
         elif code := (sample.kernel_chain or [sample.pc])[-1]:
             assert int(row["address"] or "0", 16) == trace.linked_address(code)
-        weight = sample.weight * event.count / sampled if event.counted else sample.weight
+        weight = sample.weight * event.total / sampled if event.counted else sample.weight
         assert amount(row, event) == pytest.approx(weight, abs=1.01)
 
 
@@ -88,13 +90,13 @@ def check_callers(trace, profile):
 
 def check_times(prof, path, trace, profile):
     summary = prof.summary(path)
-    for key, field in ("user_seconds", "user"), ("system_seconds", "system"):
+    for key, field in ("user_seconds", "user_cpu_time"), ("system_seconds", "system_cpu_time"):
         assert summary[key] * 1e9 == near(sum(getattr(usage, field) for usage in trace.usage))
     assert [moment[:4] for moment in profile.moments] == sorted(trace.moments)
     if not any(event.name in SPANS for event in profile.events):
         return
-    for field in "running", "ready", "blocked":
-        assert summary[f"{field}_seconds"] * 1e9 == near(
+    for key, field in THREAD_TIMES.items():
+        assert summary[key] * 1e9 == near(
             sum(getattr(times, field) for times in trace.thread_times))
     levels = collections.Counter()
     for level in trace.concurrency:
@@ -102,8 +104,8 @@ def check_times(prof, path, trace, profile):
     assert +levels == {level.threads: level.time for level in profile.concurrency if level.time}
     waits = collections.Counter()
     for sample, stored in zip(trace.samples, profile.samples):
-        assert (stored.span, stored.waits) == ((sample.wait.span, sample.wait.count)
-                                               if sample.wait else (0, 0))
+        assert (stored.wait_span, stored.wait_count) == (
+            (sample.wait.span, sample.wait.count) if sample.wait else (0, 0))
         if wait := profile.stacks[stored.stack].wait:
             waits[profile.waits[wait].object or None] += sample.wait.count
     for row in prof.json("-R", "waits", result=path)["rows"]:
@@ -116,8 +118,6 @@ def check_agreement(prof, path):
     result = Result(prof.folder / path)
     trace, profile = Trace(result), Profile(result.members["final/profile"])
     assert trace.samples and not trace.unknown_types
-    assert profile.overview[0][-2:] == (result.manifest["start_nanoseconds"],
-                                        result.manifest.get("end", {}).get("chunks", 0))
     for number, event in enumerate(profile.events):
         assert event.name == result.manifest["events"][number]["name"]
         check_samples(prof, path, trace, profile, number)

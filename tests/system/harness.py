@@ -29,7 +29,8 @@ NOBODY = 65534
 TIMEOUT = 180
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-needs_x86_64 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
+ON_X86_64 = os.uname().machine == "x86_64"
+needs_x86_64 = pytest.mark.skipif(not ON_X86_64, reason="needs x86-64")
 needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
@@ -80,6 +81,8 @@ class Subjects:
         self.built = {}
 
     def build(self, source, *flags, compiler=None, name=None):
+        if source == "jit_reuse.c" and not ON_X86_64:
+            pytest.skip("needs x86-64")
         key = (source, flags, compiler, name)
         if key not in self.built:
             path = PROGRAMS / source

@@ -44,10 +44,11 @@ def finalized_module(result, name):
         if places[0][1].module == number:
             address = places[0][0].address
             chain = [Frame(place.function, function.start_address, place.line, place.source_file,
-                           function.name, function.full_name) for place, function in places]
+                           function.name, function.name_with_parameters)
+                      for place, function in places]
             chains[address] = max(chains.get(address, []), chain, key=len)
     module = stored.modules[number]
-    return Module(STATUSES[module.status], module.symbols_from, chains)
+    return Module(STATUSES[module.status], module.names_file, chains)
 
 
 class Namer:

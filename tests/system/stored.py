@@ -10,7 +10,8 @@ MISSING, UNCHECKED, MATCHING, DIFFERING = range(4)
 
 def inflated_chunks(data):
     """None of a member that is no row of chunks."""
-    return [chunk.state + chunk.rest for chunk in read_chunks(data)] if MARKER == data[:8] else []
+    chunks = read_chunks(data, may_be_cut=True) if data.startswith(MARKER) else []
+    return [chunk.state + chunk.rest for chunk in chunks]
 
 
 class Stored(Profile):

@@ -105,8 +105,8 @@ def test_a_real_run_is_annotated_down_from_main(prof, subjects):
         count for row, count in stored.self_samples().items()
         if stored.names_at(row)[-1] in ("main", "walk"))
     call = next(row for row in stored.code("main") if row.text.endswith("<walk>"))
-    assert [place.block for place in stored.locations if place.address ==
-            call.address + call.size - 1 and place.function == call.function] == [call.block]
+    assert [place.basic_block for place in stored.locations if place.address ==
+            call.address + call.size - 1 and place.function == call.function] == [call.basic_block]
     before = prof.contents("r/final")
     for options in (["-j4"], ["-j4", "--afresh"]):
         prof.finalize("r", *options)
@@ -133,7 +133,7 @@ def test_code_and_blocks_agree_with_objdump(prof, prefix):
     block = None
     for row in code:
         block = row.address if row.address in leaders else block
-        assert [place.block for place in stored.chain(row.location)][-1] == row.block == block
+        assert stored.chain(row.location)[-1].basic_block == row.basic_block == block
 
 
 def test_every_instruction_has_the_frames_that_addr2line_gives(prof, source):
@@ -216,11 +216,11 @@ def test_a_stripped_function_is_bounded_by_its_unwind_entry(prof, source):
 def test_the_kernel_is_disassembled_at_its_offsets(prof):
     link_kernel(prof.folder / "top/vmlinux")
     record_kernel(prof, 0x3000)
-    assert "vmlinux" in finalized(prof).module("[kernel]").code_problem
+    assert "vmlinux" in finalized(prof).module("[kernel]").why_no_instructions
     stored = finalized(prof, "--search-dir", "top")
-    assert [(row.address, row.block) for row in stored.code("first")] == [
+    assert [(row.address, row.basic_block) for row in stored.code("first")] == [
         (0x3000, 0x3000), (0x300a, 0x3000)]
-    assert not stored.module("[kernel]").code_problem
+    assert not stored.module("[kernel]").why_no_instructions
 
 
 def test_python_its_libraries_and_the_vdso(prof):
@@ -234,8 +234,8 @@ def test_python_its_libraries_and_the_vdso(prof):
     starts = {row.location for row in stored.instructions}
     for row in stored.self_samples():
         module = stored.modules[stored.functions[stored.locations[row].function].module]
-        assert row in starts or module.code_problem
-    assert not libc.code_problem and not stored.module("[vdso]").code_problem
+        assert row in starts or module.why_no_instructions
+    assert not libc.why_no_instructions and not stored.module("[vdso]").why_no_instructions
 
 
 def test_stripped_go(prof, public_folder):
@@ -255,7 +255,8 @@ def test_a_skeleton_and_a_debug_file_give_lines_and_no_code(prof):
     tool("objcopy", "--only-keep-debug", prof.folder / "subject", prof.folder / "src/debug")
     (prof.folder / "subject").unlink()
     stored = finalized(prof, "--search-dir", "src")
-    assert not stored.code("walk") and "--search-dir" in stored.module("subject").code_problem
+    assert not stored.code("walk")
+    assert "--search-dir" in stored.module("subject").why_no_instructions
     assert stored.text("walk") == lines_of("walk")
 
 
@@ -263,7 +264,7 @@ def test_a_skeleton_and_a_debug_file_give_lines_and_no_code(prof):
 def test_a_fault_in_capstone_costs_only_the_code(prof, subjects, source):
     shim = subjects.build("capstone_fault.c", "-shared", "-fPIC")
     stored = finalized(prof, env={"LD_PRELOAD": str(shim)})
-    assert "crashed" in stored.module("subject").code_problem and not stored.instructions
+    assert "crashed" in stored.module("subject").why_no_instructions and not stored.instructions
     assert stored.text("mix") == lines_of("mix")
 
 
@@ -297,7 +298,7 @@ def test_the_longest_tail_wins(prof, source, option):
     source.unlink()
     stored = finalized(prof)
     assert stored.source("walk").status == MISSING and "annotated.c" not in stored.stderr
-    assert "--source-search-dir" in stored.source("walk").problem
+    assert "--source-search-dir" in stored.source("walk").why
     for name in ("top/annotated.c", "top/a/lib/annotated.c", "top/a/xsrc/lib/annotated.c"):
         put(prof, name, SECRET)
     put(prof, "top/z/deep/src/lib/annotated.c", SOURCE)
@@ -317,7 +318,7 @@ def test_the_checksum_flags_a_changed_file_and_finds_the_right_one(prof):
     record_walk(prof)
     path.write_text(SOURCE.replace("+ 1", "+ 2"))
     stored = finalized(prof)
-    assert stored.source("walk").status == DIFFERING and "checksum" in stored.source("walk").problem
+    assert stored.source("walk").status == DIFFERING and "checksum" in stored.source("walk").why
     assert str(path) in prof.warnings()["source-differs"]
     put(prof, "top/lib/annotated.c", SECRET)
     put(prof, "top/other/annotated.c", SOURCE.replace("\n", "\r\n"))
@@ -358,7 +359,7 @@ def test_only_regular_files_of_a_sensible_size_are_read(prof, source, make):
     source.unlink()
     make(source)
     stored = finalized(prof, "--source-search-dir", "src")
-    assert stored.source("walk").status == MISSING and str(source) in stored.source("walk").problem
+    assert stored.source("walk").status == MISSING and str(source) in stored.source("walk").why
 
 
 def check_stays_private(prof, source, *options):
@@ -369,7 +370,7 @@ def check_stays_private(prof, source, *options):
     (prof.folder / "links/lib").symlink_to(source.parent)
     for more in ([], ["--sysroot", "/"], ["--source-search-dir", "links"]):
         stored = finalized(prof, *options, *more)
-        assert "came with the result" in stored.source("walk").problem
+        assert "came with the result" in stored.source("walk").why
         assert b"secret" not in (prof.folder / "r/final/profile").read_bytes()
     assert "secret" in finalized(prof, *options, "--source-search-dir", "src").text("walk")[0]
 
@@ -409,7 +410,7 @@ def test_a_hinted_folder_leads_to_no_local_file(prof):
 def test_another_users_binary_leads_to_no_private_file(prof, source):
     os.chown(prof.folder / "subject", NOBODY, NOBODY)
     source.chmod(0o600)
-    assert "another user's" in finalized(prof).source("walk").problem
+    assert "another user's" in finalized(prof).source("walk").why
     os.chown(source, NOBODY, NOBODY)
     assert finalized(prof).text("walk") == lines_of("walk")
 
@@ -420,7 +421,7 @@ def test_finalizing_again_loses_nothing(prof, loss):
     prof.collect("-r", "r", "--", "./subject")
 
     def shown(stored):
-        return [(stored.text(name), [(row.address, row.block, row.line, row.text)
+        return [(stored.text(name), [(row.address, row.basic_block, row.line, row.text)
                                      for row in stored.code(name)]) for name in ("mix", "main")]
 
     before = shown(finalized(prof))

@@ -1,12 +1,11 @@
 """A reader that follows docs/format.md agrees with prof-report on new results of every kind."""
-import subprocess
-
 import pytest
 
 from agreement import check_agreement
-from harness import need
-from reader import Profile, Result, Trace
-from reader.cursor import Damage
+from harness import NARROW
+from reader import Damage, Result, Trace
+from recordings import record_with_perf
+from running import collect_and_drop_map
 
 
 @pytest.mark.parametrize("call_graph", ["dwarf", "fp"])
@@ -19,7 +18,7 @@ def test_threads_with_deep_stacks(either_prof, subjects, call_graph):
 
 
 def test_32_bit_code(prof, subjects):
-    prof.profile("--", subjects.build("graph.c", "-static", compiler="i686-linux-gnu-gcc"), 0.01)
+    prof.profile("--", subjects.build("graph.c", "-static", compiler=NARROW), 0.01)
     trace, _ = check_agreement(prof, "r")
     assert any(address % 8 for sample in trace.samples if sample.stack
                for address in sample.stack.words)
@@ -35,20 +34,20 @@ def test_threading(either_prof, subjects):
 def test_counted_events(prof, subjects):
     prof.profile("-e", "cpu-clock,page-faults", "--", subjects.build("faults.c"), 10)
     trace, profile = check_agreement(prof, "r")
-    assert profile.events[1].count == sum(row.count for row in trace.counts if row.event == 1) > 0
+    assert profile.events[1].total == sum(row.count for row in trace.counts if row.event == 1) > 0
 
 
 def test_names_of_generated_code(prof, subjects):
-    prof.profile("--", subjects.build("jit_reuse.c"))
+    collect_and_drop_map(prof, subjects.build("jit_reuse.c"))
+    prof.finalize("r")
     trace, profile = check_agreement(prof, "r")
-    generated = {symbol.name for symbol in trace.symbols if trace.modules[symbol.module].kind == 3}
+    generated = {symbol.name for symbol in trace.symbols
+                 if trace.modules[symbol.module_id].kind == 3}
     assert generated & {function.name for function in profile.functions}
 
 
 def test_an_import(prof, subjects):
-    if subprocess.run([need("perf"), "record", "-N", "-g", "-e", "cpu-clock", "-o", "perf.data",
-                       subjects.build("graph.c"), "0.01"], **prof.options()).returncode:
-        pytest.skip("perf cannot record for this user")
+    record_with_perf(prof, "-g", "-e", "cpu-clock", subjects.build("graph.c"), 0.01)
     prof.finalize("perf.data", "-o", "r", "--bundle=binaries")
     check_agreement(prof, "r")
 
@@ -61,6 +60,5 @@ def test_the_reader_minds_the_checksums(prof):
             member.write_bytes(data.replace(b"true", b"null") if member.suffix == ".json"
                                else data[:41] + bytes([data[41] ^ 1]) + data[42:])
             with pytest.raises(Damage):
-                result = Result(prof.folder / "r")
-                Trace(result), Profile(result.members["final/profile"])
+                Trace(Result(prof.folder / "r"))
             member.write_bytes(data)

@@ -4,7 +4,9 @@ import lzma
 import shutil
 import subprocess
 
-from harness import PROGRAMS, calls, line_with, share
+import pytest
+
+from harness import ON_X86_64, PROGRAMS, calls, line_with, share
 from naming import finalized_module, tool
 
 SOURCES = {"g++": "c", "clang++": "c", "gfortran": "f90", "/usr/bin/rustc": "rs"}
@@ -19,6 +21,8 @@ def source_for(compiler):
 
 def build(folder, command):
     """Makes folder/subject with a compiler and its flags. C objects stay in folder/objects."""
+    if not ON_X86_64:
+        pytest.skip("needs x86-64")
     compiler, *flags = command.split()
     source = source_for(compiler)
     objects = folder / "objects"

@@ -1,7 +1,8 @@
-"""A second reader of results, which follows docs/format.md and shares nothing with the programs.
-It takes sound results only, and raises an error at any damage."""
+"""A reader of sound results, for tests. It follows docs/format.md."""
+
+from .encoding import Damage
 from .profile import Profile
 from .result import Result
 from .trace import Trace
 
-__all__ = ["Profile", "Result", "Trace"]
+__all__ = ["Damage", "Profile", "Result", "Trace"]

@@ -1,39 +1,52 @@
-"""The members of a directory or tarball, and the manifest."""
+"""A result: its members, and the manifest that they must agree with."""
+
+import codecs
 import json
 import pathlib
 import re
-import tarfile
-import zlib
 
-from .cursor import require
+from .encoding import decoding, require, verify
+from .members import MANIFEST, matches, read_directory, read_tarball
+from .profile import Profile
 
-MANIFEST = "manifest.json"
-
-
-def read_members(path):
-    if path.is_dir():
-        return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*")
-                if file.is_file()}
-    with tarfile.open(path) as tarball:
-        files = {entry.name: tarball.extractfile(entry).read() for entry in tarball
-                 if entry.isfile()}
-    folder, = (name[:-len(MANIFEST)] for name in files if name.split("/")[-1] == MANIFEST)
-    return {name[len(folder):]: data for name, data in files.items() if name.startswith(folder)}
+STRING_OR_SPACE = re.compile(rb'("(?:[^"\\]|\\.)*")|[ \t\r\n]+')
 
 
 def read_manifest(data):
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    manifest = json.loads(data)
-    require(manifest["format"] == "prof-result" and manifest["version"] == 1, "another format")
-    covered = re.sub(rb'("(?:\\.|[^"\\])*")|[ \t\r\n]', rb"\1", data[:data.rindex(b",")])
-    require(manifest["checksum"] == f"{zlib.crc32(covered):08x}", "the manifest's checksum")
+    text = data.removeprefix(codecs.BOM_UTF8)
+    manifest = json.loads(text.decode())
+    require(isinstance(manifest, dict) and manifest["format"] == "prof-result", "not a result")
+    require(manifest["version"] == 1, f"version {manifest['version']} is not known")
+    covered = STRING_OR_SPACE.sub(rb"\1", text[:text.rindex(b",")])
+    verify(covered, int(str(manifest["checksum"]), 16), "the manifest")
     return manifest
 
 
 class Result:
     def __init__(self, path):
-        self.members = read_members(pathlib.Path(path))
-        self.manifest = read_manifest(self.members[MANIFEST])
-        for name, data in self.members.items():
-            if re.fullmatch(r"files/[0-9a-f]{16}-[0-9a-f]{8}", name):
-                require(int(name[-8:], 16) == zlib.crc32(data), name)
+        path = pathlib.Path(path)
+        with decoding(path):
+            self.members = read_directory(path) if path.is_dir() else read_tarball(path)
+            self.manifest = read_manifest(self.member(MANIFEST))
+        for name in self.names(r"files/[0-9a-f]{16}-[0-9a-f]{8}"):
+            verify(self.members[name], int(name[-8:], 16), name)
+        for name in self.names("final/(profile|head)"):
+            self._check_origin(Profile(self.members[name]))
+
+    def names(self, pattern):
+        """The members' names that match in lower case, in order."""
+        return sorted((name for name in self.members if matches(pattern, name)), key=str.lower)
+
+    def member(self, name):
+        """The bytes of a member that must be there, whatever the letter case of its name."""
+        found = self.names(re.escape(name.lower()))
+        require(found, f"{name} is missing")
+        return self.members[found[-1]]
+
+    def end(self, key):
+        return self.manifest.get("end", {}).get(key, 0)
+
+    def _check_origin(self, profile):
+        stated = [(row.start_nanoseconds, row.end_chunks) for row in profile.overview]
+        require(stated == [(self.manifest.get("start_nanoseconds", 0), self.end("chunks"))],
+                "the profile was made from other raw data")

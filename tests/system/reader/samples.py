@@ -1,88 +1,109 @@
-"""The samples of one chunk. A code address is (module id, offset), and a stack address a number."""
-import collections
-import types
+"""Decodes the addresses and the samples of one chunk."""
 
-from .cursor import WORD, require
+from collections import defaultdict, namedtuple
 
-PC, STACK, USER_CHAIN, KERNEL_CHAIN, WINDOW_FULL, CPU, WEIGHT, EVENT, NARROW, WAIT = (
+from .encoding import require
+
+Sample = namedtuple("Sample", "time thread cpu event weight pc user_chain kernel_chain stack wait")
+Stack = namedtuple("Stack", "sp copied_size words registers word_size ended_as_asked")
+Wait = namedtuple("Wait", "span count includes_unseen through_proc named_pipe call use argument "
+                          "open_on code distance")
+
+PC, STACK, USER_CHAIN, KERNEL_CHAIN, AS_ASKED, CPU, WEIGHT, EVENT, NARROW_WORDS, WAIT = (
     1 << bit for bit in range(10))
+UNSEEN, THROUGH_PROC, ARGUMENT, CODE, NAMED_PIPE = (1 << bit for bit in range(5))
+CODE_WORD, STACK_WORD, OLD_WORDS = 1, 2, 3
 
 
-def new_thread():
-    return types.SimpleNamespace(cpu=0, user_chain=[], kernel_chain=[], sp=0, copied=0, words=[])
+def read_addresses(body):
+    modules = [body.varint() for _ in range(body.varint())]
+    offsets = defaultdict(int)
+    addresses = []
+    for module in modules:
+        offsets[module] = body.zigzag(offsets[module])
+        addresses.append((module, offsets[module]))
+    return addresses
+
+
+class ThreadState:
+    def __init__(self):
+        self.cpu = self.sp = self.copied_size = 0
+        self.words = []
+        self.chains = {USER_CHAIN: [], KERNEL_CHAIN: []}
 
 
 class SampleDecoder:
-    def __init__(self, body):
-        modules = [body.varint() for _ in range(body.varint())]
-        last = collections.defaultdict(int)
-        self.addresses = []
-        for module in modules:
-            last[module] = body.zigzag(last[module])
-            self.addresses.append((module, last[module]))
-        self.used = self.time = 0
-        self.weights = collections.defaultdict(int)
-        self.threads = collections.defaultdict(new_thread)
+    def __init__(self, addresses):
+        self.addresses = addresses
+        self.meant = self.time = 0
+        self.weights = defaultdict(int)
+        self.threads = defaultdict(ThreadState)
+
+    def sample(self, body):
+        self.time = body.zigzag(self.time)
+        flags, thread = body.varint(), body.varint()
+        last = self.threads[thread]
+        if flags & CPU:
+            last.cpu = body.varint()
+        event = body.varint() if flags & EVENT else 0
+        if flags & WEIGHT:
+            self.weights[event] = body.varint()
+        user_chain = self.chain(body, last, USER_CHAIN) if flags & USER_CHAIN else []
+        stack = self.stack(body, last, flags) if flags & STACK else None
+        pc = self.reference(body) if flags & PC else None
+        kernel_chain = self.chain(body, last, KERNEL_CHAIN) if flags & KERNEL_CHAIN else []
+        wait = self.wait(body) if flags & WAIT else None
+        return Sample(self.time, thread, last.cpu, event, self.weights[event], pc, user_chain,
+                      kernel_chain, stack, wait)
 
     def reference(self, body):
         number = body.varint()
-        self.used += not number
-        return self.addresses[(number or self.used) - 1]
+        require(number <= self.meant, "a reference runs ahead")
+        if number == 0:
+            number = self.meant = self.meant + 1
+        return self.addresses[number - 1]
 
-    def chain(self, body, last):
-        last[body.varint():] = []
-        last += [self.reference(body) for _ in range(body.varint())]
-        return list(last)
+    def chain(self, body, last, kind):
+        shared = body.varint()
+        require(shared <= len(last.chains[kind]), "a chain shares more than there was")
+        further = [self.reference(body) for _ in range(body.varint())]
+        last.chains[kind] = last.chains[kind][:shared] + further
+        return last.chains[kind]
 
-    def words(self, body, thread, size):
+    def stack(self, body, last, flags):
+        word_size = 4 if flags & NARROW_WORDS else 8
+        sp = body.zigzag(last.sp)
+        size = body.zigzag(last.copied_size + (0 if flags & AS_ASKED else last.sp - sp))
+        words = self.words(body, last.words, (sp + size) // word_size, word_size)
+        last.sp, last.copied_size, last.words = sp, size, words
+        registers = self.registers(body, sp)
+        return Stack(sp, size, dict(words), registers, word_size, bool(flags & AS_ASKED))
+
+    def words(self, body, last_words, slot, word_size):
         words, old = [], 0
-        slot = (thread.sp + thread.copied) // size
         while step := body.varint():
-            kind, amount = step & 3, step >> 2
-            if kind == 3:
-                old += body.varint() + amount
-                words += thread.words[old - amount:old]
+            number, action = divmod(step, 4)
+            address = (slot - number - 1) * word_size
+            if action == CODE_WORD:
+                words.append((address, self.reference(body)))
+            elif action == STACK_WORD:
+                words.append((address, body.zigzag(address)))
             else:
-                address = (slot - amount - 1) * size
-                words.append((address, self.reference(body) if kind == 1 else body.zigzag(address)))
-            slot = words[-1][0] // size
-        thread.words = words
-        return dict(words)
+                old += body.varint() + number
+                require(action == OLD_WORDS and number and old <= len(last_words), "a bad step")
+                words += last_words[old - number:old]
+            slot = words[-1][0] // word_size
+        return words
 
-    def stack(self, body, thread, flags):
-        sp = body.zigzag(thread.sp)
-        thread.copied = body.zigzag(thread.copied if flags & WINDOW_FULL
-                                    else (thread.sp + thread.copied - sp) % WORD)
-        thread.sp = sp
-        words = self.words(body, thread, 4 if flags & NARROW else 8)
+    def registers(self, body, sp):
         stack_mask, code_mask = body.varint(), body.varint()
-        registers = {number: self.reference(body) if code_mask >> number & 1 else body.zigzag(sp)
-                     for number in range(32) if (stack_mask | code_mask) >> number & 1}
-        return types.SimpleNamespace(sp=sp, copied=thread.copied, words=words, registers=registers)
+        mask = stack_mask | code_mask
+        return {number: body.zigzag(sp) if stack_mask >> number & 1 else self.reference(body)
+                for number in range(mask.bit_length()) if mask >> number & 1}
 
     def wait(self, body):
-        wait = types.SimpleNamespace(span=body.varint(), count=body.varint(), bits=body.varint(),
-                                     call=body.string())
-        if wait.bits & 0x04:
-            wait.use, wait.argument, wait.open_on = body.varint(), body.varint(), body.string()
-        if wait.bits & 0x08:
-            wait.code, wait.distance = self.reference(body), body.varint()
-        return wait
-
-    def read(self, body):
-        self.time = body.zigzag(self.time)
-        flags = body.varint()
-        sample = types.SimpleNamespace(time=self.time, thread=body.varint())
-        thread = self.threads[sample.thread]
-        sample.cpu = thread.cpu = body.varint() if flags & CPU else thread.cpu
-        sample.event = body.varint() if flags & EVENT else 0
-        if flags & WEIGHT:
-            self.weights[sample.event] = body.varint()
-        sample.weight = self.weights[sample.event]
-        sample.user_chain = self.chain(body, thread.user_chain) if flags & USER_CHAIN else []
-        sample.stack = self.stack(body, thread, flags) if flags & STACK else None
-        sample.pc = self.reference(body) if flags & PC else None
-        sample.kernel_chain = self.chain(body, thread.kernel_chain) if flags & KERNEL_CHAIN else []
-        sample.wait = self.wait(body) if flags & WAIT else None
-        require(flags >= 2 * WAIT or not body.has_more(), "a sample is longer than its parts")
-        return sample
+        span, count, bits, call = body.varint(), body.varint(), body.varint(), body.string()
+        facts = [bool(bits & bit) for bit in (UNSEEN, THROUGH_PROC, NAMED_PIPE)]
+        argument = (body.varint(), body.varint(), body.string()) if bits & ARGUMENT else [None] * 3
+        code = (self.reference(body), body.varint()) if bits & CODE else [None] * 2
+        return Wait(span, count, *facts, call, *argument, *code)

@@ -1,114 +1,126 @@
-"""Chunks and their state records."""
-import collections
-import re
+"""The raw part of a result: its chunks, and everything that they state."""
+
 import struct
 import zlib
+from collections import namedtuple
 
-from .cursor import Cursor, require
-from .samples import SampleDecoder
+from .encoding import MASK, Cursor, decoding, require, verify
+from .members import TRACE_FILE
+from .records import STATE_RECORDS, read_records
+from .samples import SampleDecoder, read_addresses
 
 MARKER = b"\x89PROFCHK"
 HEADER = struct.Struct("<8sQQIIIIII")
-Chunk = collections.namedtuple("Chunk", "number first_sample count state rest")
-
-# A field that ends with $ is a string, and one that ends with * is bytes.
-RECORDS = {
-    1: ("processes", "id pid parent_pid namespace_pid start name$ cgroup$"),
-    2: ("threads", "id process tid name$"),
-    3: ("modules", "id kind path$ identity$ problem$ segments* bundled$ size crc"),
-    4: ("usage", "start end paused user system lost_samples lost_records throttles unsampled"),
-    5: ("moments", "time kind amount text$"),
-    6: ("symbols", "module start size time name$"),
-    9: ("thread_times", "thread running ready blocked waits preemptions"),
-    10: ("concurrency", "threads time"),
-    11: ("counts", "event count sampled wanted running"),
-}
-TYPES = {number: collections.namedtuple(name, [field.rstrip("$*") for field in fields.split()])
-         for number, (name, fields) in RECORDS.items()}
-WITH_IDS = "processes", "threads", "modules"
 ADDRESSES, SAMPLE = 7, 8
+EXECUTABLE = 1
+
+Chunk = namedtuple("Chunk", "number first_sample count state rest")
 
 
-def read_chunks(data):
-    """It stops at a chunk that is cut short."""
-    at = 0
-    while at + HEADER.size <= len(data):
-        marker, number, first, count, state_size, size, stored, crc, own_crc = \
-            HEADER.unpack_from(data, at)
-        require(marker == MARKER and own_crc == zlib.crc32(data[at:at + 44]), "a header")
-        stream = data[at + HEADER.size:at + HEADER.size + stored]
-        if len(stream) < stored:
-            return
-        contents = zlib.decompress(stream, -15)
-        require(crc == zlib.crc32(stream) and len(contents) == size, "a stream")
-        yield Chunk(number, first, count, contents[:state_size], contents[state_size:])
-        at += HEADER.size + stored
-
-
-def read_records(data):
+def read_chunks(data, may_be_cut=False):
     cursor = Cursor(data)
-    while cursor.has_more():
-        yield cursor.varint(), Cursor(cursor.sized())
+    while cursor.remaining():
+        require(MARKER.startswith(data[cursor.position:cursor.position + len(MARKER)]),
+                "a chunk lacks its marker")
+        if may_be_cut and cursor.remaining() < HEADER.size:
+            return
+        _, number, first_sample, count, state_size, size, stored_size, crc = cursor.header(HEADER)
+        if may_be_cut and cursor.remaining() < stored_size:
+            return
+        contents = inflate(cursor.take(stored_size), crc)
+        require(state_size <= size == len(contents), f"chunk {number} has the wrong size")
+        yield Chunk(number, first_sample, count, contents[:state_size], contents[state_size:])
 
 
-def read_field(body, field):
-    read, missing = {"$": (body.string, ""), "*": (body.sized, b"")}.get(field[-1],
-                                                                         (body.varint, 0))
-    return read() if body.has_more() else missing
+def inflate(stream, crc):
+    verify(stream, crc, "a chunk")
+    with decoding("a chunk"):
+        return zlib.decompress(stream, -zlib.MAX_WBITS)
+
+
+def read_series(result, pattern, complete):
+    """The chunks of the members that match, less the repeated ones."""
+    names, chunks = result.names(pattern), []
+    for name in names:
+        for chunk in read_chunks(result.members[name], not complete and name == names[-1]):
+            if not chunks or chunk.number > chunks[-1].number:
+                chunks.append(chunk)
+    return chunks
+
+
+def follow(chunks, number, sample):
+    """Checks that chunks run on from these numbers, and returns the numbers after them."""
+    for chunk in chunks:
+        require((chunk.number, chunk.first_sample) == (number, sample), f"chunk {number} is lost")
+        number, sample = number + 1, sample + chunk.count
+    return number, sample
 
 
 class Trace:
-    """Each kind of record is an attribute: a dictionary by id, or else a list."""
-
     def __init__(self, result):
-        for name, _ in RECORDS.values():
-            setattr(self, name, {} if name in WITH_IDS else [])
+        state = result.manifest.get("state", "collecting")
+        self.chunks = read_series(result, TRACE_FILE, state == "complete")
+        symbol_chunks = read_series(result, "raw/symbols", state == "complete")
+        require(follow(symbol_chunks, 0, 0)[0] >= result.end("symbol_chunks"), "symbols are lost")
+        self._check_numbers(result, state)
         self.samples, self.unknown_types = [], set()
-        self.chunks = [chunk for name in sorted(result.members)
-                       if re.fullmatch(r"raw/trace-\d{10}", name)
-                       for chunk in read_chunks(result.members[name])]
-        symbol_chunks = list(read_chunks(result.members.get("raw/symbols", b"")))
-        for chunk in self.chunks + symbol_chunks:
-            self.take_state(chunk.state)
-            self.take_samples(chunk)
-        end = result.manifest.get("end", {})
-        require(len(symbol_chunks) >= end.get("symbol_chunks", 0), "raw/symbols")
-        if result.manifest["state"] != "collecting":
-            require([chunk.number for chunk in self.chunks] ==
-                    list(range(end["first_chunk"], end["chunks"])), "chunks are missing")
-            require(len(self.samples) == end["samples"] - end["first_sample"], "samples")
-        for module in self.modules.values():
-            data = result.members.get(module.bundled, b"")
-            require((len(data), zlib.crc32(data)) == (module.size, module.crc), module.bundled)
-
-    def take_state(self, data):
-        for number, body in read_records(data):
-            if number not in RECORDS:
-                self.unknown_types.add(number)
-                continue
-            name, fields = RECORDS[number]
-            record = TYPES[number](*(read_field(body, field) for field in fields.split()))
-            if name in WITH_IDS:
-                getattr(self, name)[record.id] = record
-            else:
-                getattr(self, name).append(record)
-
-    def take_samples(self, chunk):
-        before = len(self.samples)
-        for number, body in read_records(chunk.rest):
-            if number == ADDRESSES:
-                decoder = SampleDecoder(body)
-            elif number == SAMPLE:
-                self.samples.append(decoder.read(body))
-        require(len(self.samples) - before == chunk.count, "a chunk's count")
+        with decoding("the trace"):
+            self._read_states(self.chunks + symbol_chunks)
+            for chunk in self.chunks:
+                self._read_samples(chunk)
+            self._check_references(result)
 
     def linked_address(self, code):
-        """What a profile has for a (module id, offset)."""
+        """The address as the module was linked. For a caller, the profile holds one less."""
         module, offset = code
-        cursor = Cursor(self.modules[module].segments if module else b"")
-        found = []
-        while cursor.has_more():
-            start, size, address, _, flags = (cursor.varint() for _ in range(5))
-            if start <= offset < start + size + (flags & 1):
-                found.append((flags & 1, offset < start + size, address + offset - start))
-        return max(found)[-1] if found else offset
+        segments = self.modules[module].segments if module else ()
+        holding = [each for each in segments if 0 <= offset - each.offset < each.file_size]
+        ending = [each for each in segments if offset == each.offset + each.file_size]
+        ranked = [each for each in holding + ending if each.flags & EXECUTABLE] + holding
+        return (ranked[0].address + offset - ranked[0].offset) & MASK if ranked else offset
+
+    def _check_numbers(self, result, state):
+        first = result.end("first_chunk"), result.end("first_sample")
+        if state == "collecting" and self.chunks:
+            first = self.chunks[0].number, self.chunks[0].first_sample
+        reached, end = follow(self.chunks, *first), (result.end("chunks"), result.end("samples"))
+        require(reached == end or state != "complete" and reached > end,
+                "the trace does not end where the manifest says")
+
+    def _read_states(self, chunks):
+        found = {number: [] for number in STATE_RECORDS}
+        for chunk in chunks:
+            for number, body in self._known_records(chunk.state):
+                found[number].append(STATE_RECORDS[number](body))
+        self.processes, self.threads, self.modules = (
+            {record.id: record for record in found[number]} for number in (1, 2, 3))
+        self.usage, self.moments, self.symbols = found[4], found[5], found[6]
+        self.thread_times, self.concurrency, self.counts = found[9], found[10], found[11]
+
+    def _read_samples(self, chunk):
+        records = list(self._known_records(chunk.rest))
+        expected = [ADDRESSES] + [SAMPLE] * chunk.count if records or chunk.count else []
+        require([number for number, _ in records] == expected, "a chunk has the wrong records")
+        if records:
+            addresses = read_addresses(records[0][1])
+            require(all(module == 0 or module in self.modules for module, _ in addresses),
+                    "an address has no module")
+            decoder = SampleDecoder(addresses)
+            self.samples += [decoder.sample(body) for _, body in records[1:]]
+
+    def _known_records(self, data):
+        for number, body in read_records(data):
+            if number in STATE_RECORDS or number in (ADDRESSES, SAMPLE):
+                yield number, body
+            else:
+                self.unknown_types.add(number)
+
+    def _check_references(self, result):
+        events = len(result.manifest["events"])
+        require(all(each.thread in self.threads and each.event < events for each in self.samples),
+                "a sample has no thread or no event")
+        for module in self.modules.values():
+            if module.bundled_member:
+                data = result.member(module.bundled_member)
+                require(len(data) == module.bundled_size, "a bundled file has the wrong size")
+                verify(data, module.bundled_crc, module.bundled_member)
