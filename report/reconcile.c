@@ -69,7 +69,7 @@ static struct error *choose_waits(struct report_settings *settings) {
 
 static struct error *check_style(const struct report_settings *settings) {
     const struct style *style = &settings->style;
-    if (settings->format->is_delimited || (!style->raw && style->delimiter == ','))
+    if (settings->format->is_delimited || (!style->raw && !style->delimiter))
         return NULL;
     return error_misuse("%s does not apply to --format=%s; give --format=csv, or leave it out",
                         style->raw ? "--csv-raw" : "--csv-delimiter", settings->format->name);
@@ -81,6 +81,8 @@ struct error *report_settings_reconcile(struct report_settings *settings) {
         return error_misuse("--fail-above needs something to compare with; give --baseline RESULT");
     TRY(settings->format->parts ? check_whole_profile(settings) : check_view(settings));
     TRY(check_style(settings));
+    if (!settings->style.delimiter)
+        settings->style.delimiter = ',';
     TRY(view->of_waits ? choose_waits(settings) : NULL);
     /* Code that is sorted has no cold stretches to leave out. */
     bool abridges = view->abridges && !((view->parts & QUERY_LISTINGS) && settings->sorts.count);

@@ -229,7 +229,7 @@ struct error *report_settings_parse(struct report_settings *settings, int argc, 
     static const struct command_syntax syntax = {
         "prof-report", introduction, examples, options, COUNT_OF(options), false, take_option};
     settings->frames.inlining = true;
-    settings->style = (struct style){.delimiter = ',', .limit_is_default = true};
+    settings->style = (struct style){.limit_is_default = true};
     TRY(view_find(NULL, &settings->view));
     TRY(format_find(NULL, &settings->format));
     SCOPED(command_line) struct command_line line = {0};

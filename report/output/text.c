@@ -1,4 +1,5 @@
 /* For people: the remarks, then the table as layout.h arranges it. */
+#include "format/support/map.h"
 #include "report/output/fit.h"
 #include "report/output/layout.h"
 #include "report/output/printout.h"
@@ -182,13 +183,23 @@ static void put_row(struct page *page, const layout *columns, const struct table
     }
 }
 
+static uint64_t hash_widths(const layout *columns) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < columns->count; i++)
+        hash = map_hash(hash, columns->items[i].width);
+    return hash;
+}
+
+/* A stream gets its titles again only where its columns move. */
 static struct error *put_table(struct page *page, const struct printout *printout,
                                struct sink *sink) {
     const struct table *table = printout->table;
     layout *columns = printout->columns;
     TRY(tree_lines_make(&page->tree, table, page->style->width));
+    uint64_t widths = hash_widths(columns);
     TRY(layout_make(table, page->style, &page->tree, columns));
-    if (page->style->header != HEADER_NONE && !printout->resumed)
+    if (page->style->header != HEADER_NONE &&
+        (!printout->resumed || hash_widths(columns) != widths))
         put_margin(page, columns, true);
     for (size_t i = 0; i < table->shown_rows.count; i++) {
         if (is_gap(table, table->shown_rows.items[i]))

@@ -45,7 +45,7 @@ def finalized_module(result, name):
             address = places[0][0].address
             chain = [Frame(place.function, function.start_address, place.line, place.source_file,
                            function.name, function.name_with_parameters)
-                      for place, function in places]
+                     for place, function in places]
             chains[address] = max(chains.get(address, []), chain, key=len)
     module = stored.modules[number]
     return Module(STATUSES[module.status], module.names_file, chains)

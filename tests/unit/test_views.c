@@ -184,6 +184,7 @@ TEST(sorted_code_has_no_gaps_and_a_line_in_every_row) {
 
 TEST(options_of_csv_are_refused_elsewhere) {
     assert_fails_with(run_report("known --csv-delimiter=tab", 0), "give --format=csv");
+    assert_fails_with(run_report("known --csv-delimiter=comma", 0), "give --format=csv");
     assert_fails_with(run_report("known --format=json --csv-raw", 0), "--csv-raw does not apply");
 }
 
@@ -219,7 +220,7 @@ TEST(samples_are_streamed_in_order) {
     assert_prints_part("known known known -R samples", "\n10 more rows;");
 }
 
-TEST(a_stream_of_text_has_one_header_and_keeps_its_columns) {
+TEST(a_stream_of_text_repeats_its_header_only_where_columns_move) {
     assert_prints("known known -R samples --limit=0 --column=tid --filter=tid=20",
                   "TID\n 20\n 20\n");
     begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
@@ -233,6 +234,12 @@ TEST(a_stream_of_text_has_one_header_and_keeps_its_columns) {
     const char *last_line = (const char *)memrchr(text, '\n', strlen(text) - 1) + 1;
     assert_ptr_equal(strstr(last_line, "late.c"), last_line + (title - text));
     assert_null(strstr(report_output("batches -R samples", 0), "Source File"));
+
+    begin_result(CPU_TIME_EVENT, MILLISECOND, "one");
+    add_samples(1, 0, add_call(0, add_location(add_function("a_longer_name", 1, "", 1), 0, 0)), 1);
+    save_result("wider", TABLE_END);
+    assert_prints_part("batches wider -R samples --limit=0 --column=function,tid",
+                       "\nFunction       TID\na_longer_name ");
 }
 
 /* Two functions in a build whose names of files and modules all differ from the others'. */
@@ -304,7 +311,7 @@ int main(void) {
         cmocka_unit_test(options_of_csv_are_refused_elsewhere),
         cmocka_unit_test(the_timeline_has_slices_marks_and_pauses),
         cmocka_unit_test(samples_are_streamed_in_order),
-        cmocka_unit_test(a_stream_of_text_has_one_header_and_keeps_its_columns),
+        cmocka_unit_test(a_stream_of_text_repeats_its_header_only_where_columns_move),
         cmocka_unit_test(a_comparison_tells_change_from_noise),
         cmocka_unit_test(a_comparison_keeps_the_unnamed_code_of_modules_apart),
     };
