@@ -20,13 +20,19 @@ enum {
     CALL_ARGUMENTS = 6,
 };
 
+/* A look sees the present, of which the tracker may not have heard yet. */
+static bool is_thread_of(const struct painter *painter, uint32_t pid, uint32_t tid) {
+    return tracker_thread(painter->tracker, pid, tid) ||
+           (tid > CONTENDED && !access(proc_thread_path(pid, tid, "").text, F_OK));
+}
+
 static enum futex_use guess_futex_use(const struct painter *painter, uint32_t pid,
                                       const struct call *call) {
     uint32_t operation = (uint32_t)call->arguments[1] & (uint32_t)FUTEX_CMD_MASK;
     uint32_t value = (uint32_t)call->arguments[2];
     if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET)
         return operation == FUTEX_LOCK_PI ? FUTEX_USE_LOCK : FUTEX_USE_UNKNOWN;
-    if (!(call->arguments[1] & FUTEX_PRIVATE_FLAG) && tracker_thread(painter->tracker, pid, value))
+    if (!(call->arguments[1] & FUTEX_PRIVATE_FLAG) && is_thread_of(painter, pid, value))
         return FUTEX_USE_JOIN;
     if (operation == FUTEX_WAIT)
         return value == CONTENDED ? FUTEX_USE_LOCK : FUTEX_USE_UNKNOWN;
