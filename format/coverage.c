@@ -79,8 +79,9 @@ static void describe_gap(const struct coverage *coverage, struct buffer *out) {
     else if (warning_is_listed(&manifest->warnings, "sampling-ended"))
         buffer_put_text(out, "a privileged program could not be followed; collect as root");
     else if (is_ptrace(manifest))
-        buffer_put_text(out, "the ptrace sampler misses threads that end between two looks; "
-                             "raise the rate with -F, or permit perf_event_open");
+        buffer_put_text(out, "the ptrace sampler misses threads that end between two looks, "
+                             "or that crowd it off its CPU; permit perf_event_open, or for brief "
+                             "threads raise the rate with -F");
     else if (usage->unsampled_threads * period > half &&
              (manifest->sampling.kernel || usage->system <= half))
         buffer_printf(out,

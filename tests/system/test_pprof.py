@@ -183,7 +183,9 @@ def test_a_counted_event_keeps_its_name(prof):
     record_with_perf(prof, "-e", "page-faults", "--", PYTHON, "-c", "b'x' * 50_000_000")
     prof.finalize("perf.data", "-o", "faults")
     file = export(prof, "faults")
-    assert "\nsamples/count page-faults/count\n" in pprof(prof, "-raw", file)
+    name = prof.manifest("faults")["events"][0]["name"]
+    assert name in ("page-faults", "page-faults:u")
+    assert f"\nsamples/count {name}/count\n" in pprof(prof, "-raw", file)
     counts = [int(row["self_count"]) for row in prof.rows(result="faults")]
     assert flat_sum(prof, file) == sum(counts) > 0
 

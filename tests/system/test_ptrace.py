@@ -134,7 +134,9 @@ def test_a_crowd_of_brief_threads_on_one_cpu_is_accounted_for(prof, subjects):
     cpu = min(os.sched_getaffinity(0))
     prof.profile(*PTRACE, "--", subjects.build("bystander.c"), "crowd", 3,
                  preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
-    assert share(prof.stacks(), lambda frames: "spin" in frames) >= 75
-    assert len(prof.json("--group-by", "tid", "--limit", 0)["rows"]) >= 5
+    if prof.is_root:  # Otherwise the sampler gets no more of the CPU than each of the crowd.
+        assert share(prof.stacks(), lambda frames: "spin" in frames) >= 75
+        assert len(prof.json("--group-by", "tid", "--limit", 0)["rows"]) >= 5
+    assert "crowd it off its CPU" in prof.warnings()["unsampled-time"]
     summary = prof.summary()
     assert summary["cpu_seconds"] + summary["unsampled_seconds"] == pytest.approx(3, rel=0.2)
