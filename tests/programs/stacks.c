@@ -1,5 +1,6 @@
 /* Spends SECONDS of CPU time on a stack of the SHAPE named: stacks SHAPE SECONDS. */
 #include "burn.h"
+#include "stub.h"
 
 #include <alloca.h>
 #include <signal.h>
@@ -66,7 +67,7 @@ static void in_prologues(void) {
 
 static void in_stubs(void) {
     const char *volatile text = "";
-    REPEAT_FOR(seconds, small = strlen(text))
+    STAY_IN_STUB(seconds, strlen, small = strlen(text))
 }
 
 /* Both at once make the compiler find the frame through an expression. */

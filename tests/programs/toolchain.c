@@ -2,6 +2,9 @@
  * With -DFILLER it is another unit to link first, so that no offset into a shared table is 0.
  * -DCOLD, -DALIAS, -DIFUNC and -DSTUB each change how the time is reached. */
 #include "burn.h"
+#ifdef STUB
+#include "stub.h"
+#endif
 
 #include <stdlib.h>
 
@@ -39,7 +42,7 @@ APART static long hot(long value) {
     rarely();
 #endif
 #ifdef STUB
-    REPEAT_FOR(SECONDS, value = labs(value))
+    STAY_IN_STUB(SECONDS, labs, value = labs(value))
 #endif
     REPEAT_FOR(SECONDS, value = step(value))
     return value;

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PYTHON, calls, need, share
+from harness import PYTHON, calls, need, needs_x86_64, share
 
 SECONDS = 0.3
 NO_POINTERS = ("-fomit-frame-pointer", "-fno-stack-clash-protection")
@@ -65,11 +65,11 @@ def test_the_vdso_is_unwound(either_prof, subjects):
     assert modules["[vdso]"]["samples"] > 0
 
 
+@needs_x86_64  # test_guest.py has aarch64's
 @pytest.mark.parametrize("flags", [(), ("-Wl,-z,now",), ("-Wl,--no-ld-generated-unwind-info",)])
 def test_stubs_are_unwound(prof, subjects, flags):
-    stacks = profile(prof, subjects, "stubs", (*NO_POINTERS, *flags), ("-F", 4999))
-    assert_whole(stacks, "main", "in_stubs")
-    assert share(stacks, lambda frames: calls(frames, "main", "in_stubs", "strlen@plt")) > 0
+    assert_whole(profile(prof, subjects, "stubs", (*NO_POINTERS, *flags)),
+                 "main", "in_stubs", "strlen@plt")
 
 
 @pytest.mark.parametrize("shape, ending, kept", [

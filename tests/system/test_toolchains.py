@@ -110,8 +110,8 @@ STUBS = {
 @pytest.mark.parametrize("flags, section", STUBS.values(), ids=STUBS)
 def test_a_sampled_stub_is_named_after_its_target(prof, flags, section):
     program = build(prof.folder / "build", f"gcc -DSTUB -DSECONDS=0.2 -fno-builtin {flags}")
-    prof.profile("-F", 5000, "--", program)
-    assert share(prof.stacks(), lambda frames: calls(frames, "outer", "hot", "labs@plt")) > 0
+    prof.profile("--", program)
+    assert share(prof.stacks(), lambda frames: calls(frames, "outer", "hot", "labs@plt")) > 25
     start, size = (int(field, 16) for field in re.search(
         rf" {re.escape(section)} +PROGBITS +(\w+) \w+ (\w+)", describe(program)).groups())
     assert all(start <= address < start + size for address, chain
