@@ -33,6 +33,12 @@ def about(seconds):
     return pytest.approx(seconds, rel=0.3)
 
 
+def assert_kept_up(prof):
+    """No samples were lost, beyond those due while the hypervisor may have held the collector."""
+    summary = prof.summary()
+    assert summary["lost_samples"] <= summary["frequency"] * prof.stolen()
+
+
 def assert_same_rows(lines, objects):
     """Those of a report as CSV and as JSON."""
     assert len(lines) == len(objects) > 0

@@ -67,6 +67,11 @@ def limit(kind, value):
     return lambda: resource.setrlimit(kind, (value, value))
 
 
+def steal_clock():
+    """The seconds since boot for which a hypervisor has withheld a CPU, summed over the CPUs."""
+    return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def line_with(source, text):
     """The number of the one line that has the text."""
     [number] = [i for i, line in enumerate(source.read_text().splitlines(), 1) if text in line]
@@ -111,10 +116,15 @@ class Prof:
         self.is_root = os.geteuid() == 0 and not ordinary
         if not self.is_root and int(PARANOID.read_text()) > 2:
             pytest.skip("kernel.perf_event_paranoid denies perf_event to an ordinary user")
+        self.stolen_before = steal_clock()
         self.identity = {}
         if ordinary and os.geteuid() == 0:
             os.chown(self.folder, NOBODY, NOBODY)
             self.identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+    def stolen(self):
+        """The CPU seconds that a hypervisor has withheld since this was made."""
+        return steal_clock() - self.stolen_before
 
     def command(self, program, *arguments):
         return [self.bin / f"prof-{program}", *(a if isinstance(a, bytes) else str(a)

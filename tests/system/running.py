@@ -54,9 +54,9 @@ def collecting(prof, *arguments, interrupt=False):
     prof.finalize("r")
 
 
-def attach(prof, process, pid=None):
+def attach(prof, process, pid=None, options=()):
     """Profiles a service from its release to its end. `pid` is for one that runs in a child."""
-    with collecting(prof, "-p", pid or process.pid):
+    with collecting(prof, "-p", pid or process.pid, *options):
         return release(process)
 
 

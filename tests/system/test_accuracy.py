@@ -1,7 +1,7 @@
 """Reported times against what the target's threads measured on their own clocks."""
 import pytest
 
-from answers import assert_split, check_family, printed_pairs
+from answers import assert_kept_up, assert_split, check_family, printed_pairs
 from harness import calls, share
 
 
@@ -11,8 +11,8 @@ def test_a_known_split_is_reported(either_prof, subjects):
     assert_split(either_prof, known, points=2)
     total, summary = sum(known.values()), either_prof.summary()
     assert total >= 3
-    assert summary["cpu_seconds"] == pytest.approx(total, rel=0.05)
-    assert summary["lost_samples"] == 0
+    assert summary["cpu_seconds"] == pytest.approx(total, abs=0.05 * total + either_prof.stolen())
+    assert_kept_up(either_prof)
 
     whole = ("run_worker", *["descend"] * 30, "work")
     assert share(either_prof.stacks(), lambda frames: calls(frames, *whole)) >= 99

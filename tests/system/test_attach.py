@@ -12,10 +12,14 @@ import time
 
 import pytest
 
-from answers import about, namespace_pids, seconds_by, stored_symbols
+from answers import about, assert_kept_up, namespace_pids, seconds_by, stored_symbols
 from harness import PYTHON, TIMEOUT, calls, error_line, need, needs_root, share
 from live import process_fields, wait_for
 from running import attach, collecting, inside, release, service, started, unshare
+
+# Busy threads can keep an ordinary user's collector from its rings. Without stacks these hold all
+# of a short run, so no sample depends on when it is scheduled.
+NO_STACKS = ("--call-graph", "none")
 
 
 @pytest.fixture
@@ -62,14 +66,15 @@ def test_an_attached_target_is_never_signalled(either_prof, program, limit):
 
 def test_200_running_threads_and_later_ones_are_all_present(either_prof, program):
     with service(either_prof, program, "crowd", 0.01) as target:
-        threads = attach(either_prof, target)
+        threads = attach(either_prof, target, options=NO_STACKS)
     assert len(threads) == 220
     assert set(threads) <= set(seconds_by(either_prof, "tid"))
 
 
 def test_threads_born_during_the_attach_count_once(either_prof, program):
     with service(either_prof, program, "births", 0.02) as target:
-        threads = attach(either_prof, target)
+        threads = attach(either_prof, target, options=NO_STACKS)
+    assert either_prof.summary()["lost_samples"] == 0
     seconds = seconds_by(either_prof, "tid")
     assert set(threads) <= set(seconds)
     assert statistics.median(seconds[tid] for tid in threads) == about(0.02)
@@ -86,9 +91,8 @@ def test_a_process_whose_main_thread_has_exited(either_prof, program):
 def test_no_sample_is_lost_with_every_core_busy(either_prof, program):
     cores = min(len(os.sched_getaffinity(0)), 8)
     either_prof.profile("sh", "-c", f"{program} plain 1.5 </dev/null & " * cores + "wait")
-    summary = either_prof.summary()
-    assert summary["lost_samples"] == 0
-    assert summary["cpu_seconds"] == about(1.5 * cores)
+    assert_kept_up(either_prof)
+    assert either_prof.summary()["cpu_seconds"] == about(1.5 * cores)
 
 
 @needs_root
@@ -145,7 +149,8 @@ def test_redis_under_load_does_not_notice(prof):
     assert (load.returncode, load.stderr, len(load.stdout.splitlines())) == (0, "", 4)
     summary = prof.summary()
     print({key: summary[key] for key in ("samples", "lost_samples", "complete_stack_percent")})
-    assert summary["samples"] > 100 and summary["lost_samples"] == 0
+    assert summary["samples"] > 100
+    assert_kept_up(prof)
     assert summary["complete_stack_percent"] >= 99
     assert share(prof.stacks(), lambda f: "aeMain" in f and "tcp_sendmsg" in f) > 5
 

@@ -167,7 +167,7 @@ def test_an_overflowing_ring_is_counted(either_prof, subjects, ends_unseen):
     summary = either_prof.summary()
     assert summary["lost_samples"] > 300 and "lost-samples" in either_prof.warnings()
     seconds = (summary["samples"] + summary["lost_samples"]) / summary["frequency"]
-    assert seconds == pytest.approx(used, rel=0.1)
+    assert seconds == pytest.approx(used, abs=0.1 * used + either_prof.stolen())
 
 
 def test_a_collection_into_a_pipe_ends_when_its_reader_goes(prof, subjects):
