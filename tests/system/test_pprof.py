@@ -194,7 +194,7 @@ def test_a_comparison_is_what_diff_base_makes(prof):
     old, new = export(prof, "w0", to="old.gz"), export(prof, "w2", to="new.gz")
     both = export(prof, "w2", "--baseline", "w0")
     assert top(prof, both) == top(prof, f"-diff_base={old}", new) != {}
-    totals = {re.search(r"of (\S+) total", pprof(prof, "-top", *files))[1]
+    totals = {re.search(r"of (\S+) total", pprof(prof, "-top", "-unit=ns", *files))[1]
               for files in ([both], [old], [f"-diff_base={old}", new])}
     assert len(totals) == 1
     assert re.search(r"^warning: .* \[single-run\]$", pprof(prof, "-comments", both), re.M)
