@@ -4,6 +4,9 @@ import pytest
 from reader import Result, Trace
 from stored import inflated_chunks
 
+# How long an ordinary user's ring lasts, at the least.
+RING_SECONDS = 0.05
+
 
 def seconds_by(prof, keys, **only):
     """Self time for each value of a key, or for each tuple of values of several, in the rows that
@@ -33,10 +36,10 @@ def about(seconds):
     return pytest.approx(seconds, rel=0.3)
 
 
-def assert_kept_up(prof):
-    """No samples were lost, beyond those due while the hypervisor may have held the collector."""
+def assert_kept_up(prof, stolen):
+    """No sample was lost, unless a hypervisor may have held the collector until a ring was full."""
     summary = prof.summary()
-    assert summary["lost_samples"] <= summary["frequency"] * prof.stolen()
+    assert summary["lost_samples"] <= summary["frequency"] * max(stolen - RING_SECONDS, 0)
 
 
 def assert_same_rows(lines, objects):

@@ -116,15 +116,10 @@ class Prof:
         self.is_root = os.geteuid() == 0 and not ordinary
         if not self.is_root and int(PARANOID.read_text()) > 2:
             pytest.skip("kernel.perf_event_paranoid denies perf_event to an ordinary user")
-        self.stolen_before = steal_clock()
         self.identity = {}
         if ordinary and os.geteuid() == 0:
             os.chown(self.folder, NOBODY, NOBODY)
             self.identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-
-    def stolen(self):
-        """The CPU seconds that a hypervisor has withheld since this was made."""
-        return steal_clock() - self.stolen_before
 
     def command(self, program, *arguments):
         return [self.bin / f"prof-{program}", *(a if isinstance(a, bytes) else str(a)
@@ -162,7 +157,11 @@ class Prof:
         return output.decode()
 
     def collect(self, *arguments, **more):
-        return self.run("collect", *arguments, **more)
+        """Gives the process, whose `stolen` is how far steal_clock() went on meanwhile."""
+        before = steal_clock()
+        done = self.run("collect", *arguments, **more)
+        done.stolen = steal_clock() - before
+        return done
 
     def finalize(self, *arguments, **more):
         return self.run("finalize", *arguments, **more)

@@ -11,8 +11,8 @@ def test_a_known_split_is_reported(either_prof, subjects):
     assert_split(either_prof, known, points=2)
     total, summary = sum(known.values()), either_prof.summary()
     assert total >= 3
-    assert summary["cpu_seconds"] == pytest.approx(total, abs=0.05 * total + either_prof.stolen())
-    assert_kept_up(either_prof)
+    assert summary["cpu_seconds"] == pytest.approx(total, abs=0.05 * total + done.stolen)
+    assert_kept_up(either_prof, done.stolen)
 
     whole = ("run_worker", *["descend"] * 30, "work")
     assert share(either_prof.stacks(), lambda frames: calls(frames, *whole)) >= 99

@@ -90,8 +90,8 @@ def test_a_process_whose_main_thread_has_exited(either_prof, program):
 
 def test_no_sample_is_lost_with_every_core_busy(either_prof, program):
     cores = min(len(os.sched_getaffinity(0)), 8)
-    either_prof.profile("sh", "-c", f"{program} plain 1.5 </dev/null & " * cores + "wait")
-    assert_kept_up(either_prof)
+    done = either_prof.profile("sh", "-c", f"{program} plain 1.5 </dev/null & " * cores + "wait")
+    assert_kept_up(either_prof, done.stolen)
     assert either_prof.summary()["cpu_seconds"] == about(1.5 * cores)
 
 
@@ -149,8 +149,7 @@ def test_redis_under_load_does_not_notice(prof):
     assert (load.returncode, load.stderr, len(load.stdout.splitlines())) == (0, "", 4)
     summary = prof.summary()
     print({key: summary[key] for key in ("samples", "lost_samples", "complete_stack_percent")})
-    assert summary["samples"] > 100
-    assert_kept_up(prof)
+    assert summary["samples"] > 100 and summary["lost_samples"] == 0
     assert summary["complete_stack_percent"] >= 99
     assert share(prof.stacks(), lambda f: "aeMain" in f and "tcp_sendmsg" in f) > 5
 

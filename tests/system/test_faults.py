@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import limit, need
+from harness import limit, need, steal_clock
 from live import Running, bare_telltale, cpu_seconds, launch, start, status_of, wait_for
 from running import unshare
 
@@ -151,6 +151,7 @@ def test_a_target_that_dies_leaves_all_its_samples(either_prof, subjects, number
 def test_an_overflowing_ring_is_counted(either_prof, subjects, ends_unseen):
     if ends_unseen and int(os.uname().release.split(".")[0]) < 6:
         pytest.skip("needs Linux 6.0 to count a loss that no sample follows")
+    before = steal_clock()
     with launch(either_prof, subjects) as run:
         if status_of(either_prof)["sampler"] != "perf":
             pytest.skip("needs perf_event_open")
@@ -163,11 +164,12 @@ def test_an_overflowing_ring_is_counted(either_prof, subjects, ends_unseen):
         if not ends_unseen:
             run.let_burn(0.2)
         used = float((run.finish()[0] or last).split()[1])
+    stolen = steal_clock() - before
     either_prof.finalize("r")
     summary = either_prof.summary()
     assert summary["lost_samples"] > 300 and "lost-samples" in either_prof.warnings()
     seconds = (summary["samples"] + summary["lost_samples"]) / summary["frequency"]
-    assert seconds == pytest.approx(used, abs=0.1 * used + either_prof.stolen())
+    assert seconds == pytest.approx(used, abs=0.1 * used + stolen)
 
 
 def test_a_collection_into_a_pipe_ends_when_its_reader_goes(prof, subjects):

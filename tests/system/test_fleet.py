@@ -11,7 +11,7 @@ import pytest
 
 from answers import printed_pairs
 from golang import EVERYTHING, SAMPLES, pprof
-from harness import TIMEOUT, from_conda_forge, limit, need
+from harness import TIMEOUT, from_conda_forge, limit, need, steal_clock
 from naming import tool
 from rewriting import clone
 
@@ -61,10 +61,12 @@ def test_mpirun_gives_a_result_for_each_rank(prof, subjects):
     script = ('exec "$0" -r "job/{rank}" --label "rank=$OMPI_COMM_WORLD_RANK" -- '
               '"$1" "$((3 * OMPI_COMM_WORLD_RANK + 3))e-1" >"spent-$OMPI_COMM_WORLD_RANK"')
     finalize = 'exec "$0" "job/$OMPI_COMM_WORLD_RANK"'
+    before = steal_clock()
     for command in ([script, *prof.command("collect", subjects.build("split.c"))],
                     [finalize, *prof.command("finalize")]):
         subprocess.run([*mpirun, str(RANKS), "sh", "-c", *command], check=True, timeout=TIMEOUT,
                        stdin=subprocess.DEVNULL, **prof.options())
+    slack = 0.02 + steal_clock() - before
     results = [f"job/{name}" for name in sorted(os.listdir(prof.folder / "job"))]
     assert results == [f"job/{rank}" for rank in range(RANKS)]
 
@@ -76,7 +78,7 @@ def test_mpirun_gives_a_result_for_each_rank(prof, subjects):
         spent = dict(printed_pairs((prof.folder / f"spent-{rank}").read_text()))
         assert spent["heavy"] == pytest.approx(0.15 * (rank + 1), abs=0.04)
         for name, seconds in spent.items():
-            assert found[str(rank), result, name] == pytest.approx(seconds, 0.15, 0.02)
+            assert found[str(rank), result, name] == pytest.approx(seconds, 0.15, slack)
     assert whole["heavy"] == pytest.approx(
         sum(seconds for key, seconds in found.items() if key[2] == "heavy"), abs=1e-5)
 

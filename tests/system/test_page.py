@@ -181,7 +181,7 @@ def test_search_counts_each_sample_once(page, toy, typed, pattern):
 
 def test_timeline_selection_narrows_every_view(page, toy):
     show(page, toy)
-    page.drag("#lanes .track", 0.45, 0.8)
+    page.drag("#lanes .track", 0.25, 0.8)
     begin, end = re.match(r"(\S+) to (\S+) s", page.text("#selected")).groups()
     assert page.texts("#command") == [f"prof-report r --time-filter {begin}:{end}"]
     in_time = toy.rows("--time-filter", f"{begin}:{end}")
@@ -340,9 +340,10 @@ def test_a_name_that_cannot_be_typed_is_spelt_out_in_the_command(page, prof, sub
 
 
 def test_a_comparison_shows_the_change(page, prof, subjects):
-    for result, seconds in (("old1", 0.2), ("old2", 0.2), ("old3", 0.2), ("a", 0.5), ("b", 0.5)):
-        prof.profile(subjects.build("split.c"), seconds, result=result)
-    show(page, prof, "a", "b", *(f"--baseline=old{run}" for run in (1, 2, 3)))
+    for run in 1, 2, 3:
+        for side, seconds in ("old", 0.2), ("new", 0.5):
+            prof.profile(subjects.build("split.c"), seconds, result=f"{side}{run}")
+    show(page, prof, "new1", "new2", "new3", *(f"--baseline=old{run}" for run in (1, 2, 3)))
     red, _, blue = page.colour_at("#flame-canvas", 300, 5)
     assert red > blue + 80
 

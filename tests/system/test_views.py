@@ -24,7 +24,9 @@ HOSTILE = b'=";\x1b</script>\xff'
 
 @pytest.fixture(scope="module")
 def prof(shared_prof, subjects):
-    shared_prof.profile("--", subjects.build("graph.c", "-fno-ipa-cp", "-fno-ipa-sra"), UNIT)
+    """`points` is how far a share may be off. Stolen time can all fall into one function."""
+    done = shared_prof.profile("--", subjects.build("graph.c", "-fno-ipa-cp", "-fno-ipa-sra"), UNIT)
+    shared_prof.points = 3 + 100 * done.stolen / (10 * UNIT)
     return shared_prof
 
 
@@ -67,7 +69,7 @@ def test_the_known_times_are_found(prof):
              deepest + ("mix",): (2, 2), deepest + ("leaf",): (1, 1)}
     for path, (own, total) in known.items():
         assert (tree[path]["self_percent"], tree[path]["total_percent"]) == pytest.approx(
-            (10 * own, 10 * total), abs=3), path
+            (10 * own, 10 * total), abs=prof.points), path
 
 
 @pytest.mark.parametrize("narrowing", NARROWINGS, ids=" ".join)
@@ -115,13 +117,14 @@ def test_source_and_assembly_add_up_to_the_function(prof):
         return sum(row["samples"] for row in rows(prof, report, "--column=samples", *arguments))
 
     assert own("source", "--function=odd") == own("hotspots", "--filter=function=odd")
-    assert own("asm", "--function=mix") == own("hotspots", "--filter=function=mix")
+    assert own("asm", "--function=mix") == own("hotspots", "--filter=stack=mix",
+                                               "--filter=function~^(mix|thread_seconds)$")
     assert own("asm", "--function=odd") == own("hotspots", "--filter=function=odd",
                                                "--inline-mode=off")
     lines = {row["line"]: row for row in rows(prof, "source", "--function=odd", "--column",
                                               "line,text,self_percent,total_percent")}
     assert [lines[line_of(comment)]["total_percent"] for comment in
-            ("in odd", "calls mix", "calls leaf")] == pytest.approx([20, 20, 10], abs=3)
+            ("in odd", "calls mix", "calls leaf")] == pytest.approx([20, 20, 10], abs=prof.points)
     assert lines[line_of("calls mix")]["self_percent"] < 1
     assert lines[line_of("calls leaf")]["text"] == "        leaf(1); /* calls leaf */"
 
