@@ -231,10 +231,12 @@ def test_every_report_works_on_waits(prof, waiter):
     assert sum(n for _, n in stacks) == pytest.approx(1e6 * wait["wait_seconds"], abs=2)
     for report in "hotspots", "top-down", "source", "timeline", "samples", "modules":
         rows = prof.json("-R", report, *mutex, "--call-stack-mode=user-only")["rows"]
-        assert sum(row["self_seconds"] for row in rows) == pytest.approx(wait["wait_seconds"], 1e-3)
+        seconds = sum(row["self_seconds"] for row in rows if row.get("type") != "loss")
+        assert seconds == pytest.approx(wait["wait_seconds"], 1e-3)
     [part] = waits(prof, mutex[1], "--time-filter=200ms:300ms")
     assert (part["wait_seconds"], part["wait_count"]) == (pytest.approx(0.1, abs=1e-5), 0)
-    slices = prof.json("-R", "timeline", *mutex, "--interval=100ms")["rows"]
+    slices = [row for row in prof.json("-R", "timeline", *mutex, "--interval=100ms")["rows"]
+              if row["type"] == "samples"]
     assert [row["cpus"] for row in slices[1:-1]] == pytest.approx([1] * (len(slices) - 2), 1e-3)
     assert "few-samples" not in prof.report("r", "-R", "waits").stderr
 
