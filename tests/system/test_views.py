@@ -34,9 +34,10 @@ def rows(prof, report, *arguments):
     return prof.json("-R", report, *arguments)["rows"]
 
 
-def samples_by_stack(prof, *arguments):
-    return collections.Counter(tuple(row["stack"].split(";"))
-                               for row in rows(prof, "samples", *arguments))
+def weighed_stacks(prof, *arguments):
+    """(stack, seconds) of each sample. After a loss, the kernel may give one a longer period."""
+    return [(tuple(row["stack"].split(";")), row["self_seconds"])
+            for row in rows(prof, "samples", *arguments)]
 
 
 def paths(tree):
@@ -48,9 +49,9 @@ def paths(tree):
 
 
 def measures(stacks, is_self, is_total):
-    whole = sum(stacks.values())
-    return (sum(n for stack, n in stacks.items() if is_self(stack)), pytest.approx(
-        100 * sum(n for stack, n in stacks.items() if is_total(stack)) / whole, abs=0.001))
+    whole = sum(seconds for _, seconds in stacks)
+    return (sum(is_self(stack) for stack, _ in stacks), pytest.approx(
+        100 * sum(seconds for stack, seconds in stacks if is_total(stack)) / whole, abs=0.001))
 
 
 def measured(row):
@@ -74,10 +75,11 @@ def test_the_known_times_are_found(prof):
 
 @pytest.mark.parametrize("narrowing", NARROWINGS, ids=" ".join)
 def test_every_view_is_the_sum_of_the_samples(prof, narrowing):
-    stacks = samples_by_stack(prof, *narrowing)
-    whole = sum(stacks.values())
+    stacks = weighed_stacks(prof, *narrowing)
+    whole = len(stacks)
     assert whole > 300
-    assert stacks == {tuple(frames[1:]): n for frames, n in prof.stacks(*narrowing)}
+    assert collections.Counter(stack for stack, _ in stacks) == {
+        tuple(frames[1:]): n for frames, n in prof.stacks(*narrowing)}
     for report in "hotspots", "top-down", "modules", "timeline":
         assert whole == sum(row["samples"] or 0
                             for row in rows(prof, report, "--column=samples", *narrowing))
