@@ -182,6 +182,11 @@ class Prof:
     def json(self, *arguments, result="r"):
         return json.loads(self.report(result, "--format=json", *arguments).stdout)
 
+    def measured_rows(self, report, *arguments):
+        """A report's rows, without a timeline's marks, pauses and losses."""
+        return [row for row in self.json("-R", report, *arguments)["rows"]
+                if report != "timeline" or row["type"] == "samples"]
+
     def summary(self, result="r"):
         return self.json("-R", "summary", result=result)["summary"]
 

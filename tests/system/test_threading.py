@@ -230,13 +230,11 @@ def test_every_report_works_on_waits(prof, waiter):
     assert share(stacks, lambda frames: calls(frames, "start_thread", "on_member")) == 100
     assert sum(n for _, n in stacks) == pytest.approx(1e6 * wait["wait_seconds"], abs=2)
     for report in "hotspots", "top-down", "source", "timeline", "samples", "modules":
-        rows = prof.json("-R", report, *mutex, "--call-stack-mode=user-only")["rows"]
-        seconds = sum(row["self_seconds"] for row in rows if row.get("type") != "loss")
-        assert seconds == pytest.approx(wait["wait_seconds"], 1e-3)
+        rows = prof.measured_rows(report, *mutex, "--call-stack-mode=user-only")
+        assert sum(row["self_seconds"] for row in rows) == pytest.approx(wait["wait_seconds"], 1e-3)
     [part] = waits(prof, mutex[1], "--time-filter=200ms:300ms")
     assert (part["wait_seconds"], part["wait_count"]) == (pytest.approx(0.1, abs=1e-5), 0)
-    slices = [row for row in prof.json("-R", "timeline", *mutex, "--interval=100ms")["rows"]
-              if row["type"] == "samples"]
+    slices = prof.measured_rows("timeline", *mutex, "--interval=100ms")
     assert [row["cpus"] for row in slices[1:-1]] == pytest.approx([1] * (len(slices) - 2), 1e-3)
     assert "few-samples" not in prof.report("r", "-R", "waits").stderr
 

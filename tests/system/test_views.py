@@ -81,8 +81,9 @@ def test_every_view_is_the_sum_of_the_samples(prof, narrowing):
     assert collections.Counter(stack for stack, _ in stacks) == {
         tuple(frames[1:]): n for frames, n in prof.stacks(*narrowing)}
     for report in "hotspots", "top-down", "modules", "timeline":
-        assert whole == sum(row["samples"] or 0
-                            for row in rows(prof, report, "--column=samples", *narrowing))
+        columns = "--column=type,samples" if report == "timeline" else "--column=samples"
+        assert whole == sum(row["samples"]
+                            for row in prof.measured_rows(report, columns, *narrowing))
     assert prof.json("-R", "summary", *narrowing)["summary"]["selected_samples"] == whole
 
     ours = {"main", "prepare", "even", "odd", "mix", "leaf"}
