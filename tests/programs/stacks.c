@@ -87,8 +87,10 @@ static void with_alloca(void) {
     KEEP_FRAME();
 }
 
+/* The probes leave out the frame's last page, where the kernel's copy begins; a call touches it. */
 APART static void large_frame(void) {
     char buffer[LARGE_BUFFER];
+    small = tiny(0);
     ESCAPE(buffer);
 }
 
