@@ -2,6 +2,7 @@
 import os
 import pathlib
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -32,6 +33,14 @@ def pytest_collection_modifyitems(items):
         for marker, files in MARKED_FILES.items():
             if item.module.__name__.removeprefix("test_") in files.split():
                 item.add_marker(marker)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals_in_children():
+    """nohup and a shell's & ignore signals, which children inherit. An empty handler they don't."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -120,8 +120,6 @@ def await_result(prof, result="r"):
 
 def take_terminal():
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    # Tests that a script runs in the background inherit it ignored.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Terminal:
