@@ -13,11 +13,13 @@ bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t
 }
 
 size_t raw_sample_size(const struct raw_sample *sample) {
-    return sample->registers.size + sample->call_chain.size + sample->stack.size;
+    return sample->registers.size + sample->call_chain.size + sample->stack.size +
+           sample->runtime_frames.size;
 }
 
 void raw_sample_copy(struct raw_sample *sample, uint8_t *storage) {
-    struct bytes *parts[] = {&sample->registers, &sample->call_chain, &sample->stack};
+    struct bytes *parts[] = {&sample->runtime_frames, &sample->registers, &sample->call_chain,
+                             &sample->stack};
     for (size_t i = 0, at = 0; i < COUNT_OF(parts); at += parts[i++]->size)
         parts[i]->data =
             parts[i]->size ? memcpy(storage + at, parts[i]->data, parts[i]->size) : NULL;

@@ -29,11 +29,16 @@ struct raw_sample {
     struct bytes call_chain; /* 8-byte entries, innermost first, with perf's context markers */
     /* 8 bytes for each bit of register_mask; empty without a user-mode part. */
     struct bytes registers;
-    uint64_t register_mask;   /* by perf's register numbers */
-    bool is_32_bit;           /* the thread runs 32-bit code */
-    struct bytes stack;       /* a copy of the user-mode stack, from sp up */
-    bool window_full;         /* the copy of the stack ended at the requested size */
-    enum unread_cause unread; /* set by the collector, and never by the decoder */
+    uint64_t register_mask; /* by perf's register numbers */
+    bool is_32_bit;         /* the thread runs 32-bit code */
+    struct bytes stack;     /* a copy of the user-mode stack, from sp up */
+    bool window_full;       /* the copy of the stack ended at the requested size */
+
+    /* The rest is set by the collector, and never by the decoder. */
+    enum unread_cause unread;
+    struct bytes runtime_frames; /* an aligned array of struct runtime_frame, innermost first */
+    enum runtime_id runtime;     /* RUNTIME_NONE unless the process has one */
+    enum runtime_gap runtime_gap;
 };
 
 /* Reads a user-mode register by perf's number for it. False if the sample lacks it. */
@@ -41,7 +46,7 @@ bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t
 /* The call chain's entries from a context marker, such as PERF_CONTEXT_USER, to the next. */
 struct bytes raw_sample_chain(const struct raw_sample *sample, uint64_t context);
 /* To keep a sample longer than the ring buffer does: copies the bytes that it points to into
- * `storage`, which has raw_sample_size() bytes, and points the sample there. */
+ * `storage`, which has raw_sample_size() bytes and is aligned to 8, and points the sample there. */
 void raw_sample_copy(struct raw_sample *sample, uint8_t *storage);
 size_t raw_sample_size(const struct raw_sample *sample);
 

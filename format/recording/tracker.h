@@ -9,6 +9,7 @@
 
 #include "format/architecture.h"
 #include "format/recording/address_space.h"
+#include "format/recording/runtime_names.h"
 #include "format/support/map.h"
 #include "format/support/rate_limit.h"
 #include "format/support/text.h"
@@ -73,6 +74,8 @@ struct tracker {
     const struct architecture *architectures[2];
     /* Command-line arguments to cut out of each process's and thread's name; or NULL. */
     const text_list *hidden_arguments;
+    /* What the locations in samples' runtime frames refer to; NULL if no sample has any. */
+    struct runtime_names *runtime_names;
 };
 
 /* `machine` is what uname -m prints. */

@@ -6,10 +6,13 @@
 
 /* The fields of each record's struct, in order: n is a uint64_t, s a string, b a struct bytes. */
 static const char *const layouts[] = {
-    [RECORD_PROCESS] = "nnnnnss",  [RECORD_THREAD] = "nnns",         [RECORD_MODULE] = "nnsssbsnnn",
-    [RECORD_USAGE] = "nnnnnnnnn",  [RECORD_MARKER] = "nnns",         [RECORD_SYMBOL] = "nnnns",
-    [RECORD_COUNT] = "nnnnn",      [RECORD_THREAD_TIMES] = "nnnnnn", [RECORD_CONCURRENCY] = "nn",
-    [RECORD_INTERVAL] = "nnnnnnn", [RECORD_PROCESS_TIME] = "nnnnnn",
+    [RECORD_PROCESS] = "nnnnnss",       [RECORD_THREAD] = "nnns",
+    [RECORD_MODULE] = "nnsssbsnnn",     [RECORD_USAGE] = "nnnnnnnnn",
+    [RECORD_MARKER] = "nnns",           [RECORD_SYMBOL] = "nnnns",
+    [RECORD_COUNT] = "nnnnn",           [RECORD_THREAD_TIMES] = "nnnnnn",
+    [RECORD_CONCURRENCY] = "nn",        [RECORD_INTERVAL] = "nnnnnnn",
+    [RECORD_PROCESS_TIME] = "nnnnnn",   [RECORD_RUNTIME_FUNCTION] = "nnsssn",
+    [RECORD_RUNTIME_LOCATION] = "nnnn",
 };
 
 /* Gives the offset in a struct of the next field after `*end`, and moves `*end` past it. */

@@ -11,6 +11,7 @@
 
 #include "format/support/buffer.h"
 #include "format/support/cursor.h"
+#include "format/trace/runtime_frame.h"
 
 /* The values of the enums in this file are stored. */
 enum record_type {
@@ -27,6 +28,8 @@ enum record_type {
     RECORD_COUNT,
     RECORD_INTERVAL,
     RECORD_PROCESS_TIME,
+    RECORD_RUNTIME_FUNCTION,
+    RECORD_RUNTIME_LOCATION,
 };
 
 /* Why the collector did not read the part of a stack that the kernel's copy lacks. */
@@ -202,6 +205,8 @@ struct trace_record {
         struct trace_concurrency concurrency;
         struct trace_interval interval;
         struct trace_process_time process_time;
+        struct trace_runtime_function runtime_function;
+        struct trace_runtime_location runtime_location;
     };
 };
 
