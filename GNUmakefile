@@ -43,6 +43,7 @@ TEST_PACKAGES += musl-tools lld mold dwz rustc gfortran libomp-dev
 # Ubuntu has Chromium only as a snap, so there the tests of the page are skipped.
 TEST_PACKAGES += $(if $(ON_UBUNTU),,chromium chromium-driver python3-selenium)
 TEST_PACKAGES += locales nodejs default-jdk-headless strace
+TEST_PACKAGES += python3-dev gunicorn python3-flask
 TEST_PACKAGES += openmpi-bin time
 TEST_PACKAGES += dpkg-dev groff-base git
 # The debug info of gold, the benchmarks' large C++ program.
@@ -92,6 +93,8 @@ help:
 	@echo '                run them under ASan and UBSan, or the threaded ones under TSan'
 	@echo 'make test-languages'
 	@echo '                test the names of Zig, D and OCaml; with deps, from conda-forge'
+	@echo 'make test-runtimes'
+	@echo '                test each version of Python, Java and Node; with deps, from conda-forge'
 	@echo 'make test-filesystems'
 	@echo '                use results on NFS, SMB, FAT and exFAT, in a qemu guest'
 	@echo "make test-guest run the live tests on Debian's amd64 kernel, as root and as a user"
@@ -240,6 +243,24 @@ test-languages: $(PROGRAMS) | $(AFTER_DEPS)
 	@$(call from_conda_forge,ldc2,ldc)
 	@$(call from_conda_forge,ocamlopt,ocaml)
 	$(PYTEST)/languages.py $(PYTEST_FLAGS)
+
+# Each version is a folder of RUNTIMES_DIR. A Python that ends in t is free-threaded.
+RUNTIMES_DIR ?= $(BUILD)/runtimes
+RUNTIMES ?= $(addprefix python-3.,9 10 11 12 13 13t 14 14t 15) $(addprefix openjdk-,11 17 21 25) \
+	$(addprefix nodejs-,20 22 24 26)
+RUNTIME_TESTS := $(wildcard $(patsubst %,tests/system/test_%*.py,python hotspot v8))
+.PHONY: runtimes test-runtimes
+
+runtimes: | $(AFTER_DEPS)
+	@[ -z '$(AFTER_DEPS)' ] || for each in $(RUNTIMES); do \
+		package=$${each%-*}=$${each#*-}; \
+		case $$each in *t) package="$${package%t}[build=*t]";; esac; \
+		[ -d $(RUNTIMES_DIR)/$$each/bin ] || micromamba create -qy --override-channels \
+			-p $(abspath $(RUNTIMES_DIR))/$$each -c conda-forge "$$package" || exit 1; \
+	done
+
+test-runtimes: $(PROGRAMS) runtimes
+	PROF_RUNTIMES=$(abspath $(RUNTIMES_DIR)) $(PYTEST:tests/system=$(RUNTIME_TESTS)) $(PYTEST_FLAGS)
 
 test: test-unit test-system
 
