@@ -1,22 +1,11 @@
 #include "collect/recording/recording.h"
 
-#include "collect/bundle/bundle.h"
-#include "collect/modules/modules.h"
-#include "collect/recording/cpu_intervals.h"
-#include "collect/recording/crashes.h"
-#include "collect/recording/moved_code.h"
-#include "collect/recording/trace_writer.h"
+#include "collect/recording/tracking.h"
 #include "collect/system/clock.h"
-#include "collect/system/procfs.h"
 #include "format/events/events.h"
 #include "format/support/values.h"
 
 #include <sys/param.h>
-
-enum {
-    MAPS_INTERVAL = 20000000, /* the minimum nanoseconds between two readings of a process's maps */
-    MAPS_COST_FACTOR = 50     /* reading them takes at most 1/50 of the time */
-};
 
 /* The target's CPU time is read for each chunk, and more often early on, so that a short run's
  * timeline shows when time went unsampled. */
@@ -26,194 +15,7 @@ enum {
     READING_COST_FACTOR = 1000       /* the additional ones take at most 1/1000 of the time */
 };
 
-/* How long a thread is still tracked after its exit. */
-static const uint64_t exit_grace = NANOSECONDS_PER_SECOND / 2;
-
-struct recording {
-    /* What is known of the target. None of this belongs to one result. */
-    struct target *target;
-    struct tracker tracker;
-    struct module_table *modules;
-    struct dispatcher dispatcher;
-    text_list hidden_arguments; /* for the tracker */
-    struct crash_watch crashes;
-    struct cpu_intervals intervals;
-    uint64_t next_cpu_reading; /* on clock_now() */
-    bool exits_may_be_missing; /* some thread may have ended without a record of that */
-    bool sampling;             /* false while paused; the kernel's samples are then dropped */
-
-    /* What belongs to the one result that is being written. */
-    struct manifest *manifest;
-    struct recorder recorder;
-    struct bundler *bundler;
-    struct moved_code *moved;
-    struct trace_writer *writer;
-    uint64_t wall_zero;       /* time 0 of the trace, on clock_wall() */
-    struct trace_usage total; /* the sum over the chunks that have been taken */
-    uint64_t sampler_samples;
-    uint64_t sampled_time;
-};
-
-/* ---- The dispatcher's hooks, which ask /proc */
-
-static struct error *read_maps(struct recording *recording, struct tracked_process *process,
-                               uint32_t tid) {
-    uint64_t began = clock_now();
-    SCOPED(proc_maps) struct proc_maps maps = {0};
-    TRY(proc_read_maps(tid, &maps));
-    /* After a loss the known mappings may be wrong, and no name is better than a wrong one. */
-    bool replace_all = process->maps_stale && maps.mappings.count;
-    if (replace_all)
-        address_space_cleanup(&process->space);
-    for (size_t i = 0; i < maps.mappings.count; i++) {
-        const struct raw_mapping *mapping = &maps.mappings.items[i];
-        /* /proc is ahead of the records. A known mapping stays until a record replaces it. */
-        if (replace_all || !address_space_find(&process->space, mapping->start) ||
-            !address_space_find(&process->space, mapping->start + mapping->size - 1))
-            TRY(moved_code_map(recording->moved, process, tid, mapping, 0));
-    }
-    process->maps_stale = false;
-    uint64_t now = clock_now();
-    process->next_maps_read = now + MAX((uint64_t)MAPS_INTERVAL, (now - began) * MAPS_COST_FACTOR);
-    return NULL;
-}
-
-/* The launched command itself is not watched, because its exit status is in the manifest. */
-static struct error *watch_for_crash(struct recording *recording, uint32_t pid) {
-    const struct target *target = recording->target;
-    return target_is_processes(target) && pid != (uint32_t)target->launch.pid
-               ? crash_watch_add(&recording->crashes, pid)
-               : NULL;
-}
-
-static struct error *start_process(void *context, uint32_t pid, uint32_t tid,
-                                   struct tracked_process **process) {
-    struct recording *recording = context;
-    struct proc_stat status = {0};
-    const char *name = status.name;
-    if (!pid)
-        name = proc_pid_zero_is_idle() ? "[idle]" : "[other namespace]";
-    else if (!proc_read_stat(pid, &status))
-        name = NAME_UNKNOWN;
-    /* Its exit may have come before the collector listened, or while it was not tracked. */
-    recording->exits_may_be_missing |= pid && (!status.state || status.exiting);
-    TRY(tracker_start_process(&recording->tracker, pid, NULL, name, 0, process));
-    (*process)->record.parent_pid = status.parent_pid;
-    TRY(watch_for_crash(recording, pid));
-    return pid ? read_maps(recording, *process, tid) : NULL;
-}
-
-static void name_thread(void *context, const struct tracked_process *process, uint32_t tid,
-                        char name[TASK_NAME_SIZE]) {
-    struct recording *recording = context;
-    uint32_t pid = (uint32_t)process->record.pid;
-    if (proc_read_thread_name(pid, tid, name))
-        return;
-    memcpy(name, process->name, TASK_NAME_SIZE);
-    recording->exits_may_be_missing |= pid != 0;
-}
-
-static struct error *add_mapping(void *context, struct tracked_process *process,
-                                 const struct kernel_record *record) {
-    struct recording *recording = context;
-    return moved_code_map(recording->moved, process, record->tid, &record->mapping,
-                          recording->wall_zero + recording_time(recording, record->time));
-}
-
-static struct error *on_fork(void *context, struct tracked_process *child,
-                             const struct kernel_record *record) {
-    struct recording *recording = context;
-    /* The mappings of a parent outside our PID namespace are not known. */
-    child->maps_stale |= !record->parent_pid;
-    TRY(watch_for_crash(recording, record->pid));
-    uint64_t parent_module = 0;
-    uint64_t child_module = 0;
-    TRY(module_table_fork(recording->modules, child, &parent_module, &child_module));
-    TRY(moved_code_note_fork(recording->moved, child));
-    return child_module
-               ? bundler_note_jit_fork(recording->bundler, child, parent_module, child_module)
-               : NULL;
-}
-
-static void on_thread_exit(void *context, const struct tracked_thread *thread) {
-    struct recording *recording = context;
-    if (target_is_processes(recording->target) && recording->sampling && !thread->sampled)
-        recording->recorder.usage.unsampled_threads++;
-}
-
-/* Looks up the cgroup and the pid in the process's own namespace. That is done only for processes
- * that the trace refers to. A process that is gone by now gets its parent's cgroup. */
-static struct error *describe_process(struct tracked_process *process) {
-    uint32_t pid = (uint32_t)process->record.pid;
-    process->described = true;
-    if (pid && proc_read_status_number(pid, "NSpid", 10, &process->record.namespace_pid))
-        return proc_read_cgroup(pid, &process->cgroup);
-    if (process->cgroup || !process->record.parent_pid)
-        return NULL;
-    return proc_read_cgroup((uint32_t)process->record.parent_pid, &process->cgroup);
-}
-
-/* True if the sample's pc is in no known mapping although it should be. No record announces mremap,
- * or a page that became executable while records were lost. */
-static bool lacks_mapping(const struct recording *recording, const struct tracked_process *process,
-                          const struct raw_sample *sample) {
-    uint64_t pc = 0;
-    return tracker_user_pc(&recording->tracker, sample, &pc) && pc &&
-           !(process->executing && sample->in_kernel) && !address_space_find(&process->space, pc);
-}
-
-static struct error *before_recording(void *context, struct tracked_thread *thread,
-                                      const struct raw_sample *sample) {
-    struct recording *recording = context;
-    struct tracked_process *process = thread->process;
-    if (!process->described)
-        TRY(describe_process(process));
-    if (!sample || !process->record.pid)
-        return NULL;
-    if (process->remap_checks)
-        TRY(moved_code_find_remapped(recording->moved, process, (uint32_t)thread->record.tid));
-    if (process->maps_stale ||
-        (lacks_mapping(recording, process, sample) && clock_now() >= process->next_maps_read))
-        return read_maps(recording, process, (uint32_t)thread->record.tid);
-    return NULL;
-}
-
-static const struct dispatcher_hooks live_hooks = {
-    .start_process = start_process,
-    .name_thread = name_thread,
-    .add_mapping = add_mapping,
-    .on_fork = on_fork,
-    .on_exit = on_thread_exit,
-    .before_recording = before_recording,
-};
-
 /* ---- Opening and closing */
-
-static void on_module_identified(void *context, struct tracked_module *module) {
-    struct recording *recording = context;
-    bundler_note_identified(recording->bundler, module);
-    error_destroy(moved_code_note_opened(recording->moved, module));
-}
-
-static void on_module_removed(void *context, const struct tracked_module *module) {
-    bundler_note_removed(((struct recording *)context)->bundler, module);
-}
-
-static struct error *open_tracking(struct recording *recording, const struct manifest *manifest,
-                                   struct target *target) {
-    struct tracker *tracker = &recording->tracker;
-    recording->target = target;
-    recording->dispatcher =
-        (struct dispatcher){tracker, &recording->recorder, &live_hooks, recording};
-    tracker_set_architecture(tracker, manifest->host.architecture);
-    TRY(target_list_hidden_arguments(target, manifest, &recording->hidden_arguments));
-    tracker->hidden_arguments = &recording->hidden_arguments;
-    TRY(module_table_create(
-        (struct module_listener){on_module_identified, on_module_removed, recording},
-        &recording->modules));
-    return manifest->sampling.kernel ? module_table_add_kernel(recording->modules, &tracker->kernel)
-                                     : NULL;
-}
 
 static struct error *put_symbols(void *writer, struct buffer *records) {
     return trace_writer_put_symbols(writer, records);
@@ -234,7 +36,7 @@ static struct error *open_result(struct recording *recording, struct manifest *m
 struct error *recording_create(struct manifest *manifest, struct target *target,
                                const char *directory, struct recording **recording) {
     TRY_ALLOCATE(*recording, 1);
-    TRY(open_tracking(*recording, manifest, target));
+    TRY(tracking_open(*recording, manifest, target));
     return open_result(*recording, manifest, directory);
 }
 
@@ -261,12 +63,8 @@ void recording_destroy(struct recording *recording) {
     bundler_destroy(recording->bundler);
     trace_writer_destroy(recording->writer);
     recorder_cleanup(&recording->recorder);
-
     cpu_intervals_cleanup(&recording->intervals);
-    crash_watch_cleanup(&recording->crashes);
-    tracker_cleanup(&recording->tracker);
-    module_table_destroy(recording->modules);
-    text_list_cleanup(&recording->hidden_arguments);
+    tracking_cleanup(recording);
     free(recording);
 }
 
@@ -341,30 +139,16 @@ void recording_add_record(struct recording *recording, enum record_type type, co
     recorder_add_record(&recording->recorder, type, fields);
 }
 
-struct error *recording_track_process(struct recording *recording, uint32_t pid) {
-    struct tracked_thread *thread = NULL;
-    return dispatcher_find_thread(&recording->dispatcher, pid, pid, &thread);
-}
-
 void recording_lose_samples(struct recording *recording, uint64_t clock, uint64_t count) {
     recorder_add_loss(&recording->recorder, recording_time(recording, clock), count);
 }
-
-void recording_lose_records(struct recording *recording, uint64_t count) {
-    recording->recorder.usage.lost_records += count;
-    size_t position = 0;
-    for (struct tracked_process *process;
-         (process = map_next_pointer(&recording->tracker.processes, &position));)
-        process->maps_stale = true;
-    recording->exits_may_be_missing = true;
-}
-
-/* ---- Steps of the main loop */
 
 void recording_note_carried(struct recording *recording, uint64_t taken, uint64_t kept) {
     uint64_t carried = recording->intervals.carried + taken;
     recording->intervals.carried = carried - MIN(carried, kept);
 }
+
+/* ---- Steps of the main loop */
 
 void recording_add_marker(struct recording *recording, enum marker_kind kind, const char *text) {
     struct trace_marker marker = {recording_time(recording, clock_now()), kind, 0, text};
@@ -413,15 +197,6 @@ static struct error *write_chunk(struct recording *recording) {
     return error;
 }
 
-static void poll_for_exits(struct recording *recording) {
-    recording->exits_may_be_missing = false;
-    size_t position = 0;
-    for (struct tracked_thread *thread;
-         (thread = map_next_pointer(&recording->tracker.threads, &position));)
-        if (!thread->exit_time && access(proc_path((uint32_t)thread->record.tid, "").text, F_OK))
-            thread->exit_time = clock_now();
-}
-
 static struct error *note_bundling_failure(struct recording *recording) {
     const char *failure = bundler_failure(recording->bundler);
     warning_list *warnings = &recording->manifest->warnings;
@@ -437,14 +212,8 @@ struct error *recording_flush(struct recording *recording) {
     TRY(bundler_poll(recording->bundler));
     TRY(write_chunk(recording));
     TRY(bundler_flush(recording->bundler));
-    /* A thread that is moved out of a cgroup gives no more records, not even of its exit. */
-    if (recording->exits_may_be_missing || recording->target->kind == TARGET_CGROUP)
-        poll_for_exits(recording);
     TRY(note_bundling_failure(recording));
-    TRY(crash_watch_poll(&recording->crashes, &recording->tracker, &recording->manifest->warnings));
-    TRY(tracker_sweep(&recording->tracker, clock_now() - exit_grace));
-    module_table_sweep(recording->modules);
-    return NULL;
+    return tracking_sweep(recording);
 }
 
 struct error *recording_finish(struct recording *recording) {

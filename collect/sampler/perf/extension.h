@@ -1,6 +1,6 @@
 /* The perf sampler's interface to an analysis that needs more than counters: ring buffers of its
  * own, or work between two drains. Off-CPU time is one (off_cpu.h). A new extension is a file with
- * a `struct perf_extension_type`, and a row in the table in perf.c. A collection has at most
+ * a `struct perf_extension_type`, and a row in the table in setup.c. A collection has at most
  * one. */
 #pragma once
 
