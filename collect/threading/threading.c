@@ -403,13 +403,13 @@ static struct error *warn_of_denial(struct recording *recording) {
 }
 
 /* The interval varies, so that it does not fall into step with the target. */
-struct error *threading_poll_blocked(struct threading *threading, bool samples_switches,
-                                     bool is_last, uint64_t *next) {
+struct error *threading_poll_blocked(struct threading *threading, bool samples_switches, bool all,
+                                     uint64_t *next) {
     struct recording *recording = threading->recording;
     uint64_t began = clock_now();
     uint64_t now = began;
     for (struct followed_thread *thread;
-         recording_is_sampling(recording) && (is_last || now - began < MAX_POLL_DURATION) &&
+         recording_is_sampling(recording) && (all || now - began < MAX_POLL_DURATION) &&
          (thread = TAILQ_FIRST(&threading->to_poll));
          now = clock_now()) {
         struct time_account *account = &thread->account;

@@ -30,13 +30,13 @@ MUST_USE struct error *threading_take_switch(struct threading *threading,
                                              const struct kernel_record *record);
 /* Tells that every record from before `clock`, a reading of clock_now(), has been taken. */
 MUST_USE struct error *threading_advance(struct threading *threading, uint64_t clock);
-/* Reads from /proc the stacks of blocked threads that have none yet, or a cut one: all of them if
- * `is_last`, and otherwise for a bounded time. `samples_switches` tells that most waits get a
+/* Reads from /proc the stacks of blocked threads that have none yet, or a cut one: every one with
+ * `all`, and otherwise for a bounded time. `samples_switches` tells that most waits get a
  * sample at the switch, so that polls can be rare. `*next` is when to poll again, on clock_now().
  * The caller must drain the records before and after, because only they tell whether a thread woke
  * meanwhile. */
 MUST_USE struct error *threading_poll_blocked(struct threading *threading, bool samples_switches,
-                                              bool is_last, uint64_t *next);
+                                              bool all, uint64_t *next);
 /* Records the times up to the last record. Without `everything`, recent time that has no stack yet
  * stays pending, since a later sample may give it one. */
 MUST_USE struct error *threading_flush(struct threading *threading, bool everything);

@@ -90,10 +90,8 @@ def test_each_kind_of_wait_is_named_and_timed(either_prof, waiter):
 
     with start(prof, "-r", "r", *THREADING, "--", waiter, *EVERY_WAY) as run:
         pid = await_blocked(run, WAITER_THREADS)
-        wait_for(has_every_stack)
-        # A snapshot that came before a wait's stack has stored the time until then without one.
         began = time.monotonic()
-        assert has_every_stack()
+        wait_for(has_every_stack)
         held = time.monotonic() - began
         os.kill(pid, signal.SIGUSR1)
         printed = figures(run.finish()[0])
@@ -104,9 +102,7 @@ def test_each_kind_of_wait_is_named_and_timed(either_prof, waiter):
         # For a user, the row may also stand for an earlier wait that the collector did not see.
         if prof.is_root or not row["estimated"]:
             assert row["wait_seconds"] <= printed[thread][0] + 2e-6, thread
-            # A wait is counted where it begins, which for a user may be the part without a stack.
-            assert row["wait_count"] in ((1,) if prof.is_root else (0, 1)), thread
-            assert not row["estimated"], thread
+            assert (row["wait_count"], row["estimated"]) == (1, False), thread
     assert row["object"] in printed
     check_totals(prof)
 

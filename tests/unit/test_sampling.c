@@ -79,10 +79,26 @@ TEST(the_window_is_small_for_a_moment_unless_the_new_threads_are_busy) {
     struct thread_burst burst;
     thread_burst_init(&burst, 2, 64 * millisecond);
     take_records(&burst, KERNEL_FORK, 200, 1000);
-    assert_int_equal(thread_burst_end(&burst, false), 1050 * millisecond);
-    assert_int_equal(thread_burst_end(&burst, true), 2650 * millisecond);
+    assert_int_equal(thread_burst_end(&burst), 1050 * millisecond);
+    thread_burst_note_load(&burst, 300);
+    thread_burst_note_load(&burst, 20);
+    assert_int_equal(thread_burst_end(&burst), 2650 * millisecond);
     thread_burst_note_sample(&burst, true);
-    assert_int_equal(thread_burst_end(&burst, true), 1450 * millisecond);
+    assert_int_equal(thread_burst_end(&burst), 1450 * millisecond);
+    thread_burst_note_load(&burst, 0);
+    assert_int_equal(thread_burst_end(&burst), 1050 * millisecond);
+}
+
+TEST(threads_that_are_idle_or_gone_do_not_keep_the_window_small) {
+    struct thread_burst burst;
+    thread_burst_init(&burst, 2, 64 * millisecond);
+    take_records(&burst, KERNEL_FORK, 10000, 1000);
+    thread_burst_note_load(&burst, 10);
+    assert_int_equal(thread_burst_end(&burst), 1130 * millisecond);
+    take_records(&burst, KERNEL_EXIT, 10000, 2000);
+    take_records(&burst, KERNEL_LOST, 1, 2000);
+    take_records(&burst, KERNEL_FORK, 20, 3000);
+    assert_int_equal(thread_burst_latest_end(&burst), 3210 * millisecond);
 }
 
 TEST(slow_growth_and_churn_are_no_burst) {
@@ -93,7 +109,7 @@ TEST(slow_growth_and_churn_are_no_burst) {
         take_records(&burst, KERNEL_FORK, time % 10 ? 4 : 5, time);
         take_records(&burst, KERNEL_EXIT, 4, time);
     }
-    assert_int_equal(thread_burst_end(&burst, true), 0);
+    assert_int_equal(thread_burst_latest_end(&burst), 0);
 }
 
 TEST(a_repeated_burst_counts_only_after_a_loss) {
@@ -103,8 +119,7 @@ TEST(a_repeated_burst_counts_only_after_a_loss) {
         take_records(&burst, KERNEL_LOST, time == 3000, time);
         take_records(&burst, KERNEL_FORK, 100, time);
         take_records(&burst, KERNEL_EXIT, 100, time);
-        assert_int_equal(thread_burst_end(&burst, false),
-                         (time == 3000 ? 3050 : 1050) * millisecond);
+        assert_int_equal(thread_burst_end(&burst), (time == 3000 ? 3050 : 1050) * millisecond);
     }
 }
 
@@ -154,6 +169,7 @@ int main(void) {
         cmocka_unit_test(timers_switch_after_a_sample_but_seldom_while_threads_exit),
         cmocka_unit_test(one_timer_counts_on_either_side_of_a_change_of_window),
         cmocka_unit_test(the_window_is_small_for_a_moment_unless_the_new_threads_are_busy),
+        cmocka_unit_test(threads_that_are_idle_or_gone_do_not_keep_the_window_small),
         cmocka_unit_test(slow_growth_and_churn_are_no_burst),
         cmocka_unit_test(a_repeated_burst_counts_only_after_a_loss),
         cmocka_unit_test(only_idling_is_dropped),

@@ -44,7 +44,7 @@ static void note_small_sample(struct perf *perf, const struct kernel_record *rec
         return;
     thread_burst_note_sample(&perf->burst, !perf->reader || is_dropped || record->sample.unread ||
                                                record->sample.stack.size > timers->small_window);
-    if (!perf->disabled && clock_now() >= thread_burst_end(&perf->burst, true))
+    if (!perf->disabled && clock_now() >= thread_burst_latest_end(&perf->burst))
         timers_use_small_window(timers, false);
 }
 

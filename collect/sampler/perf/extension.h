@@ -31,9 +31,10 @@ struct perf_extension_type {
     /* Called after each drain, which has delivered all records up to `drained_until`. */
     struct error *(*update)(struct perf_extension *extension, uint64_t drained_until,
                             bool *drain_again);
+    /* Completes what the extension holds back: all of it, or as much as takes little time. Called
+     * between two drains before a flush, and before the end, unless sampling is paused. */
+    struct error *(*prepare_flush)(struct perf_extension *extension, bool all);
     /* Records what the extension has held back; see sampler_flush(). */
     struct error *(*flush)(struct perf_extension *extension, bool all);
-    /* Called once at the end, between two drains, while the events are still enabled. */
-    struct error *(*stop)(struct perf_extension *extension);
     void (*destroy)(struct perf_extension *extension);
 };

@@ -235,8 +235,8 @@ static void limit_rate(struct off_cpu *off_cpu) {
     off_cpu->events_disabled = disables;
 }
 
-static struct error *poll_blocked_threads(struct off_cpu *off_cpu, bool is_last) {
-    return threading_poll_blocked(off_cpu->threading, off_cpu->samples_switches, is_last,
+static struct error *poll_blocked_threads(struct off_cpu *off_cpu, bool all) {
+    return threading_poll_blocked(off_cpu->threading, off_cpu->samples_switches, all,
                                   &off_cpu->extension.next_update);
 }
 
@@ -250,14 +250,12 @@ static struct error *update(struct perf_extension *extension, uint64_t drained_u
     return *drain_again ? poll_blocked_threads(off_cpu, false) : NULL;
 }
 
-static struct error *flush(struct perf_extension *extension, bool all) {
-    return threading_flush(((struct off_cpu *)extension)->threading, all);
+static struct error *prepare_flush(struct perf_extension *extension, bool all) {
+    return poll_blocked_threads((struct off_cpu *)extension, all);
 }
 
-static struct error *stop(struct perf_extension *extension) {
-    struct off_cpu *off_cpu = (struct off_cpu *)extension;
-    limit_rate(off_cpu);
-    return poll_blocked_threads(off_cpu, true);
+static struct error *flush(struct perf_extension *extension, bool all) {
+    return threading_flush(((struct off_cpu *)extension)->threading, all);
 }
 
 const struct perf_extension_type off_cpu_extension = {
@@ -266,7 +264,7 @@ const struct perf_extension_type off_cpu_extension = {
     .start = start,
     .take = take,
     .update = update,
+    .prepare_flush = prepare_flush,
     .flush = flush,
-    .stop = stop,
     .destroy = destroy,
 };

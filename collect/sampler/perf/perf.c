@@ -114,6 +114,9 @@ static void enable(struct sampler *sampler, bool enabled) {
     for (unsigned kind = 0; kind < perf->evlist.rings.kind_count; kind++)
         if (perf->evlist.attributes[kind].sample_period)
             evlist_enable(&perf->evlist, kind, enabled);
+    /* A burst of threads may have ended during the pause. */
+    if (enabled && perf->evlist.timers.uses_small_window)
+        drain_no_later_than(sampler, clock_now());
 }
 
 static struct error *start(struct sampler *sampler) {
@@ -162,7 +165,7 @@ static void switch_timers(struct perf *perf) {
     uint64_t next_switch = 0;
     if (!perf->disabled) {
         /* A switch that is interrupted leaves threads with both timers on, or with neither. */
-        if (timers_are_due(timers) && pressure_is_high(&perf->pressure))
+        if (timers_are_due(timers) && pressure_competing_threads(&perf->pressure))
             timers_postpone(timers);
         timers_switch(timers);
         next_switch = timers->next_switch;
@@ -180,9 +183,9 @@ static uint64_t update_window(struct perf *perf, uint64_t drained_until) {
     uint64_t now = clock_now();
     if (timers->window_changed > drained_until)
         return now;
-    uint64_t end = thread_burst_end(&perf->burst, false);
-    if (now >= end && timers->uses_small_window)
-        end = thread_burst_end(&perf->burst, pressure_is_high(&perf->pressure));
+    thread_burst_note_load(
+        &perf->burst, timers->uses_small_window ? pressure_competing_threads(&perf->pressure) : 0);
+    uint64_t end = thread_burst_end(&perf->burst);
     timers_use_small_window(timers, now < end);
     return now < end || !timers->is_window_settled ? now + WINDOW_CHECK_INTERVAL : 0;
 }
@@ -213,22 +216,28 @@ static struct error *drain(struct sampler *sampler) {
     return clock_now() >= perf->next_cpu_check ? check_cpus(perf) : NULL;
 }
 
+static struct error *prepare_extension_flush(struct perf *perf, bool all) {
+    if (!perf->extension || perf->has_stopped || !recording_is_sampling(perf->sampler.recording))
+        return NULL;
+    TRY(drain(&perf->sampler));
+    TRY(perf->extension->type->prepare_flush(perf->extension, all));
+    return perf_drain_rings(perf);
+}
+
 static struct error *flush(struct sampler *sampler, bool all) {
     struct perf *perf = (struct perf *)sampler;
+    /* If a pause is beginning, what is held back now will be recorded as it is. */
+    TRY(prepare_extension_flush(perf, all || perf->disabled));
     TRY(pressure_warn(&perf->pressure, &recording_manifest(sampler->recording)->warnings));
     return perf->extension ? perf->extension->type->flush(perf->extension, all) : NULL;
 }
 
 static struct error *stop(struct sampler *sampler) {
     struct perf *perf = (struct perf *)sampler;
-    if (perf->extension) {
-        TRY(drain(sampler));
-        TRY(perf->extension->type->stop(perf->extension));
-        TRY(perf_drain_rings(perf));
-    }
+    TRY(prepare_extension_flush(perf, true));
     for (unsigned kind = 0; kind < perf->evlist.rings.kind_count; kind++)
         evlist_enable(&perf->evlist, kind, false);
-    perf->disabled = true;
+    perf->disabled = perf->has_stopped = true;
     /* Make the last drain check the CPUs and read the totals. */
     if (perf->next_cpu_check != NO_DEADLINE)
         perf->next_cpu_check = 0;

@@ -34,6 +34,7 @@ struct perf {
     struct short_lived short_lived; /* zeroed unless the target is processes */
     bool drops_call_chains;         /* call chains are sampled only for the idle filter */
     bool disabled;                  /* sampling is paused or has stopped */
+    bool has_stopped;
     uint64_t reported_lost[FIRST_EXTENSION_RING]; /* the sum of PERF_RECORD_LOST so far */
     struct sideband_flow sideband;
     uint64_t expects_end_until; /* on clock_now(): a launched target's SIGCHLD is due by then */

@@ -198,13 +198,14 @@ void pressure_begin_drain(struct pressure *pressure, size_t target_threads) {
 }
 
 /* The fourth field of /proc/loadavg begins with the number of threads that are runnable. */
-bool pressure_is_high(const struct pressure *pressure) {
+uint64_t pressure_competing_threads(const struct pressure *pressure) {
     char line[128];
     char *slash = pressure->is_spilling && file_read_line("/proc/loadavg", line, sizeof line)
                       ? strchr(line, '/')
                       : NULL;
     const char *field = slash ? memrchr(line, ' ', (size_t)(slash - line)) : NULL;
-    return field && strtoull(field, NULL, 10) > MANY_THREADS_PER_CPU * pressure->cpus;
+    uint64_t runnable = field ? strtoull(field, NULL, 10) : 0;
+    return runnable > MANY_THREADS_PER_CPU * pressure->cpus ? runnable : 0;
 }
 
 /* ---- Thinning */

@@ -56,8 +56,8 @@ void pressure_begin_drain(struct pressure *pressure, size_t target_threads);
 void pressure_replace_wakeups(struct pressure *pressure, int instead);
 /* Call this for each sample of a sample ring. Returns a factor for its weight; 0 drops it. */
 unsigned pressure_thin(struct pressure *pressure, const struct cpu_ring *ring);
-/* True if many threads are waiting for each CPU now. Work that grows with the number of the
- * target's threads would then be interrupted for long. */
-bool pressure_is_high(const struct pressure *pressure);
+/* The number of runnable threads on the machine if many are waiting for each CPU now, and otherwise
+ * 0. Work that grows with the number of the target's threads would be interrupted for long. */
+uint64_t pressure_competing_threads(const struct pressure *pressure);
 /* Adds the warning `thinned-samples` once over 1% have been dropped, and keeps it up to date. */
 MUST_USE struct error *pressure_warn(const struct pressure *pressure, warning_list *warnings);

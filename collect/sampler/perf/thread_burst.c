@@ -7,6 +7,7 @@ enum {
     /* Threads that work briefly also end together. Each exit wakes a spill thread for nothing, and
      * can put it at the back of the run queue. */
     MAX_ROUNDS = 4,
+    CUT_DIVISOR = 50, /* if more than one stack in so many is cut, one round has to do */
 
     /* In nanoseconds. */
     TURN = 4000000, /* for how long a busy thread keeps its CPU: a tick at 250 Hz */
@@ -35,6 +36,7 @@ void thread_burst_take(struct thread_burst *burst, const struct kernel_record *r
     if (burst->threads < burst->base + burst->min_threads)
         return;
     burst->last_fork = record->time;
+    burst->threads_at_last_fork = burst->threads;
     burst->samples = burst->cut_samples = 0;
 }
 
@@ -43,8 +45,20 @@ void thread_burst_note_sample(struct thread_burst *burst, bool is_cut) {
     burst->cut_samples += is_cut;
 }
 
-uint64_t thread_burst_end(const struct thread_burst *burst, bool are_threads_busy) {
-    uint64_t round = are_threads_busy ? burst->max_threads * TURN / burst->cpus : 0;
-    uint64_t rounds = burst->cut_samples > burst->samples / 50 ? 1 : MAX_ROUNDS;
+void thread_burst_note_load(struct thread_burst *burst, uint64_t busy_threads) {
+    burst->max_busy_threads = busy_threads ? MAX(burst->max_busy_threads, busy_threads) : 0;
+}
+
+static uint64_t end_for(const struct thread_burst *burst, uint64_t busy_threads) {
+    uint64_t round = MIN(busy_threads, burst->threads_at_last_fork) * TURN / burst->cpus;
+    uint64_t rounds = burst->cut_samples > burst->samples / CUT_DIVISOR ? 1 : MAX_ROUNDS;
     return burst->last_fork ? burst->last_fork + START_DELAY + rounds * round : 0;
+}
+
+uint64_t thread_burst_end(const struct thread_burst *burst) {
+    return end_for(burst, burst->max_busy_threads);
+}
+
+uint64_t thread_burst_latest_end(const struct thread_burst *burst) {
+    return end_for(burst, UINT64_MAX);
 }
