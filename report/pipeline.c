@@ -44,7 +44,8 @@ static struct error *choose_columns(const struct report_options *options, struct
  * text has remarks, and a stream begins to print before all samples are read. */
 static bool has_undecided_remark(const struct pipeline *pipeline) {
     return pipeline->input.human_readable && !(pipeline->query.parts & QUERY_SAMPLES) &&
-           criteria_have_code_filter(pipeline->query.criteria);
+           (criteria_have_code_filter(pipeline->query.criteria) ||
+            pipeline->answer.undecided[SIDE_CURRENT].unsampled);
 }
 
 static struct error *build_table(struct pipeline *pipeline) {

@@ -175,13 +175,26 @@ struct error *undecided_add_remark(const struct answer *answer, struct table *ta
     buffer_put_text(&text, any ? "" : "none of the samples");
     uint64_t unsampled = answer->undecided[SIDE_CURRENT].unsampled;
     if (unsampled)
-        buffer_printf(&text, "; %s of unsampled time may have been in any code",
+        buffer_printf(&text, "; %s of unsampled time may or may not match",
                       duration_phrase(unsampled).text);
     return table_add_remark(table, "Undecided", &text, any);
 }
 
+static struct error *warn_of_undecided_time(struct answer *answer) {
+    uint64_t unsampled = answer->undecided[SIDE_CURRENT].unsampled;
+    if (!unsampled)
+        return NULL;
+    return warning_add(&answer->warnings.list, "undecided-time",
+                       (double)unsampled /
+                           ((double)answer->overview.all.weight + (double)unsampled),
+                       "%s of unsampled time may or may not match the filters, which ask for its "
+                       "code, thread or CPU; -R summary tells why it went unsampled",
+                       duration_phrase(unsampled).text);
+}
+
 struct error *undecided_warn(struct answer *answer) {
     SCOPED(buffer) struct buffer text = {0};
+    TRY(warn_of_undecided_time(answer));
     if (!describe_undecided(answer, &text))
         return NULL;
     TRY(buffer_check(&text));

@@ -105,12 +105,20 @@ def test_they_lie_where_the_time_was_missed(known):
     ("stack=parse", {"parse": 200}, 0.55),
     ("function!=parse", {KERNEL: 550, "work": 100}, 0.55),
     ("module!=[unsampled]", {"parse": 200, "work": 100}, 0),
-    ("process=pool", {KERNEL: 100, "work": 100}, 0)])
+    ("process=pool", {KERNEL: 100, "work": 100}, 0.15),
+    ("process!=pool", {KERNEL: 450, "parse": 200}, 0.15),
+    ("process!=[unsampled]", {KERNEL: 400, "parse": 200, "work": 100}, 0),
+    ("thread=app", {KERNEL: 300, "parse": 200}, 0.15),
+    ("thread=pool", {"work": 100}, 0.25),
+    ("cpu=0", {"parse": 200, "work": 100}, 0.55)])
 def test_filters(known, condition, shown, undecided):
     report = known.json("--filter", condition)
     assert milliseconds(report["rows"], "function") == shown
     assert sum(row["self_percent"] for row in report["rows"]) == pytest.approx(100, abs=0.1)
     assert report["undecided"].items() >= {"samples": 0, "unsampled_seconds": undecided}.items()
+    assert ("undecided-time" in str(report["warnings"])) == bool(undecided)
+    assert ("of unsampled time may" in known.report("r", "--filter", condition).stdout) == bool(
+        undecided)
 
 
 def test_the_stored_totals_are_of_samples_alone(known):

@@ -4,11 +4,12 @@
 
 #include <sys/param.h>
 
-/* Where in one result a filter on code matches. */
+/* Where in one result a filter on code, or on a thread's name or id, matches. */
 struct match_summary {
     bool anywhere;
     bool in_jit_code;
     bool *by_module;
+    bool *by_process;
 };
 
 struct evaluator {
@@ -16,11 +17,14 @@ struct evaluator {
     struct criteria *criteria;
     const struct opened_profile *opened;
     struct match_summary *matches; /* by filter */
+    bool is_at_unsampled;          /* the thread and the CPU are those of an unsampled row */
 };
 
 static void evaluator_cleanup(struct evaluator *evaluator) {
-    for (size_t i = 0; evaluator->matches && i < evaluator->criteria->filters.count; i++)
+    for (size_t i = 0; evaluator->matches && i < evaluator->criteria->filters.count; i++) {
         free(evaluator->matches[i].by_module);
+        free(evaluator->matches[i].by_process);
+    }
     free(evaluator->matches);
 }
 
@@ -90,6 +94,37 @@ static bool may_match(const struct filter *filter, const struct match_summary *m
     return kind == MODULE_JIT && matches->in_jit_code;
 }
 
+static bool filter_tests_thread(const struct filter *filter) {
+    return filter->scopes & SCOPE_THREAD && (filter->key.fields.items[0].id == FIELD_THREAD ||
+                                             filter->key.fields.items[0].id == FIELD_TID);
+}
+
+static struct error *find_thread_matches(const struct opened_profile *opened, struct filter *filter,
+                                         struct match_summary *matches) {
+    TRY_ALLOCATE(matches->by_process, opened->profile.processes.count);
+    for (uint32_t i = 1; i < opened->unsampled.first_thread; i++) {
+        bool is_match = false;
+        TRY(filter_test(filter, &(struct profile_ref){opened, .thread = i}, &is_match));
+        matches->anywhere |= is_match;
+        matches->by_process[opened->profile.threads.items[i].process] |= is_match;
+    }
+    return NULL;
+}
+
+/* True if an unsampled row that does not match might do so if its process, thread or CPU were
+ * known. If the filter matches some threads, only those of their processes can be meant. */
+static bool unsampled_may_match(const struct filter *filter, const struct match_summary *matches,
+                                const struct profile_ref *ref) {
+    const struct shown_unsampled *shown = &ref->opened->unsampled;
+    uint32_t process = ref->opened->profile.threads.items[ref->thread].process;
+    if (filter->scopes & SCOPE_CPU)
+        return true;
+    if (!(filter->scopes & SCOPE_THREAD) || ref->thread < shown->first_thread)
+        return false;
+    return process >= shown->first_process ||
+           (filter_tests_thread(filter) && (!matches->anywhere || matches->by_process[process]));
+}
+
 /* The outcome of one filter at `ref`, ignoring its negation. */
 static struct error *evaluate_filter(struct evaluator *evaluator, size_t position,
                                      const struct profile_ref *ref, enum filter_outcome *outcome) {
@@ -97,6 +132,9 @@ static struct error *evaluate_filter(struct evaluator *evaluator, size_t positio
     bool matches = false;
     TRY(filter_test_and_record(filter, ref, &matches));
     *outcome = matches ? FILTER_PASSES : FILTER_FAILS;
+    if (!matches && evaluator->is_at_unsampled &&
+        unsampled_may_match(filter, &evaluator->matches[position], ref))
+        *outcome = FILTER_MAY_PASS;
     if (!filter_tests_code(filter) || !evaluator->matches)
         return NULL;
     if (matches && filter_matches_in_part(filter, ref))
@@ -144,8 +182,8 @@ static struct error *evaluate_scopes(struct evaluator *evaluator, unsigned scope
     return NULL;
 }
 
-/* Evaluates the filters of scopes other than a frame's. Their values are always known, so none is
- * undecided. */
+/* Evaluates the filters of scopes other than a frame's. A sample's values for those are always
+ * known, so none is undecided. */
 static struct error *passes_scopes(struct evaluator *evaluator, unsigned scopes,
                                    struct profile_ref ref, bool *passes) {
     enum filter_outcome outcome = FILTER_FAILS;
@@ -251,6 +289,25 @@ static struct error *evaluate_threads(struct evaluator *evaluator) {
                          &outcomes->result_passes);
 }
 
+/* Each unsampled row has a stack of its own, which gets the outcome for its thread and CPU too. */
+static struct error *evaluate_unsampled(struct evaluator *evaluator) {
+    const struct opened_profile *opened = evaluator->opened;
+    struct criteria *criteria = evaluator->criteria;
+    for (size_t i = 0; i < criteria->filters.count; i++)
+        if (filter_tests_thread(&criteria->filters.items[i]))
+            TRY(find_thread_matches(opened, &criteria->filters.items[i], &evaluator->matches[i]));
+    evaluator->is_at_unsampled = true;
+    for (size_t i = 0; i < opened->profile.unsampled.count; i++) {
+        struct profile_ref ref = {opened, .thread = opened->profile.unsampled.items[i].thread,
+                                  .cpu = UINT32_MAX};
+        enum filter_outcome outcome = FILTER_FAILS;
+        TRY(evaluate_scopes(evaluator, SCOPE_RESULT | SCOPE_THREAD | SCOPE_CPU, ref, &outcome));
+        uint8_t *overall = &evaluator->outcomes->by_stack[opened->unsampled.first_stack + i];
+        *overall = MIN(*overall, (uint8_t)outcome);
+    }
+    return NULL;
+}
+
 struct error *filters_evaluate(struct filter_outcomes *outcomes, struct criteria *criteria,
                                const struct opened_profile *opened, const struct frames *frames,
                                struct frame_style style) {
@@ -268,7 +325,7 @@ struct error *filters_evaluate(struct filter_outcomes *outcomes, struct criteria
     for (size_t i = 0; i < criteria->filters.count; i++)
         if (filter_tests_stack(&criteria->filters.items[i]))
             TRY(evaluate_stack_filter(&evaluator, i));
-    return NULL;
+    return opened->unsampled.first_stack ? evaluate_unsampled(&evaluator) : NULL;
 }
 
 struct error *filters_evaluate_cpu(struct filter_outcomes *outcomes, struct criteria *criteria,

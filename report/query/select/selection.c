@@ -129,10 +129,12 @@ static void hide_kernel_mode(struct selection *selection) {
     }
 }
 
+/* The outcome of an unsampled row's stack covers its thread and CPU. */
 static bool is_selected(const struct selection *selection, enum filter_outcome min_outcome,
                         uint32_t event, uint32_t thread, uint32_t stack) {
     return opened_includes_event(selection->opened, event) &&
-           selection->outcomes.thread_passes[thread] &&
+           (selection->outcomes.thread_passes[thread] ||
+            opened_stack_is_unsampled(selection->opened, stack)) &&
            selection->outcomes.by_stack[stack] >= min_outcome;
 }
 
@@ -183,7 +185,8 @@ static struct error *scan_block(void *context, const struct profile_sample *samp
     for (const struct profile_sample *at = samples; !error && at < samples + count; at++) {
         bool passes = !criteria->has_time_filter ||
                       (at->time + MAX(at->span, 1U) > criteria->begin && at->time < criteria->end);
-        if (passes && scan->filters_cpu)
+        if (passes && scan->filters_cpu &&
+            !opened_stack_is_unsampled(scan->selection->opened, at->stack))
             TRY(filters_evaluate_cpu(&scan->selection->outcomes, scan->selection->criteria,
                                      &(struct profile_ref){scan->selection->opened, .cpu = at->cpu},
                                      &passes));
