@@ -59,6 +59,7 @@ struct module {
     char *path;                        /* of the mapped file */
     struct address_range kernel_range; /* see module_kernel_range() */
     bool is_opening;                   /* the task is pending */
+    bool was_deleted;                  /* its file had no name when it was mapped */
     bool is_idle; /* it had no references at the last sweep, and has not been mapped since */
     /* The last mapping that was made while the file was being opened, to be tried if opening fails.
      * Its pid is 0 if there is none. */
@@ -69,6 +70,8 @@ struct module {
     uint64_t mapped_at; /* nanoseconds since 1970, or 0 */
     int descriptor;     /* or -1 */
     struct file_stamp stamp;
+    bool
+        holds_no_elf; /* the file was opened, and is no ELF file and no archive of the mapped one */
     uint64_t image_start;
     char *embedded_path; /* or NULL */
     char *identity;
@@ -184,8 +187,10 @@ static struct error *open_and_identify(struct module *module) {
     module->descriptor = descriptor_take(&descriptor);
     SCOPED(elf_reader) struct elf_reader reader = {0};
     const struct raw_mapping *mapping = &module->request.mapping;
-    TRY(embedded_open_mapped(&reader, module->descriptor, is_vdso ? 0 : mapping->offset,
-                             mapping->size, PF_X));
+    struct error *error = embedded_open_mapped(&reader, module->descriptor,
+                                               is_vdso ? 0 : mapping->offset, mapping->size, PF_X);
+    module->holds_no_elf = error && !error->number && !embedded_begins_at(module->descriptor, 0);
+    TRY(error);
     if (is_partial_copy(&reader))
         return error_new("it holds only a part of an ELF file");
     module->image_start = reader.start;
@@ -328,6 +333,7 @@ static struct error *add_mapping(struct module_table *table, struct tracked_proc
     request.mapping.path = module->path;
     if (is_new) {
         module->request = request;
+        module->was_deleted = text_ends_with(mapping->path, " (deleted)");
         module->mapped_at = wall_time;
         module->descriptor = descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
         if (kind != MODULE_JIT) {
@@ -463,6 +469,12 @@ bool module_may_hold_copies(const struct tracked_module *module) {
     return module->record.kind == MODULE_JIT ||
            (module->record.kind == MODULE_FILE && !((const struct module *)module)->is_opening &&
             !module->record.identity && !module_is_of_copies(module));
+}
+
+bool module_is_generated(const struct tracked_module *tracked) {
+    const struct module *module = (const struct module *)tracked;
+    return tracked->record.kind == MODULE_FILE && !module->is_opening && module->was_deleted &&
+           (module->descriptor < 0 ? module->request.mapping.is_shared : module->holds_no_elf);
 }
 
 bool module_is_of_copies(const struct tracked_module *module) {

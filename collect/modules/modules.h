@@ -67,6 +67,9 @@ struct address_range {
 bool module_is_jit_code(const struct tracked_module *module, uint64_t address);
 /* True for anonymous memory, and for a file that has turned out to have no identity. */
 bool module_may_hold_copies(const struct tracked_module *module);
+/* True for a file without a name, such as a memfd, that has turned out to hold generated code: it
+ * is no ELF file, or it cannot be opened and is mapped as no loader would map one. */
+bool module_is_generated(const struct tracked_module *module);
 /* True if module_table_map_copy() made the module. */
 bool module_is_of_copies(const struct tracked_module *module);
 /* The reverse of mapping_onto(), for a file. The path belongs to the module. */

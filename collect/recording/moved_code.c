@@ -264,6 +264,16 @@ static bool has_no_name(const struct raw_mapping *mapping) {
     return mapping_kind(mapping) == MODULE_JIT || text_ends_with(mapping->path, " (deleted)");
 }
 
+/* Maps anonymous memory in place of a file that holds generated code, so that JIT maps name it. */
+static struct error *map_as_anonymous(struct moved_code *moved, struct tracked_process *process,
+                                      struct mapping file, uint64_t since) {
+    struct raw_mapping raw = {.start = file.start, .size = file.end - file.start, .path = NAME_JIT};
+    TRY(module_table_map(moved->modules, process, (uint32_t)process->record.pid, &raw, 0));
+    return recorder_reassign(moved->recorder, since,
+                             (struct code_address){file.module->record.id, file.offset},
+                             address_space_find(&process->space, file.start));
+}
+
 /* /proc does not tell what was there before, so any of its anonymous mappings is a suspect. */
 struct error *moved_code_map(struct moved_code *moved, struct tracked_process *process,
                              uint32_t tid, const struct raw_mapping *mapping, uint64_t wall_time) {
@@ -272,6 +282,9 @@ struct error *moved_code_map(struct moved_code *moved, struct tracked_process *p
     if (replaced)
         range.replaced = module_raw_mapping(replaced);
     TRY(module_table_map(moved->modules, process, tid, mapping, wall_time));
+    const struct mapping *made = address_space_find(&process->space, range.start);
+    if (made && module_is_generated(made->module))
+        TRY(map_as_anonymous(moved, process, *made, recorder_address_count(moved->recorder)));
     if (!mapping->is_from_proc && has_no_name(mapping))
         process->remap_checks = REMAP_CHECKS;
 
@@ -283,7 +296,7 @@ struct error *moved_code_map(struct moved_code *moved, struct tracked_process *p
             suspect->due = 0;
         }
     }
-    const struct mapping *made = address_space_find(&process->space, range.start);
+    made = address_space_find(&process->space, range.start);
     if (!made || !(replaced || mapping->is_from_proc) || range.start >> 63 ||
         !module_may_hold_copies(made->module))
         return NULL;
@@ -293,14 +306,16 @@ struct error *moved_code_map(struct moved_code *moved, struct tracked_process *p
 struct error *moved_code_note_opened(struct moved_code *moved,
                                      const struct tracked_module *module) {
     size_t position = 0;
-    for (const struct tracked_process *process;
+    for (struct tracked_process *process;
          module_may_hold_copies(module) &&
          (process = map_next_pointer(&moved->tracker->processes, &position));) {
         for (size_t i = 0; i < process->space.count; i++) {
-            const struct mapping *mapping = &process->space.items[i];
-            if (mapping->module == module)
-                TRY(add_suspect(moved, process,
-                                (struct suspected_range){mapping->start, mapping->end}, 0));
+            struct mapping mapping = process->space.items[i];
+            if (mapping.module != module)
+                continue;
+            TRY(module_is_generated(module) ? map_as_anonymous(moved, process, mapping, 0) : NULL);
+            TRY(add_suspect(moved, process, (struct suspected_range){mapping.start, mapping.end},
+                            0));
         }
     }
     return NULL;

@@ -2,7 +2,10 @@
  * to have it in huge pages. Such memory is first mapped as what it seems to be: JIT code, or a file
  * that is not ELF. Another thread compares it with the files that it may have come from. The pages
  * that are equal then become the file's again, also in the samples of the current chunk. Code that
- * cannot be compared never gets a file's names. */
+ * cannot be compared never gets a file's names.
+ *
+ * A nameless file that turns out to hold generated code becomes anonymous memory in the same way.
+ */
 #pragma once
 
 #include "collect/modules/modules.h"

@@ -10,6 +10,9 @@ enum module_kind mapping_kind(const struct raw_mapping *raw) {
     for (size_t i = 0; i < COUNT_OF(anonymous); i++)
         if (text_starts_with(raw->path, anonymous[i]))
             return MODULE_JIT;
+    /* A compiler shares its code with a writable mapping. Loaders of ELF files map privately. */
+    if (raw->is_shared && !raw->build_id.size && text_starts_with(raw->path, "/memfd:"))
+        return MODULE_JIT;
     return raw->path[0] == '/' ? MODULE_FILE : MODULE_JIT;
 }
 

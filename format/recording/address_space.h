@@ -19,7 +19,7 @@ struct mapping {
     struct tracked_module *module;
 };
 
-/* Tells from its path whether a mapping is of a file, the vDSO or anonymous memory. */
+/* Tells without opening it whether a mapping is of a file, the vDSO or anonymous memory. */
 enum module_kind mapping_kind(const struct raw_mapping *raw);
 /* Makes the path for a module's record from the path that a mapping shows. */
 MUST_USE struct error *mapping_module_path(enum module_kind kind, const char *mapped, char **path);

@@ -3,6 +3,7 @@
 #include "format/support/array.h"
 
 #include <linux/perf_event.h>
+#include <sys/mman.h>
 
 bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t *value) {
     if (!(raw->register_mask >> number & 1))
@@ -147,7 +148,8 @@ static void read_file_id(struct cursor *cursor, uint16_t misc, struct raw_mappin
         mapping->inode = cursor_u64(cursor);
         mapping->generation = cursor_u64(cursor);
     }
-    (void)cursor_u64(cursor); /* the protection and the flags */
+    (void)cursor_u32(cursor); /* the protection */
+    mapping->is_shared = cursor_u32(cursor) & MAP_SHARED;
 }
 
 static void read_mapping(struct cursor *cursor, uint32_t type, uint16_t misc,

@@ -63,8 +63,8 @@ struct raw_mapping {
     struct bytes build_id; /* a record has either this, or the device and the inode */
     bool of_kernel;    /* a mapping of the kernel or one of its modules, which perf synthesizes */
     bool is_from_proc; /* it was read from /proc/PID/maps, and may be of any age */
-    /* These are known only if is_from_proc. */
     bool is_shared;
+    /* These are known only if is_from_proc. */
     bool is_readable;
     bool is_writable;
 };

@@ -17,6 +17,14 @@ memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE 
 base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
+def map_file(descriptor, flags):
+    """From now on, the code is in this file."""
+    global memory, base
+    os.ftruncate(descriptor, 4096)
+    address = ctypes.CFUNCTYPE(*[ctypes.c_long] * 7)(("mmap", libc))(0, 4096, 7, flags, descriptor, 0)
+    memory, base = memoryview((ctypes.c_ubyte * 4096).from_address(address)).cast("B"), address
+
+
 def write(text):
     with open(f"/tmp/perf-{os.getpid()}.map", "a") as file:
         file.write(text)

@@ -71,6 +71,27 @@ def test_only_sampled_names_and_their_callers_are_stored(either_prof, toy):
     assert names_by_truth(either_prof)["late"] == {"late"}
 
 
+def test_code_in_a_file_without_a_name_is_generated_code(either_prof, toy):
+    """An ordinary user can open such a file only while the process has it open."""
+    profile_toy(either_prof, *toy("""
+        def deleted(name):
+            descriptor = os.open(name, os.O_RDWR | os.O_CREAT)
+            os.unlink(name)
+            return descriptor
+
+        for text, create, flags in [("shared", os.memfd_create, mmap.MAP_SHARED),
+                                    ("private", os.memfd_create, mmap.MAP_PRIVATE),
+                                    ("deleted", deleted, mmap.MAP_SHARED)]:
+            descriptor = create(text)
+            map_file(descriptor, flags)
+            if flags == mmap.MAP_SHARED:
+                os.close(descriptor)
+            ready()
+            name(1, text)
+            run(1, text)"""))
+    assert names_by_truth(either_prof) == {text: {text} for text in ("shared", "private", "deleted")}
+
+
 def test_a_snapshot_and_a_killed_flight_recorder_have_their_names(prof, toy):
     command = prof.command("collect", "-q", "-r", "r", "--ring-buffer", "1m", *LIGHT, *toy("""
         write("1000 10 idle\\n" * 300000)
