@@ -119,6 +119,8 @@ static struct error *start(struct collection *collection, int *exit_status) {
     TRY(sampler_open(&options->sampler, target, manifest, &collection->sampler));
     TRY(recording_create(manifest, target, output->directory, &collection->recording));
     struct recording *recording = collection->recording;
+    if (!options->sampler.skips_runtimes && options->sampler.call_graph == CALL_GRAPH_DWARF)
+        TRY(recording_read_runtimes(recording));
     struct session_stages stages = {target, collection->sampler, recording, output};
     TRY(session_create(&options->session, stages, paused, &collection->session));
     TRY(recording_begin(recording, paused));

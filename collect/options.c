@@ -15,6 +15,7 @@ enum {
     OPTION_DURATION_TYPE,
     OPTION_CALL_GRAPH,
     OPTION_DEEP_STACKS,
+    OPTION_RUNTIMES,
     OPTION_KNOB,
     OPTION_DURATION,
     OPTION_WORKING_DIR,
@@ -65,6 +66,9 @@ static const struct option_entry option_entries[] = {
     {OPTION_DEEP_STACKS, 0, "deep-stacks", "HOW",
      "auto (default) reads from the target's memory what the kernel's copy of a stack lacks; none "
      "leaves such stacks cut"},
+    {OPTION_RUNTIMES, 0, "runtimes", "HOW",
+     "auto (default) records the Python, Java and JavaScript frames of the processes that have "
+     "them; none records only native frames"},
     {OPTION_KNOB, 0, "knob", "NAME=VALUE",
      "sampling-interval=MS, enable-stack-collection=true|false or "
      "collection-detail=stack-sampling|hotspots-sampling"},
@@ -108,7 +112,7 @@ static const struct choice duration_types[] = {
 static const struct choice samplers[] = {
     {"auto", SAMPLER_AUTO}, {"perf", SAMPLER_PERF}, {"ptrace", SAMPLER_PTRACE}, {0}};
 
-static const struct choice deep_stack_choices[] = {{"auto", false}, {"none", true}, {0}};
+static const struct choice auto_or_none[] = {{"auto", false}, {"none", true}, {0}};
 
 static const struct choice commands[] = {{"pause", COMMAND_PAUSE},       {"resume", COMMAND_RESUME},
                                          {"mark", COMMAND_MARK},         {"status", COMMAND_STATUS},
@@ -209,8 +213,12 @@ static struct error *handle_option(void *context, int id, const char *value) {
         options->sampler.call_graph = (enum call_graph)choice;
         return NULL;
     case OPTION_DEEP_STACKS:
-        TRY(choice_parse(deep_stack_choices, value, &choice));
+        TRY(choice_parse(auto_or_none, value, &choice));
         options->sampler.skips_deep_stacks = choice;
+        return NULL;
+    case OPTION_RUNTIMES:
+        TRY(choice_parse(auto_or_none, value, &choice));
+        options->sampler.skips_runtimes = choice;
         return NULL;
     case OPTION_KNOB:
         return parse_knob(options, value);

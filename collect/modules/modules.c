@@ -76,6 +76,7 @@ struct module {
     char *embedded_path; /* or NULL */
     char *identity;
     struct buffer segments;
+    struct runtime_file *runtime; /* or NULL */
     struct error *problem;
 };
 
@@ -85,6 +86,7 @@ struct module_table {
     ARRAY(struct module *) all;
     uint64_t last_id;
     struct thread_pool *opener;
+    bool finds_runtimes;
 };
 
 struct error *module_table_create(struct module_listener listener, struct module_table **table) {
@@ -96,6 +98,7 @@ struct error *module_table_create(struct module_listener listener, struct module
 static void destroy_module(struct module *module) {
     descriptor_cleanup(&module->descriptor);
     buffer_cleanup(&module->segments);
+    runtime_file_destroy(module->runtime);
     error_destroy(module->problem);
     free(module->identity);
     free(module->embedded_path);
@@ -113,6 +116,10 @@ void module_table_destroy(struct module_table *table) {
     array_cleanup(&table->all);
     map_cleanup(&table->current);
     free(table);
+}
+
+void module_table_find_runtimes(struct module_table *table) {
+    table->finds_runtimes = true;
 }
 
 static struct error *add_module(struct module_table *table, enum module_kind kind, const char *path,
@@ -197,7 +204,8 @@ static struct error *open_and_identify(struct module *module) {
     if (reader.start)
         TRY(embedded_path(&reader, module->path, &module->embedded_path));
     TRY(segments_encode_at(reader.elf, reader.start, &module->segments));
-    return identity_of(&reader, &module->identity);
+    TRY(identity_of(&reader, &module->identity));
+    return module->table->finds_runtimes ? runtime_file_find(&reader, &module->runtime) : NULL;
 }
 
 static void run_opening(struct pool_task *task) {
@@ -236,6 +244,10 @@ static struct error *finish_opening(struct pool_task *task) {
 
 struct error *module_table_poll(struct module_table *table) {
     return thread_pool_poll(table->opener);
+}
+
+struct error *module_table_wait_briefly(struct module_table *table) {
+    return thread_pool_wait(table->opener, NANOSECONDS_PER_SECOND / 10);
 }
 
 struct error *module_table_wait(struct module_table *table) {
@@ -487,6 +499,11 @@ struct raw_mapping module_raw_mapping(const struct mapping *mapping) {
     raw.size = mapping->end - mapping->start;
     raw.offset = mapping->offset;
     return raw;
+}
+
+struct runtime_file *module_runtime(const struct tracked_module *module) {
+    const struct module *own = (const struct module *)module;
+    return own->is_opening ? NULL : own->runtime;
 }
 
 uint32_t module_jit_pid(const struct tracked_module *module) {

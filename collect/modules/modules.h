@@ -8,6 +8,7 @@
  * files into a result is the job of collect/bundle/. */
 #pragma once
 
+#include "collect/runtimes/runtimes.h"
 #include "format/elf/reader.h"
 #include "format/recording/tracker.h"
 
@@ -28,6 +29,8 @@ MUST_USE struct error *module_table_create(struct module_listener listener,
  * a table that is still busy, is stuck in the file system and is leaked. */
 void module_table_destroy(struct module_table *table);
 
+/* From now on, each file is searched for a runtime when it is opened: see module_runtime(). */
+void module_table_find_runtimes(struct module_table *table);
 /* Adds the running kernel and its loadable modules, and fills in `kernel`. */
 MUST_USE struct error *module_table_add_kernel(struct module_table *table,
                                                struct kernel_space *kernel);
@@ -53,6 +56,8 @@ void module_table_sweep(struct module_table *table);
 MUST_USE struct error *module_table_poll(struct module_table *table);
 /* Polls until all files are open, or the file system seems to hang. */
 MUST_USE struct error *module_table_wait(struct module_table *table);
+/* Likewise, but it gives up when no file has been opened for a tenth of a second. */
+MUST_USE struct error *module_table_wait_briefly(struct module_table *table);
 /* True while a file is being opened. */
 bool module_table_is_busy(const struct module_table *table);
 
@@ -74,6 +79,8 @@ bool module_is_generated(const struct tracked_module *module);
 bool module_is_of_copies(const struct tracked_module *module);
 /* The reverse of mapping_onto(), for a file. The path belongs to the module. */
 struct raw_mapping module_raw_mapping(const struct mapping *mapping);
+/* The runtime that the module's file holds; NULL if it has none, or is still being opened. */
+struct runtime_file *module_runtime(const struct tracked_module *module);
 /* The pid of the process that a JIT module belongs to. */
 uint32_t module_jit_pid(const struct tracked_module *module);
 /* Reads the ELF image of a file or vDSO whose record has an identity. Any thread may call this. */

@@ -6,6 +6,7 @@
  * the sampler may call it. */
 #pragma once
 
+#include "collect/runtimes/runtimes.h"
 #include "collect/target/target.h"
 #include "format/manifest/manifest.h"
 #include "format/recording/dispatcher.h"
@@ -17,12 +18,16 @@ struct recording;
 MUST_USE struct error *recording_create(struct manifest *manifest, struct target *target,
                                         const char *directory, struct recording **recording);
 void recording_destroy(struct recording *recording);
+/* Has the frames of runtimes recorded. Call it before any process is tracked. */
+MUST_USE struct error *recording_read_runtimes(struct recording *recording);
 /* Makes the present moment time 0 of the trace, and enters it in the manifest. */
 MUST_USE struct error *recording_begin(struct recording *recording, bool paused);
 
 struct target *recording_target(const struct recording *recording);
 struct manifest *recording_manifest(const struct recording *recording);
 const struct tracker *recording_tracker(const struct recording *recording);
+/* NULL unless the frames of runtimes are recorded. */
+struct runtimes *recording_runtimes(const struct recording *recording);
 /* Time 0 of the trace, on clock_now(). */
 uint64_t recording_zero(const struct recording *recording);
 /* Converts a reading of clock_now() to the trace's time. */
@@ -34,6 +39,9 @@ bool recording_is_cpu_time(const struct recording *recording, uint32_t event);
 
 /* ---- For samplers */
 
+/* Call this for each record before it is taken. A sample gets what runtimes_complete() gives it,
+ * which is valid until the next call. */
+void recording_apply_runtimes(struct recording *recording, struct kernel_record *record);
 MUST_USE struct error *recording_take(struct recording *recording,
                                       const struct kernel_record *record);
 /* Records a sample that the collector has made itself, even while sampling is paused. */
@@ -46,6 +54,10 @@ void recording_add_record(struct recording *recording, enum record_type type, co
 const struct dispatcher *recording_dispatcher(const struct recording *recording);
 /* Starts to track a process that is running already, which opens the files that it has mapped. */
 MUST_USE struct error *recording_track_process(struct recording *recording, uint32_t pid);
+/* Waits briefly until the runtimes of the processes that are tracked so far are recognized. */
+MUST_USE struct error *recording_await_runtimes(struct recording *recording);
+/* True while a file that is being opened may yet turn out to hold a runtime. */
+bool recording_is_finding_runtimes(const struct recording *recording);
 /* Counts samples that were dropped at `clock`, a reading of clock_now(). */
 void recording_lose_samples(struct recording *recording, uint64_t clock, uint64_t count);
 /* Counts dropped records other than samples. Every process's mappings are then read again. */

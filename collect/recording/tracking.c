@@ -14,6 +14,47 @@ enum {
 /* How long a thread is still tracked after its exit. */
 static const uint64_t exit_grace = NANOSECONDS_PER_SECOND / 2;
 
+/* ---- Runtimes */
+
+static struct error *note_runtime(struct recording *recording,
+                                  const struct tracked_process *process,
+                                  const struct mapping *mapping) {
+    struct runtime_file *file = mapping ? module_runtime(mapping->module) : NULL;
+    return file ? runtimes_note_mapping(recording->runtimes, process, mapping, file) : NULL;
+}
+
+static struct error *find_runtime(struct recording *recording,
+                                  const struct tracked_process *process) {
+    for (size_t i = 0; i < process->space.count; i++)
+        TRY(note_runtime(recording, process, &process->space.items[i]));
+    return NULL;
+}
+
+struct error *recording_read_runtimes(struct recording *recording) {
+    module_table_find_runtimes(recording->modules);
+    return runtimes_create(&recording->tracker, &recording->runtimes);
+}
+
+struct runtimes *recording_runtimes(const struct recording *recording) {
+    return recording->runtimes;
+}
+
+struct error *recording_await_runtimes(struct recording *recording) {
+    return recording->runtimes ? module_table_wait_briefly(recording->modules) : NULL;
+}
+
+bool recording_is_finding_runtimes(const struct recording *recording) {
+    return recording->runtimes && module_table_is_busy(recording->modules);
+}
+
+void recording_apply_runtimes(struct recording *recording, struct kernel_record *record) {
+    if (record->kind == KERNEL_SAMPLE && recording->sampling)
+        runtimes_complete(recording->runtimes, record, &recording->runtime_frames);
+    else if (record->kind == KERNEL_EXEC ||
+             (record->kind == KERNEL_FORK && record->pid == record->tid))
+        runtimes_forget_process(recording->runtimes, record->pid);
+}
+
 /* ---- The dispatcher's hooks, which ask /proc */
 
 static struct error *read_maps(struct recording *recording, struct tracked_process *process,
@@ -35,7 +76,7 @@ static struct error *read_maps(struct recording *recording, struct tracked_proce
     process->maps_stale = false;
     uint64_t now = clock_now();
     process->next_maps_read = now + MAX((uint64_t)MAPS_INTERVAL, (now - began) * MAPS_COST_FACTOR);
-    return NULL;
+    return find_runtime(recording, process);
 }
 
 /* The launched command itself is not watched, because its exit status is in the manifest. */
@@ -76,8 +117,10 @@ static void name_thread(void *context, const struct tracked_process *process, ui
 static struct error *add_mapping(void *context, struct tracked_process *process,
                                  const struct kernel_record *record) {
     struct recording *recording = context;
-    return moved_code_map(recording->moved, process, record->tid, &record->mapping,
-                          recording->wall_zero + recording_time(recording, record->time));
+    TRY(moved_code_map(recording->moved, process, record->tid, &record->mapping,
+                       recording->wall_zero + recording_time(recording, record->time)));
+    return note_runtime(recording, process,
+                        address_space_find(&process->space, record->mapping.start));
 }
 
 static struct error *on_fork(void *context, struct tracked_process *child,
@@ -90,6 +133,7 @@ static struct error *on_fork(void *context, struct tracked_process *child,
     uint64_t child_module = 0;
     TRY(module_table_fork(recording->modules, child, &parent_module, &child_module));
     TRY(moved_code_note_fork(recording->moved, child));
+    TRY(find_runtime(recording, child));
     return child_module
                ? bundler_note_jit_fork(recording->bundler, child, parent_module, child_module)
                : NULL;
@@ -97,6 +141,8 @@ static struct error *on_fork(void *context, struct tracked_process *child,
 
 static void on_thread_exit(void *context, const struct tracked_thread *thread) {
     struct recording *recording = context;
+    runtimes_forget_thread(recording->runtimes, (uint32_t)thread->process->record.pid,
+                           (uint32_t)thread->record.tid);
     if (target_is_processes(recording->target) && recording->sampling && !thread->sampled)
         recording->recorder.usage.unsampled_threads++;
 }
@@ -153,6 +199,11 @@ static void on_module_identified(void *context, struct tracked_module *module) {
     struct recording *recording = context;
     bundler_note_identified(recording->bundler, module);
     error_destroy(moved_code_note_opened(recording->moved, module));
+    size_t position = 0;
+    for (const struct tracked_process *process;
+         module_runtime(module) &&
+         (process = map_next_pointer(&recording->tracker.processes, &position));)
+        error_destroy(find_runtime(recording, process));
 }
 
 static void on_module_removed(void *context, const struct tracked_module *module) {
@@ -177,6 +228,8 @@ struct error *tracking_open(struct recording *recording, const struct manifest *
 
 void tracking_cleanup(struct recording *recording) {
     crash_watch_cleanup(&recording->crashes);
+    runtimes_destroy(recording->runtimes);
+    array_cleanup(&recording->runtime_frames);
     tracker_cleanup(&recording->tracker);
     module_table_destroy(recording->modules);
     text_list_cleanup(&recording->hidden_arguments);
@@ -214,5 +267,5 @@ struct error *tracking_sweep(struct recording *recording) {
     TRY(crash_watch_poll(&recording->crashes, &recording->tracker, &recording->manifest->warnings));
     TRY(tracker_sweep(&recording->tracker, clock_now() - exit_grace));
     module_table_sweep(recording->modules);
-    return NULL;
+    return runtimes_sweep(recording->runtimes, &recording->manifest->warnings);
 }

@@ -16,6 +16,8 @@ struct recording {
     struct target *target;
     struct tracker tracker;
     struct module_table *modules;
+    struct runtimes *runtimes;         /* NULL unless their frames are read */
+    runtime_frame_list runtime_frames; /* scratch space for one sample */
     struct dispatcher dispatcher;
     text_list hidden_arguments; /* for the tracker */
     struct crash_watch crashes;

@@ -314,8 +314,13 @@ static struct error *iterate(struct session *session) {
         wake = MIN(wake, session->sampler->next_drain);
     if (session->snapshot.phase || session->server.pending.count)
         wake = MIN(wake, clock_now() + busy_interval);
+    if (recording_is_finding_runtimes(session->recording))
+        wake = MIN(wake, clock_now() + busy_interval);
     wait_for_descriptors(session, wake);
 
+    /* A runtime that is recognized now still gives frames to the samples in the rings. */
+    TRY(recording_is_finding_runtimes(session->recording) ? recording_poll(session->recording)
+                                                          : NULL);
     TRY(sampler_drain(session->sampler));
     TRY(recording_poll(session->recording));
     /* When ssh is cut off no signal comes, and a collection without -d would never end. */

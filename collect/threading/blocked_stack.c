@@ -15,12 +15,14 @@ enum {
     MAX_DESCRIPTORS = 1 << 20, /* a larger argument is taken for an address */
     MAX_CACHED_DESCRIPTORS = 1 << 14,
     CALL_ARGUMENTS = 6,
+    MAX_RUNTIME_WAIT = 1000000, /* nanoseconds, for a reader thread's read of the same process */
 };
 
 void blocked_stack_reader_init(struct blocked_stack_reader *reader, const struct tracker *tracker,
-                               struct stack_reader *stacks, size_t stack_bytes) {
+                               struct stack_reader *stacks, struct runtimes *runtimes,
+                               size_t stack_bytes) {
     *reader = (struct blocked_stack_reader){
-        .tracker = tracker, .stacks = stacks, .stack_bytes = stack_bytes};
+        .tracker = tracker, .stacks = stacks, .runtimes = runtimes, .stack_bytes = stack_bytes};
 }
 
 void blocked_stack_reader_cleanup(struct blocked_stack_reader *reader) {
@@ -101,7 +103,15 @@ static struct error *copy_sample(const struct blocked_stack_reader *reader,
     stack->rest_time = 0;
     stack->is_cut = reader->stacks &&
                     stack_reader_check(reader->stacks, record, false, &(uint64_t){0}) == COPY_CUT;
-    stack->sample.unread = stack->is_cut ? UNREAD_LATE : UNREAD_NONE;
+    SCOPED(runtime_process)
+    struct runtime_process *runtime =
+        sample->runtime ? NULL : runtimes_hold(reader->runtimes, record);
+    stack->lacks_frames = runtime;
+    struct kernel_record completed = *record;
+    completed.sample = stack->sample;
+    completed.sample.unread = stack->is_cut ? UNREAD_LATE : UNREAD_NONE;
+    runtimes_complete(reader->runtimes, &completed, &stack->frames);
+    stack->sample = completed.sample;
     return NULL;
 }
 
@@ -169,11 +179,21 @@ struct error *blocked_stack_from_proc(struct blocked_stack_reader *reader, uint3
 
 void blocked_stack_read_rest(struct blocked_stack_reader *reader, uint32_t pid, uint32_t tid,
                              struct blocked_stack *stack) {
-    if (!stack->present || !stack->is_cut)
+    if (!stack->present || blocked_stack_is_whole(stack))
         return;
     struct kernel_record record = {.pid = pid, .tid = tid, .sample = stack->sample};
-    record.sample.unread = stack_reader_read(reader->stacks, &record, &stack->whole_bytes);
-    stack->is_cut = false;
+    if (stack->is_cut)
+        record.sample.unread = stack_reader_read(reader->stacks, &record, &stack->whole_bytes);
+    SCOPED(runtime_process)
+    struct runtime_process *runtime = runtimes_hold(reader->runtimes, &record);
+    if (runtime) {
+        (void)runtime_process_read(runtime, &record, MAX_RUNTIME_WAIT, &stack->whole_frames);
+    } else {
+        record.sample.runtime = RUNTIME_NONE;
+        record.sample.runtime_frames.size = 0;
+        runtimes_complete(reader->runtimes, &record, &stack->whole_frames);
+    }
+    stack->is_cut = stack->lacks_frames = false;
     stack->cut = stack->sample;
     stack->sample = record.sample;
     stack->rest_time = clock_now();
@@ -187,6 +207,8 @@ bool blocked_stack_trim_to(struct blocked_stack *stack, uint64_t end_time) {
     if (stack->stack_time > end_time) {
         stack->sample.stack.size = 0;
         stack->sample.window_full = false;
+        stack->sample.runtime_frames.size = 0;
+        stack->sample.runtime_gap = stack->sample.runtime ? RUNTIME_GAP_LATE : RUNTIME_GAP_NONE;
     }
     if (stack->descriptor_time > end_time) {
         stack->attributes.object_name = "";
@@ -198,5 +220,7 @@ bool blocked_stack_trim_to(struct blocked_stack *stack, uint64_t end_time) {
 void blocked_stack_cleanup(struct blocked_stack *stack) {
     buffer_cleanup(&stack->bytes);
     buffer_cleanup(&stack->whole_bytes);
+    array_cleanup(&stack->frames);
+    array_cleanup(&stack->whole_frames);
     free(stack->object_name);
 }

@@ -75,6 +75,7 @@ struct error *threading_create(struct recording *recording, struct stack_reader 
                                                 position_of(manifest, EVENT_READY_TIME),
                                                 position_of(manifest, EVENT_RUNNING_TIME)};
     blocked_stack_reader_init(&threading->reader, recording_tracker(recording), stacks,
+                              recording_runtimes(recording),
                               (size_t)manifest->sampling.stack_bytes);
     TAILQ_INIT(&threading->to_poll);
     *out = threading;
@@ -150,7 +151,7 @@ static struct error *set_state_at(struct threading *threading, struct followed_t
      */
     struct blocked_stack *stack = &thread->account.stack;
     stack->present &= stack->stack_time ? clock <= stack->stack_time : state == THREAD_BLOCKED;
-    set_queued(threading, thread, state == THREAD_BLOCKED && (!stack->present || stack->is_cut));
+    set_queued(threading, thread, state == THREAD_BLOCKED && !blocked_stack_is_whole(stack));
     threading->running += state == THREAD_RUNNING;
     threading->running -= thread->state == THREAD_RUNNING;
     thread->state = state;

@@ -30,7 +30,7 @@ static void *join_another(void *unused) {
 TEST(a_join_is_recognized_before_the_tracker_knows_the_thread) {
     static const struct tracker tracker;
     SCOPED(blocked_stack_reader) struct blocked_stack_reader reader;
-    blocked_stack_reader_init(&reader, &tracker, NULL, 0);
+    blocked_stack_reader_init(&reader, &tracker, NULL, NULL, 0);
     SCOPED(blocked_stack) struct blocked_stack stack = {0};
     pthread_t joiner;
     assert_int_equal(sem_init(&release, 0, 0), 0);

@@ -18,6 +18,7 @@ struct sampler_options {
     struct event_options events;
     enum call_graph call_graph;
     bool skips_deep_stacks; /* --deep-stacks none */
+    bool skips_runtimes;    /* --runtimes none */
     bool start_paused;
 };
 

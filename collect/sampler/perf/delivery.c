@@ -72,8 +72,10 @@ static struct error *deliver(void *context, struct cpu_ring *ring) {
     perf->sideband.bytes += ring->kind == RING_SIDEBAND ? ring->bytes.size : 0;
     if (is_unwanted(perf, &ring->record))
         return NULL;
-    if (ring->kind >= FIRST_EXTENSION_RING)
+    if (ring->kind >= FIRST_EXTENSION_RING) {
+        reader_take_switch(perf->reader, &ring->record);
         return perf->extension->type->take(perf->extension, ring);
+    }
     if (evlist_is_overlap(&perf->evlist, &ring->record))
         return NULL;
     thread_burst_take(&perf->burst, &ring->record);
@@ -118,6 +120,7 @@ static struct error *deliver(void *context, struct cpu_ring *ring) {
     TRY(duplicate ? NULL : pass_to_reader(perf, record, &is_dropped));
     if (is_dropped)
         return NULL;
+    recording_apply_runtimes(perf->sampler.recording, record);
     return perf->extension ? perf->extension->type->take(perf->extension, ring)
                            : recording_take(perf->sampler.recording, record);
 }

@@ -96,8 +96,6 @@ static struct error *open_perf(const struct sampler_options *options, struct tar
     manifest->sampling.stack_bytes = samples->sample_stack_user;
     manifest->sampling.ring_bytes = perf->evlist.rings.kinds[RING_SAMPLES].size;
     TRY(create_stack_reader(&perf->sampler, options, manifest));
-    if (perf->sampler.stacks)
-        TRY(reader_create(&perf->evlist, perf->sampler.stacks, &manifest->warnings, &perf->reader));
     TRY(list_descriptors(perf));
     /* The reader needed the window of its own samples. The result names the largest. */
     for (unsigned kind = 0; samples->sample_stack_user && kind < MAX_RING_KINDS; kind++)
@@ -123,6 +121,11 @@ static struct error *start(struct sampler *sampler) {
     struct perf *perf = (struct perf *)sampler;
     struct recording *recording = sampler->recording;
     const struct target *target = perf->target;
+    struct reader_inputs inputs = {&perf->evlist, sampler->stacks, recording_runtimes(recording)};
+    if ((inputs.stacks || inputs.runtimes) &&
+        perf->evlist.attributes[RING_SAMPLES].sample_stack_user)
+        TRY(reader_create(inputs, target_is_processes(target),
+                          &recording_manifest(recording)->warnings, &perf->reader));
     TRY(reader_update(perf->reader, true));
     pressure_begin_drain(&perf->pressure, perf->evlist.attached_tids.count);
     /* The events of a launched target are enabled by its exec. */
@@ -140,6 +143,7 @@ static struct error *start(struct sampler *sampler) {
     TRY(target->kind == TARGET_ATTACH ? target_list_processes(target, &pids) : NULL);
     for (size_t i = 0; i < pids.count; i++)
         TRY(recording_track_process(recording, pids.items[i]));
+    TRY(recording_await_runtimes(recording));
     /* Enabling the events of many threads takes long, and meanwhile the rings fill. */
     priority_raise();
     enable(sampler, recording_is_sampling(recording));

@@ -18,7 +18,9 @@ enum {
     /* Small delays also come from a target that gives up its CPU all the time. So preemption counts
      * as lazy only if they outnumber the wakeups without delay by this factor. */
     ZERO_WEIGHT = 8,
-    MAX_LEAD = 32
+    MAX_LEAD = 32,
+    /* A real-time thread that waits for longer may have been throttled in favor of the target. */
+    MAX_REAL_TIME_DELAY = 1000000
 };
 
 void wakeup_meter_init(struct wakeup_meter *meter) {
@@ -27,6 +29,7 @@ void wakeup_meter_init(struct wakeup_meter *meter) {
     meter->zero_lead = ZERO_WEIGHT;
     meter->has_normal_priority = (sched_getscheduler(0) & ~SCHED_RESET_ON_FORK) == SCHED_OTHER &&
                                  getpriority(PRIO_PROCESS, 0) <= 0;
+    meter->is_real_time = (sched_getscheduler(0) & ~SCHED_RESET_ON_FORK) == SCHED_FIFO;
 }
 
 void wakeup_meter_cleanup(struct wakeup_meter *meter) {
@@ -44,7 +47,8 @@ struct wakeup wakeup_meter_read(struct wakeup_meter *meter) {
     uint64_t timeslices = strtoull(rest, NULL, 10);
     bool is_counted = timeslices > meter->timeslices;
     uint64_t delay = run_delay - meter->run_delay;
-    struct wakeup wakeup = {DELAY_LONG, runtime - meter->runtime};
+    struct wakeup wakeup = {DELAY_LONG, runtime - meter->runtime,
+                            meter->is_real_time && is_counted && delay <= MAX_REAL_TIME_DELAY};
     bool is_lazy = meter->has_normal_priority && meter->zero_lead <= 0;
     if (is_counted && delay <= (is_lazy ? SMALL_DELAY : 0))
         wakeup.delay = delay ? DELAY_SMALL : DELAY_NONE;
@@ -55,6 +59,14 @@ struct wakeup wakeup_meter_read(struct wakeup_meter *meter) {
     meter->run_delay = run_delay;
     meter->timeslices = timeslices;
     return wakeup;
+}
+
+enum wakeup_delay wakeup_delay_at(struct wakeup wakeup, const struct kernel_record *sample) {
+    if (wakeup.delay == DELAY_NONE || !wakeup.is_brief_real_time || !sample->sample.in_kernel)
+        return wakeup.delay;
+    int policy = sched_getscheduler((pid_t)sample->tid) & ~SCHED_RESET_ON_FORK;
+    return policy == SCHED_OTHER || policy == SCHED_BATCH || policy == SCHED_IDLE ? DELAY_NONE
+                                                                                  : wakeup.delay;
 }
 
 /* ---- Switch records */
@@ -167,8 +179,8 @@ bool switch_logs_stayed_off(struct switch_logs *logs, const struct kernel_record
     uint64_t head = __atomic_load_n(&log->page->data_head, __ATOMIC_ACQUIRE);
     struct switch_record last = record_before(log, head);
     struct switch_record previous = record_before(log, head - sizeof last);
-    unsigned wanted = PERF_RECORD_MISC_SWITCH_OUT |
-                      (delay == DELAY_NONE ? 0 : PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
-    return head > sizeof last && (last.header.misc & wanted) == wanted &&
-           last.time >= sample->time && previous.time <= sample->time;
+    bool was_preempted = last.header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+    bool is_of_wanted_kind = delay == DELAY_NONE || was_preempted == (delay != DELAY_BLOCKED);
+    return head > sizeof last && last.header.misc & PERF_RECORD_MISC_SWITCH_OUT &&
+           is_of_wanted_kind && last.time >= sample->time && previous.time <= sample->time;
 }

@@ -1,6 +1,7 @@
 #include "collect/sampler/perf/reader_threads.h"
 
 #include "collect/sampler/perf/preemption.h"
+#include "collect/sampler/perf/read_budget.h"
 #include "collect/system/clock.h"
 #include "collect/system/priority.h"
 #include "format/support/mutex.h"
@@ -9,59 +10,34 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
-/* Times are in nanoseconds. */
+/* In nanoseconds. */
 enum {
-    /* Two budgets apply, since a CPU's wakeups serve all processes. A thread sleeps through samples
-     * so that it uses at most 1/CPU_DIVISOR of its CPU. A process is read for at most
-     * 1/PROCESS_DIVISOR of its own CPU time. What is left of 5% covers the interrupts.
-     * Each budget can be saved up to a limit. */
-    CPU_DIVISOR = 30,
-    PROCESS_DIVISOR = 32,
-    FIRST_CREDIT = 1000000,
-    MAX_CREDIT = 5000000,
-    /* A debt is repaid by leaving out samples at random, in about so many gaps. If reading resumed
-     * as soon as it was repaid, it would favor the first deep sample after shallow ones. */
-    GAPS_PER_DEBT = 6,
-    MIN_PAUSE = 500000,
-    /* A wakeup is charged at most this, and a nanosecond for each byte that it read. The thread's
-     * CPU time may include long stretches that a hypervisor took away. */
-    MAX_BASE_COST = 1000000,
-    /* For each byte that is read, the target loses about this much beyond the reader's CPU time. It
-     * is set so that `make bench ROWS=reading` stays within 5%. */
-    INDIRECT_COST_PER_BYTE = 1,
-
     MAX_START_WAIT = 300000,  /* after a sample, for its read to begin */
     MAX_READ_WAIT = 20000000, /* for a read that has begun */
     MAX_STOP_WAIT = 1000000000,
+    MAX_RUNTIME_WAIT = 30000, /* for another CPU's read of the same process */
 };
 
 enum {
     MAX_RETRIES = 8, /* late wakeups in a row after which no pause begins */
     THREAD_STACK_SIZE = 256 << 10,
     MAX_QUEUED_BYTES = 2 << 20, /* on one CPU; with more, the draining thread is woken */
-    MAX_SPARE_BYTES = 4 << 20   /* the same, of buffers that are kept for further reads */
 };
 
-/* The outcome for the samples of one CPU from `time` to `end_time`: one sample, or those in a
- * pause. */
-struct reading {
-    uint64_t time;
-    uint64_t end_time;
-    enum read_outcome outcome;
-    struct raw_sample sample; /* its stack and registers point into `storage` */
-    struct buffer storage;
-    STAILQ_ENTRY(reading) link;
+/* A ring whose newest sample a thread looks at. */
+struct watched_ring {
+    const struct cpu_ring *ring;
+    uint64_t position; /* the end of the last record that the thread has passed */
+    struct buffer joined;
 };
-
-STAILQ_HEAD(reading_queue, reading);
 
 struct cpu_reader {
     struct reader_threads *all;
-    const struct cpu_ring *ring;
     pthread_t thread;
 
     /* Under the lock. */
@@ -69,88 +45,31 @@ struct cpu_reader {
     uint64_t reading_time;  /* of the sample that is being read; or 0 */
     uint64_t handled_until; /* the time of the last sample that the thread is done with */
     bool is_paused;
-    struct reading_queue done;
-    struct reading_queue spare;
-    size_t done_bytes;
-    size_t spare_bytes;
-    struct reading *applied; /* the one that the draining thread is using */
+    struct reading_queue readings;
 
     /* For the thread alone. */
-    uint64_t position; /* in the ring: the end of the last record that it has passed */
-    struct buffer joined;
-    int64_t credit;
-    uint64_t credited_until; /* on clock_now() */
-    uint32_t last_pid;       /* of the last wakeup's sample; or 0 */
-    bool has_read;           /* at the last wakeup */
-    size_t bytes_read;       /* the same */
-    unsigned short random_state[3];
-};
-
-struct process_budget {
-    int64_t credit;
-    bool is_denied;
+    struct watched_ring samples;
+    struct watched_ring switches; /* its ring is NULL unless context switches are sampled */
+    struct cpu_budget budget;
+    struct read_work work; /* of the last wakeup */
 };
 
 struct reader_threads {
-    const struct evlist *evlist;
-    struct stack_reader *stacks;
+    struct reader_inputs inputs;
     int wakeup;
-    struct record_shape shape;
-    struct map sample_types; /* the id of each event that signals -> its sample_type */
+    struct map sample_types; /* the id of each counter's event -> its sample_type */
     uint64_t interval;       /* the usual time between two samples of a busy CPU */
     struct switch_logs switches;
     struct map by_cpu; /* CPU -> struct cpu_reader */
+    atomic_bool reads_switches;
 
     pthread_mutex_t lock;
     pthread_cond_t progress; /* a thread has started, or is done with a sample */
     pthread_cond_t stopping;
     uint64_t signals_since; /* when all events had O_ASYNC; UINT64_MAX before */
     bool is_stopping;
-    struct map budgets; /* pid -> struct process_budget */
+    struct process_budgets budgets;
 };
-
-/* ---- Readings and budgets. These functions need the lock. */
-
-static void reading_destroy(struct reading *reading) {
-    if (reading)
-        buffer_cleanup(&reading->storage);
-    free(reading);
-}
-
-static struct reading *take_first(struct reading_queue *queue, size_t *bytes) {
-    struct reading *first = STAILQ_FIRST(queue);
-    if (first) {
-        STAILQ_REMOVE_HEAD(queue, link);
-        *bytes -= first->storage.capacity;
-    }
-    return first;
-}
-
-/* New memory would cost a page fault for each page, while the target waits. */
-static void recycle(struct cpu_reader *reader, struct reading *reading) {
-    if (reading && (reader->spare_bytes > MAX_SPARE_BYTES || reading->storage.failed)) {
-        reading_destroy(reading);
-    } else if (reading) {
-        STAILQ_INSERT_HEAD(&reader->spare, reading, link);
-        reader->spare_bytes += reading->storage.capacity;
-    }
-}
-
-/* NULL without memory. Only a process that has needed a read has a budget. */
-static struct process_budget *add_budget(struct reader_threads *all, uint32_t pid) {
-    SCOPED(memory) struct process_budget *budget = calloc(1, sizeof *budget);
-    if (!budget)
-        return NULL;
-    budget->credit = FIRST_CREDIT;
-    SCOPED(error) struct error *error = map_put_pointer(&all->budgets, pid, 0, budget);
-    return error ? NULL : TAKE(budget);
-}
-
-static void add_credit(struct reader_threads *all, uint32_t pid, int64_t amount) {
-    struct process_budget *budget = map_get_pointer(&all->budgets, pid, 0);
-    if (budget)
-        budget->credit = MIN(budget->credit + amount, (int64_t)MAX_CREDIT);
-}
 
 /* `deadline` is on clock_now(). It may return early. */
 static void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline) {
@@ -165,50 +84,39 @@ static void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_
 /* ---- A reader thread */
 
 /* Decodes the newest record of the ring, if it is a sample that has sent a signal. */
-static bool peek_sample(struct cpu_reader *reader, struct kernel_record *record) {
+static bool peek_sample(const struct reader_threads *all, struct watched_ring *watched,
+                        struct kernel_record *record) {
+    const struct cpu_ring *ring = watched->ring;
     struct bytes bytes =
-        ring_buffer_peek_newest(&reader->ring->buffer, &reader->position, &reader->joined);
+        ring_buffer_peek_newest(&ring->buffer, &watched->position, &watched->joined);
     struct cursor cursor = cursor_over(bytes);
-    struct record_shape shape = reader->all->shape;
+    struct record_shape shape = all->inputs.evlist->rings.kinds[ring->kind].format.shape;
     bool is_sample = (uint32_t)cursor_u64(&cursor) == PERF_RECORD_SAMPLE;
-    shape.sample_type = map_get(&reader->all->sample_types, cursor_u64(&cursor), 0);
+    if (ring->kind == RING_SAMPLES)
+        shape.sample_type = map_get(&all->sample_types, cursor_u64(&cursor), 0);
     if (!is_sample || !shape.sample_type)
         return false;
     SCOPED(error) struct error *error = kernel_record_decode(&shape, bytes, record);
-    record->cpu = (uint32_t)reader->ring->cpu;
+    record->cpu = (uint32_t)ring->cpu;
     return !error;
 }
 
-/* The time for which to read nothing, with a budget that earns 1/`divisor` of the time. Its
- * distribution is close to geometric, so each sample has the same chance to be the next that is
- * read, however long ago the last one was. */
-static uint64_t draw_gap(struct cpu_reader *reader, int64_t credit, unsigned divisor) {
-    const double steps = 8; /* on average */
-    double count = erand48(reader->random_state);
-    while (erand48(reader->random_state) * steps >= 1)
-        count++;
-    return (uint64_t)((double)MAX(-credit, 0) * divisor / GAPS_PER_DEBT * count / steps);
-}
-
-/* Gives the reading for a sample that is cut, or NULL without memory. Its outcome is READ_UNSEEN if
- * the sample may be read. */
+/* Gives the reading for a sample that lacks something, or NULL without memory. Its outcome is
+ * READ_UNSEEN if the sample may be read. */
 static struct reading *begin_reading(struct cpu_reader *reader, const struct kernel_record *record,
                                      enum wakeup_delay delay) {
     struct reader_threads *all = reader->all;
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
-    struct process_budget *budget = map_get_pointer(&all->budgets, record->pid, 0);
-    budget = budget ? budget : add_budget(all, record->pid);
-    struct reading *reading = take_first(&reader->spare, &reader->spare_bytes);
-    reading = reading ? reading : calloc(1, sizeof *reading);
-    if (!budget || !reading) {
-        reading_destroy(reading);
+    struct reading *reading = reading_queue_new(&reader->readings, record->time);
+    if (!reading)
         return NULL;
-    }
-    *reading = (struct reading){record->time, record->time, .storage = reading->storage};
-    if (budget->is_denied) {
+    enum read_permission permission =
+        delay == DELAY_BLOCKED ? MAY_READ
+                               : process_budgets_ask(&all->budgets, record->pid, &reader->budget);
+    if (permission == MAY_NOT_ACCESS) {
         reading->outcome = READ_FAILED;
         reading->sample.unread = UNREAD_DENIED;
-    } else if (draw_gap(reader, budget->credit, PROCESS_DIVISOR) > all->interval) {
+    } else if (permission == MAY_NOT_AFFORD) {
         reading->outcome = READ_OVER_BUDGET;
     } else if (delay == DELAY_LONG || record->time < all->signals_since) {
         reading->outcome = READ_FAILED;
@@ -218,16 +126,28 @@ static struct reading *begin_reading(struct cpu_reader *reader, const struct ker
     return reading;
 }
 
-static void read_sample(struct reader_threads *all, struct kernel_record *record,
-                        enum wakeup_delay delay, struct reading *reading) {
-    enum unread_cause cause = switch_logs_stayed_off(&all->switches, record, delay)
-                                  ? stack_reader_read(all->stacks, record, &reading->storage)
-                                  : UNREAD_LATE;
-    if (!cause && !switch_logs_stayed_off(&all->switches, record, delay))
-        cause = UNREAD_LATE;
-    reading->outcome = cause ? READ_FAILED : READ_DONE;
+/* The stack comes first, because a runtime's frames may lie in the part that the copy lacks. */
+static enum unread_cause read_sample(struct cpu_reader *reader, struct kernel_record *record,
+                                     enum wakeup_delay delay, struct runtime_process *runtime,
+                                     struct reading *reading) {
+    struct reader_threads *all = reader->all;
+    if (!switch_logs_stayed_off(&all->switches, record, delay))
+        return UNREAD_LATE;
+    enum unread_cause cause = reading->has_stack
+                                  ? stack_reader_read(all->inputs.stacks, record, &reading->storage)
+                                  : UNREAD_NONE;
+    reader->work.stack_bytes += reading->storage.size;
+    if (cause)
+        return cause;
+    if (runtime)
+        reader->work.runtime_bytes +=
+            runtime_process_read(runtime, record, MAX_RUNTIME_WAIT, &reading->frames);
+    reading->runtime_since = runtime_process_since(runtime);
     reading->sample = record->sample;
-    reading->sample.unread = cause;
+    return record->sample.runtime_gap != RUNTIME_GAP_LATE &&
+                   switch_logs_stayed_off(&all->switches, record, delay)
+               ? UNREAD_NONE
+               : UNREAD_LATE;
 }
 
 /* `reading` is NULL for a sample that lacks nothing. */
@@ -240,45 +160,62 @@ static void end_reading(struct cpu_reader *reader, const struct kernel_record *r
     (void)pthread_cond_signal(&all->progress);
     if (!reading)
         return;
-    STAILQ_INSERT_TAIL(&reader->done, reading, link);
-    reader->done_bytes += reading->storage.capacity;
-    struct process_budget *budget = map_get_pointer(&all->budgets, record->pid, 0);
-    if (budget && reading->sample.unread == UNREAD_DENIED)
-        budget->is_denied = true;
+    reading_queue_push(&reader->readings, reading);
+    if (reading->sample.unread == UNREAD_DENIED)
+        process_budgets_note_denial(&all->budgets, record->pid);
 }
 
-/* Charges the thread's CPU time for the previous wakeup. A wakeup that reads nothing must cost a
- * process less than the sample earns it, or it would never be read again. */
-static void charge(struct cpu_reader *reader, uint64_t cost) {
-    struct reader_threads *all = reader->all;
-    uint64_t now = clock_now();
-    cost = MIN(cost, MAX_BASE_COST + reader->bytes_read);
-    cost += reader->bytes_read * INDIRECT_COST_PER_BYTE;
-    reader->credit += (int64_t)((now - reader->credited_until) / CPU_DIVISOR) - (int64_t)cost;
-    reader->credit = MIN(reader->credit, (int64_t)MAX_CREDIT);
-    reader->credited_until = now;
-    uint64_t max_cost = reader->has_read ? cost : all->interval / PROCESS_DIVISOR / 2;
-    SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
-    add_credit(all, reader->last_pid, -(int64_t)MIN(cost, max_cost));
-    reader->last_pid = 0;
+static void handle_sample(struct cpu_reader *reader, struct kernel_record *record,
+                          enum wakeup_delay delay) {
+    const struct reader_inputs *inputs = &reader->all->inputs;
+    SCOPED(runtime_process)
+    struct runtime_process *runtime = runtimes_hold(inputs->runtimes, record);
+    if (delay == DELAY_BLOCKED &&
+        (!runtime || !switch_logs_stayed_off(&reader->all->switches, record, delay)))
+        return;
+    bool is_cut = inputs->stacks &&
+                  stack_reader_check(inputs->stacks, record, true, &(uint64_t){0}) == COPY_CUT;
+    struct reading *reading = is_cut || runtime ? begin_reading(reader, record, delay) : NULL;
+    if (reading && reading->outcome == READ_UNSEEN) {
+        reader->work.has_read = true;
+        reading->has_stack = is_cut;
+        enum unread_cause cause = read_sample(reader, record, delay, runtime, reading);
+        reading->sample.unread = cause;
+        reading->outcome = cause ? READ_FAILED : READ_DONE;
+    }
+    end_reading(reader, record, reading);
+}
+
+/* Charges the thread's CPU time for the previous wakeup. */
+static void charge(struct cpu_reader *reader, uint64_t cpu_time) {
+    uint64_t cost = read_work_cost(reader->work, cpu_time);
+    cpu_budget_charge(&reader->budget, cost);
+    SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&reader->all->lock);
+    process_budgets_charge(&reader->all->budgets, reader->work, cost);
+    reader->work = (struct read_work){0};
+}
+
+static bool is_filling(const struct watched_ring *watched) {
+    const struct ring_buffer *ring = watched->ring ? &watched->ring->buffer : NULL;
+    return ring && watched->position > ring_buffer_tail(ring) + ring->size / 4;
 }
 
 static bool needs_drain(struct cpu_reader *reader) {
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&reader->all->lock);
-    const struct ring_buffer *ring = &reader->ring->buffer;
-    uint64_t tail = ring_buffer_tail(ring);
-    return reader->done_bytes > MAX_QUEUED_BYTES || reader->position > tail + ring->size / 4;
+    return reader->readings.done_bytes > MAX_QUEUED_BYTES || is_filling(&reader->samples) ||
+           is_filling(&reader->switches);
 }
 
 /* Sleeps through the samples of so many nanoseconds, and discards their signal. */
 static void pause_reading(struct cpu_reader *reader, uint64_t length, const sigset_t *signals) {
     struct reader_threads *all = reader->all;
-    struct reading *pause = calloc(1, sizeof *pause);
+    SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
+    struct reading *pause = reading_queue_new(&reader->readings, reader->handled_until + 1);
     if (!pause)
         return;
-    SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
-    *pause = (struct reading){reader->handled_until + 1, UINT64_MAX, READ_OVER_BUDGET};
-    STAILQ_INSERT_TAIL(&reader->done, pause, link);
+    pause->end_time = UINT64_MAX;
+    pause->outcome = READ_OVER_BUDGET;
+    reading_queue_push(&reader->readings, pause);
     reader->is_paused = true;
     if (!all->is_stopping)
         wait_until(&all->stopping, &all->lock, clock_now() + length);
@@ -292,17 +229,21 @@ static bool is_stopping(struct reader_threads *all) {
     return all->is_stopping;
 }
 
-static void handle_sample(struct cpu_reader *reader, struct kernel_record *record,
-                          enum wakeup_delay delay) {
-    uint64_t size = 0;
-    bool is_cut = stack_reader_check(reader->all->stacks, record, true, &size) == COPY_CUT;
-    struct reading *reading = is_cut ? begin_reading(reader, record, delay) : NULL;
-    reader->last_pid = record->pid;
-    reader->has_read = reading && reading->outcome == READ_UNSEEN;
-    if (reader->has_read)
-        read_sample(reader->all, record, delay, reading);
-    reader->bytes_read = reader->has_read ? reading->storage.size : 0;
-    end_reading(reader, record, reading);
+/* Handles the newest samples, after a wakeup for which the thread had slept since that time. */
+static void handle_wakeup(struct cpu_reader *reader, struct wakeup wakeup, uint64_t asleep_since,
+                          uint64_t awake_since) {
+    struct kernel_record record;
+    if (peek_sample(reader->all, &reader->samples, &record)) {
+        /* The delay says nothing of a sample that did not wake the thread, nor if a cpuset or a CPU
+         * that went offline has moved the thread to another CPU. */
+        bool is_cause = record.time > asleep_since && record.time < awake_since &&
+                        sched_getcpu() == reader->samples.ring->cpu;
+        reader->work.pid = record.pid;
+        handle_sample(reader, &record, is_cause ? wakeup_delay_at(wakeup, &record) : DELAY_LONG);
+    }
+    if (reader->all->reads_switches && reader->switches.ring &&
+        peek_sample(reader->all, &reader->switches, &record) && record.time > reader->handled_until)
+        handle_sample(reader, &record, DELAY_BLOCKED);
 }
 
 static void serve_samples(struct cpu_reader *reader, struct wakeup_meter *meter) {
@@ -317,20 +258,13 @@ static void serve_samples(struct cpu_reader *reader, struct wakeup_meter *meter)
         uint64_t awake_since = clock_now();
         struct wakeup wakeup = wakeup_meter_read(meter);
         charge(reader, wakeup.previous_cost);
-        struct kernel_record record;
-        if (peek_sample(reader, &record)) {
-            /* The delay says nothing of a sample that did not wake the thread, nor if a cpuset or
-             * a CPU that went offline has moved the thread to another CPU. */
-            bool is_cause = record.time > asleep_since && record.time < awake_since &&
-                            sched_getcpu() == reader->ring->cpu;
-            handle_sample(reader, &record, is_cause ? wakeup.delay : DELAY_LONG);
-        }
+        handle_wakeup(reader, wakeup, asleep_since, awake_since);
         if (needs_drain(reader))
             (void)eventfd_write(reader->all->wakeup, 1);
         /* Without privilege, the first wakeup after a pause is the likeliest to be late. */
         retries = wakeup.delay == DELAY_LONG && retries < MAX_RETRIES ? retries + 1 : 0;
-        uint64_t gap = retries ? 0 : draw_gap(reader, reader->credit, CPU_DIVISOR);
-        if (gap < MAX(reader->all->interval, (uint64_t)MIN_PAUSE))
+        uint64_t gap = retries ? 0 : cpu_budget_draw_pause(&reader->budget, reader->all->interval);
+        if (!gap)
             continue;
         pause_reading(reader, gap, &signals);
         charge(reader, wakeup_meter_read(meter).previous_cost);
@@ -347,7 +281,7 @@ static void *run_reader(void *context) {
     }
     cpu_set_t only;
     CPU_ZERO(&only);
-    CPU_SET((size_t)reader->ring->cpu, &only);
+    CPU_SET((size_t)reader->samples.ring->cpu, &only);
     priority_preempt_target();
     (void)sched_setaffinity(0, sizeof only, &only);
     SCOPED(wakeup_meter) struct wakeup_meter meter;
@@ -358,17 +292,23 @@ static void *run_reader(void *context) {
 
 /* ---- Starting and stopping */
 
+static bool has_switch_samples(const struct evlist *evlist, unsigned kind) {
+    return kind >= FIRST_EXTENSION_RING &&
+           evlist->attributes[kind].config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}
+
 static struct error *start_reader(struct reader_threads *all, const struct cpu_ring *ring) {
     SCOPED(memory) struct cpu_reader *reader = NULL;
     TRY_ALLOCATE(reader, 1);
-    *reader = (struct cpu_reader){
-        .all = all,
-        .ring = ring,
-        .credit = FIRST_CREDIT,
-        .credited_until = clock_now(),
-        .random_state = {(unsigned short)clock_now(), (unsigned short)ring->cpu}};
-    STAILQ_INIT(&reader->done);
-    STAILQ_INIT(&reader->spare);
+    *reader = (struct cpu_reader){.all = all, .samples = {ring}};
+    const struct evlist *evlist = all->inputs.evlist;
+    for (size_t i = 0; i < evlist->rings.all.count; i++) {
+        const struct cpu_ring *other = &evlist->rings.all.items[i];
+        if (other->cpu == ring->cpu && has_switch_samples(evlist, other->kind))
+            reader->switches.ring = other;
+    }
+    cpu_budget_init(&reader->budget, ring->cpu);
+    reading_queue_init(&reader->readings);
     TRY(map_put_pointer(&all->by_cpu, (uint64_t)ring->cpu, 0, reader));
     sigset_t blocked;
     sigfillset(&blocked);
@@ -387,13 +327,15 @@ static struct error *start_reader(struct reader_threads *all, const struct cpu_r
 
 static struct cpu_reader *reader_of(const struct reader_threads *all,
                                     const struct event_fd *event) {
-    return event->encoding ? map_get_pointer(&all->by_cpu, (uint64_t)event->cpu, 0) : NULL;
+    bool signals = event->encoding ||
+                   (all->reads_switches && has_switch_samples(all->inputs.evlist, event->kind));
+    return signals ? map_get_pointer(&all->by_cpu, (uint64_t)event->cpu, 0) : NULL;
 }
 
 /* The copies that the target's threads have inherited follow the flag of the event itself. */
 static void set_signals(const struct reader_threads *all, int enabled) {
-    for (size_t i = 0; i < all->evlist->all.count; i++) {
-        const struct event_fd *event = &all->evlist->all.items[i];
+    for (size_t i = 0; i < all->inputs.evlist->all.count; i++) {
+        const struct event_fd *event = &all->inputs.evlist->all.items[i];
         const struct cpu_reader *reader = reader_of(all, event);
         if (reader && (!enabled || !fcntl(event->descriptor, F_SETOWN_EX,
                                           &(struct f_owner_ex){F_OWNER_TID, reader->tid})))
@@ -402,11 +344,13 @@ static void set_signals(const struct reader_threads *all, int enabled) {
 }
 
 static struct error *list_sample_types(struct reader_threads *all) {
+    const struct evlist *evlist = all->inputs.evlist;
+    uint64_t type = evlist->rings.kinds[RING_SAMPLES].format.shape.sample_type;
     size_t position = 0;
-    for (const struct map_slot *slot; (slot = map_next(&all->evlist->by_id, &position));) {
-        bool lacks_period = map_get(&all->evlist->rings.fixed_periods, slot->key, 0);
+    for (const struct map_slot *slot; (slot = map_next(&evlist->by_id, &position));) {
+        bool lacks_period = map_get(&evlist->rings.fixed_periods, slot->key, 0);
         TRY(map_put(&all->sample_types, slot->key, 0,
-                    all->shape.sample_type & ~(uint64_t)(lacks_period ? PERF_SAMPLE_PERIOD : 0)));
+                    type & ~(uint64_t)(lacks_period ? PERF_SAMPLE_PERIOD : 0)));
     }
     return NULL;
 }
@@ -419,15 +363,16 @@ static void wait_for_start(struct reader_threads *all) {
             (void)pthread_cond_wait(&all->progress, &all->lock);
 }
 
-struct error *reader_threads_start(const struct evlist *evlist, struct stack_reader *stacks,
-                                   int wakeup, struct reader_threads **threads) {
+struct error *reader_threads_start(struct reader_inputs inputs, int wakeup,
+                                   struct reader_threads **threads) {
+    const struct evlist *evlist = inputs.evlist;
+    uint64_t interval = counter_set_interval(&evlist->set);
     TRY_ALLOCATE(*threads, 1);
     struct reader_threads *all = *threads;
-    *all = (struct reader_threads){.evlist = evlist,
-                                   .stacks = stacks,
+    *all = (struct reader_threads){.inputs = inputs,
                                    .wakeup = wakeup,
-                                   .shape = evlist->rings.kinds[RING_SAMPLES].format.shape,
-                                   .interval = counter_set_interval(&evlist->set),
+                                   .interval = interval,
+                                   .budgets = {interval},
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .progress = PTHREAD_COND_INITIALIZER,
                                    .stopping = PTHREAD_COND_INITIALIZER,
@@ -450,12 +395,17 @@ struct error *reader_threads_start(const struct evlist *evlist, struct stack_rea
     return NULL;
 }
 
+void reader_threads_add_switches(struct reader_threads *all) {
+    if (all->reads_switches || all->inputs.evlist->rings.kind_count == FIRST_EXTENSION_RING)
+        return;
+    all->reads_switches = true;
+    set_signals(all, true);
+}
+
 static void cpu_reader_destroy(struct cpu_reader *reader) {
-    STAILQ_CONCAT(&reader->done, &reader->spare);
-    for (struct reading *each; (each = take_first(&reader->done, &reader->done_bytes));)
-        reading_destroy(each);
-    reading_destroy(reader->applied);
-    buffer_cleanup(&reader->joined);
+    reading_queue_cleanup(&reader->readings);
+    buffer_cleanup(&reader->samples.joined);
+    buffer_cleanup(&reader->switches.joined);
     free(reader);
 }
 
@@ -491,11 +441,8 @@ bool reader_threads_stop(struct reader_threads *all) {
     size_t position = 0;
     for (struct cpu_reader *reader; (reader = map_next_pointer(&all->by_cpu, &position));)
         cpu_reader_destroy(reader);
-    position = 0;
-    for (struct process_budget *budget; (budget = map_next_pointer(&all->budgets, &position));)
-        free(budget);
     map_cleanup(&all->by_cpu);
-    map_cleanup(&all->budgets);
+    process_budgets_cleanup(&all->budgets);
     map_cleanup(&all->sample_types);
     switch_logs_cleanup(&all->switches);
     free(all);
@@ -509,8 +456,7 @@ void reader_threads_forget(struct reader_threads *all, uint32_t pid, uint32_t ti
     if (pid != tid)
         return;
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
-    free(map_get_pointer(&all->budgets, pid, 0));
-    map_remove(&all->budgets, pid, 0);
+    process_budgets_forget(&all->budgets, pid);
 }
 
 static void wait_for_reader(struct cpu_reader *reader, uint64_t time, bool is_expected) {
@@ -524,28 +470,39 @@ static void wait_for_reader(struct cpu_reader *reader, uint64_t time, bool is_ex
     }
 }
 
+static void apply_reading(const struct reading *reading, struct sample_needs needs,
+                          struct raw_sample *sample) {
+    sample->unread = reading->sample.unread;
+    if (reading->outcome != READ_DONE)
+        return;
+    if (reading->has_stack) {
+        sample->registers = reading->sample.registers;
+        sample->stack = reading->sample.stack;
+        sample->window_full = reading->sample.window_full;
+    }
+    /* The thread may not have known yet that the process had called exec. */
+    if (reading->runtime_since == needs.runtime_since) {
+        sample->runtime = reading->sample.runtime;
+        sample->runtime_gap = reading->sample.runtime_gap;
+        sample->runtime_frames = reading->sample.runtime_frames;
+    }
+}
+
 enum read_outcome reader_threads_apply(struct reader_threads *all, struct kernel_record *record,
-                                       bool is_expected) {
+                                       struct sample_needs needs) {
     struct cpu_reader *reader = map_get_pointer(&all->by_cpu, record->cpu, 0);
     if (!reader)
         return READ_UNSEEN;
+    bool is_expected = !needs.is_at_switch && (needs.is_cut || needs.runtime_since);
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
-    add_credit(all, record->pid, (int64_t)(all->interval / PROCESS_DIVISOR));
-    recycle(reader, TAKE(reader->applied));
+    if (!needs.is_at_switch)
+        process_budgets_earn(&all->budgets, record->pid);
     wait_for_reader(reader, record->time, is_expected);
-    const struct reading *reading = NULL;
-    while ((reading = STAILQ_FIRST(&reader->done)) && reading->end_time < record->time)
-        recycle(reader, take_first(&reader->done, &reader->done_bytes));
-    if (!reading || reading->time > record->time)
+    const struct reading *reading = reading_queue_take(&reader->readings, record->time);
+    if (!reading)
         return READ_UNSEEN;
     if (reading->end_time != reading->time) /* a pause, in which the thread saw no sample */
         return is_expected ? READ_OVER_BUDGET : READ_UNSEEN;
-    reader->applied = take_first(&reader->done, &reader->done_bytes);
-    record->sample.unread = reading->sample.unread;
-    if (reading->outcome == READ_DONE) {
-        record->sample.registers = reading->sample.registers;
-        record->sample.stack = reading->sample.stack;
-        record->sample.window_full = reading->sample.window_full;
-    }
+    apply_reading(reading, needs, &record->sample);
     return reading->outcome;
 }

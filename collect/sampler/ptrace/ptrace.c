@@ -57,6 +57,7 @@ struct ptrace_sampler {
     struct tracer tracer;
     struct capture capture;
     struct buffer whole_stack; /* of the last sample, if the capture could not hold it */
+    runtime_frame_list runtime_frames;
     unsigned short random_state[3];
     size_t runnable;   /* threads that this round has found waiting for a CPU */
     bool overloaded;   /* the round before found at least OVERLOAD_THREADS */
@@ -90,6 +91,11 @@ static struct error *read_sample(struct ptrace_sampler *ptrace, struct listed_th
     struct stack_reader *stacks = ptrace->sampler.stacks;
     if (stacks && stack_reader_check(stacks, record, true, &(uint64_t){0}) == COPY_CUT)
         record->sample.unread = stack_reader_read(stacks, record, &ptrace->whole_stack);
+    SCOPED(runtime_process)
+    struct runtime_process *runtime =
+        runtimes_hold(recording_runtimes(ptrace->sampler.recording), record);
+    if (runtime)
+        (void)runtime_process_read(runtime, record, 0, &ptrace->runtime_frames);
     record->sample.weight = MIN(unsampled, MAX_INTERVALS * ptrace->interval);
     return thread_list_refresh(&ptrace->list, thread, &status);
 }
@@ -228,6 +234,7 @@ static void destroy(struct sampler *sampler) {
     thread_list_cleanup(&ptrace->list);
     record_queue_cleanup(&ptrace->queue);
     buffer_cleanup(&ptrace->whole_stack);
+    array_cleanup(&ptrace->runtime_frames);
     stack_reader_destroy(sampler->stacks);
     array_cleanup(&sampler->descriptors);
     free(ptrace);
@@ -311,6 +318,7 @@ static struct error *start(struct sampler *sampler) {
                 : add_root(ptrace, recording, process->pid));
     }
     TRY(target->excludes_children ? NULL : thread_list_follow_children(list));
+    TRY(recording_await_runtimes(recording));
     enable(sampler, recording_is_sampling(recording));
     int number = pthread_create(&ptrace->thread, NULL, run_tracing_thread, ptrace);
     if (number)

@@ -93,8 +93,10 @@ struct error *record_queue_drain(struct record_queue *queue, struct recording *r
     pthread_mutex_unlock(&queue->lock);
 
     for (struct queued_record *entry = STAILQ_FIRST(&records); entry;
-         entry = STAILQ_NEXT(entry, link))
+         entry = STAILQ_NEXT(entry, link)) {
+        recording_apply_runtimes(recording, &entry->record);
         TRY(recording_take(recording, &entry->record));
+    }
     if (lost)
         recording_lose_samples(recording, clock_now(), lost);
     return NULL;
