@@ -21,8 +21,7 @@ enum {
 void runtime_file_destroy(struct runtime_file *file) {
     if (!file || --file->references)
         return;
-    for (size_t i = 0; i < file->symbols.count; i++)
-        free((char *)file->symbols.items[i].name);
+    text_list_cleanup(&file->names);
     array_cleanup(&file->symbols);
     free(file);
 }
@@ -98,12 +97,9 @@ static struct error *add_symbol(struct runtime_file *file, const char *name, uin
                                 uint64_t size) {
     if (file->symbols.count == MAX_SYMBOLS)
         return NULL;
-    TRY(array_reserve(&file->symbols, 1));
-    char *copy = strdup(name);
-    if (!copy)
-        return error_no_memory();
-    file->symbols.items[file->symbols.count++] = (struct runtime_symbol){copy, address, size};
-    return NULL;
+    TRY(text_list_add(&file->names, name));
+    return array_push(&file->symbols, (struct runtime_symbol){
+                                          file->names.items[file->names.count - 1], address, size});
 }
 
 /* Enters in `offsets` each place in a string table where one of the names begins. That may be in
@@ -172,12 +168,9 @@ static void sort_symbols(struct runtime_file *file) {
     array_sort(&file->symbols, compare_symbols);
     struct runtime_symbol *symbols = file->symbols.items;
     size_t kept = 0;
-    for (size_t i = 0; i < file->symbols.count; i++) {
-        if (kept && !compare_symbols(&symbols[kept - 1], &symbols[i]))
-            free((char *)symbols[i].name);
-        else
+    for (size_t i = 0; i < file->symbols.count; i++)
+        if (!kept || compare_symbols(&symbols[kept - 1], &symbols[i]))
             symbols[kept++] = symbols[i];
-    }
     file->symbols.count = kept;
 }
 

@@ -5,7 +5,8 @@
 
 struct runtime_file {
     const struct runtime_reader *reader;
-    ARRAY(struct runtime_symbol) symbols; /* sorted by name; they own their names */
+    ARRAY(struct runtime_symbol) symbols; /* sorted by name */
+    text_list names;                      /* which the symbols point to */
     /* The first executable segment: its offset in the mapped file, and its address as linked. */
     uint64_t code_offset;
     uint64_t code_start;

@@ -28,10 +28,11 @@ struct runtime_process {
     /* These do not change. */
     struct runtimes *runtimes;
     struct runtime_file *file;
-    struct runtime_image image; /* owns its path */
+    struct runtime_image image;
     uint32_t pid;
     uint64_t id; /* the tracker's */
     uint64_t since;
+    char *path; /* which the image points to */
 
     atomic_uint holders;
     _Atomic enum process_state state;
@@ -71,7 +72,7 @@ static void destroy_process(struct runtime_process *process) {
     target_memory_destroy(process->memory);
     map_cleanup(&process->namespace_tids);
     runtime_file_destroy(process->file);
-    free((char *)process->image.path);
+    free(process->path);
     free(process);
 }
 
@@ -107,18 +108,19 @@ struct error *runtimes_note_mapping(struct runtimes *runtimes,
     struct runtime_process *process = NULL;
     TRY_ALLOCATE(process, 1);
     uint64_t bias = mapping->start + distance - file->code_start;
-    *process = (struct runtime_process){
-        runtimes,
-        file,
-        {runtimes->tracker->architectures[false], strdup(mapping->module->record.path), bias,
-         file->code_start + bias, file->code_end + bias, file->symbols.items, file->symbols.count},
-        pid,
-        tracked->record.id,
-        clock_now(),
-        .lock = PTHREAD_MUTEX_INITIALIZER};
+    *process = (struct runtime_process){runtimes,
+                                        file,
+                                        {runtimes->tracker->architectures[false], NULL, bias,
+                                         file->code_start + bias, file->code_end + bias,
+                                         file->symbols.items, file->symbols.count},
+                                        pid,
+                                        tracked->record.id,
+                                        clock_now(),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER};
     file->references++;
     LIST_INSERT_HEAD(&runtimes->all, process, link);
-    if (!process->image.path)
+    process->image.path = process->path = strdup(mapping->module->record.path);
+    if (!process->path)
         return error_no_memory();
     if (file->reader->needs_still_thread)
         runtimes->last_need = process->since;
