@@ -71,7 +71,7 @@ ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
 .PHONY: test-slow test-filesystems test-guest guest-amd64
 .PHONY: build-address build-thread test-address test-thread
-.PHONY: fuzz fuzzer bench samply all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
+.PHONY: fuzz fuzzer bench peers all help deps demo test test-unit test-system lint lint-format lint-compile lint-tidy \
 	lint-scripts lint-page reformat clean check-packages collect-aarch64 guest current-go duckdb
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -101,7 +101,7 @@ help:
 	@echo 'make guest-amd64'
 	@echo '                prepare that guest for tests/guest/run.py, which runs any command in it'
 	@echo 'make fuzz       run libFuzzer on each parser for FUZZ_SECONDS'
-	@echo 'make bench      measure beside perf, samply and llvm-symbolizer, and print ratios'
+	@echo 'make bench      measure beside perf and other profilers, and print ratios'
 	@echo 'make lint       run the formatters in check mode, the linters and a strict compile'
 	@echo 'make reformat   format the C sources'
 	@echo 'make clean      remove $(BUILD)/'
@@ -339,13 +339,14 @@ fuzz-%: fuzzer $(BUILD)/fuzzing/seeds
 
 # ---- Benchmarks
 
-samply: | $(AFTER_DEPS)
+peers: | $(AFTER_DEPS)
 	@$(call from_conda_forge,samply,samply)
+	@$(call from_conda_forge,py-spy,py-spy)
 
 # ROWS picks some by name.
-bench: $(PROGRAMS) samply
-	@PATH=$(abspath $(BUILD))/bin:$(abspath $(BUILD))/samply/bin:$$PATH $(PYTHON) -B \
-		tests/bench/bench.py $(ROWS)
+bench: $(PROGRAMS) peers
+	@PATH=$(abspath $(BUILD))/bin:$(abspath $(BUILD))/samply/bin:$(abspath $(BUILD))/py-spy/bin:$$PATH \
+		$(PYTHON) -B tests/bench/bench.py $(ROWS)
 
 # ---- Lint
 

@@ -276,9 +276,10 @@ static enum runtime_gap read_frames(struct runtime_process *process,
         attach(process, &source);
     enum runtime_gap gap = source.is_gone ? RUNTIME_GAP_INCONSISTENT : RUNTIME_GAP_NONE;
     if (process->state == PROCESS_ATTACHED)
-        gap = process->file->reader->read(
-            process->reader_state,
-            &(struct runtime_read){&thread, process->memory, process->runtimes->names, frames});
+        gap = process->file->reader->read(process->reader_state,
+                                          &(struct runtime_read){&thread, process->memory,
+                                                                 process->runtimes->names, frames,
+                                                                 clock_now()});
     if (source.is_denied) {
         process->state = PROCESS_DENIED;
         frames->count = 0;

@@ -9,12 +9,14 @@ import tempfile
 
 import collector
 import latency
+import runtime_cost
 import scaling
 import throughput
 
-ROWS = {row.__name__: row for module in (collector, latency, throughput, scaling)
+ROWS = {row.__name__: row for module in (collector, runtime_cost, latency, throughput, scaling)
         for row in module.ROWS}
-PEERS = ("perf", "samply", "llvm-symbolizer", "redis-server", "/usr/bin/time")
+PEERS = ("perf", "samply", "py-spy", "llvm-symbolizer", "redis-server", "javac", "node",
+         "/usr/bin/time")
 
 
 def main(names):

@@ -63,10 +63,20 @@ TEST(a_small_delay_never_counts_at_a_low_priority) {
     assert_int_equal(wake(&meter, 1, 0), DELAY_NONE);
 }
 
+TEST(a_real_time_reader_may_wait_for_a_thread_that_is_in_the_kernel) {
+    struct kernel_record sample = {.tid = (uint32_t)gettid(), .sample.in_kernel = true};
+    struct wakeup wakeup = {DELAY_LONG, .is_brief_real_time = true};
+    assert_int_equal(wakeup_delay_at(wakeup, &sample), DELAY_NONE);
+    assert_int_equal(wakeup_delay_at((struct wakeup){DELAY_LONG}, &sample), DELAY_LONG);
+    sample.sample.in_kernel = false;
+    assert_int_equal(wakeup_delay_at(wakeup, &sample), DELAY_LONG);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_delay_counts_only_where_nearly_no_wakeup_is_without_one),
         cmocka_unit_test(a_wakeup_that_the_kernel_did_not_count_proves_nothing),
+        cmocka_unit_test(a_real_time_reader_may_wait_for_a_thread_that_is_in_the_kernel),
         cmocka_unit_test(a_small_delay_never_counts_at_a_low_priority)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,6 +56,7 @@ struct runtime_read {
     struct target_memory *memory;
     struct runtime_names *names;
     runtime_frame_list *frames; /* the output, innermost first; it starts empty */
+    uint64_t now;               /* when this read began, on the clock of the thread's `time` */
 };
 
 /* Appends a frame. False if there are MAX_RUNTIME_FRAMES already, or memory has run out. */
