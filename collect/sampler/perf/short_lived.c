@@ -4,10 +4,7 @@
 #include "collect/system/perf_event.h"
 #include "format/support/values.h"
 
-#include <errno.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 /* In periods of the ordinary event. */
 enum {
@@ -21,8 +18,6 @@ enum {
     INHERITED_DEMAND = 4,
     OPENING_DEMAND = 32,
     MAX_DEMAND = 128,
-    /* An event on a CPU changes its period so often. Each change loses half a period. */
-    CHANGE_PERIODS = 32,
 };
 
 /* A parent's exit score rises with each exit of a child. The children that it starts while it has
@@ -34,19 +29,6 @@ enum {
     DUMMY_SCORE = 8,
 };
 
-/* The cost of inherited extra events is in their interrupts. So they have their short period only
- * during *turns*, in which one in DUTY_FACTOR threads is born, and those stand for the others. The
- * *backlog* is the number of threads that none stands for yet, and is negative if too many are
- * stood for. These limits on it hold for each open set. */
-enum {
-    DUTY_FACTOR = 4,
-    TURN_BACKLOG =
-        12, /* a turn begins above a random backlog up to this, and ends as far below 0 */
-    MIN_BACKLOG = -24, /* if a turn ends late, its further threads stand only for themselves */
-    MAX_BACKLOG = 256, /* if it begins late, it makes up for at most so many */
-    BURST_MEMORY = 64, /* in switches */
-};
-
 /* Inherited extra events are suspended if threads with the short period take fewer samples than one
  * in EXITS_PER_SAMPLE, and so fall MAX_UNSAMPLED_EXITS behind. They are too short even for that. */
 enum {
@@ -55,36 +37,16 @@ enum {
 };
 
 enum {
-    IDLE_DIVISOR = 10,  /* the demand also falls by this fraction of the time that passes */
-    PERIOD_DIVISOR = 8, /* the ordinary period over the mean short period */
-    PER_CPU_SET = 0,
+    IDLE_DIVISOR = 10, /* the demand also falls by this fraction of the time that passes */
     MANY_THREADS = 32,
-    MAX_EXTRA_EVENTS = 1024, /* no further set is opened with so many */
 
     /* In nanoseconds. */
-    MIN_EXTRA_PERIOD = 100000,
     MAX_EXIT_TIME = 20000000, /* how long a thread is sampled after the record of its exit */
     /* No thread is new for longer. If the record of its exit is lost, its tid may pass to a process
      * that is not the target's, and the kernel may report the loss much later. */
     MAX_NEW_TIME = 1000000000,
-    MIN_SUSPENSION = 10000000,
     DUMMY_LIFETIME = 500000000, /* after the last exit of a child */
     SWEEP_INTERVAL = 500000000,
-};
-
-static const uint64_t max_suspension = 10 * NANOSECONDS_PER_SECOND;
-static const uint64_t period_between_turns = 3600 * NANOSECONDS_PER_SECOND;
-
-/* A *set* is the extra events of all CPUs that were opened on one thread. Sets are numbered
- * from 1. The events that belong to CPUs form PER_CPU_SET. */
-struct extra_event {
-    int descriptor; /* -1 once it is closed */
-    uint64_t id;
-    uint64_t opened; /* it samples in [opened, closed) */
-    uint64_t closed;
-    uint64_t first_period;
-    uint64_t period;
-    uint64_t last_change; /* of the period */
 };
 
 /* A thread whose fork was seen, or that has forked. */
@@ -97,8 +59,7 @@ struct spawned_thread {
     uint64_t exit_time;  /* 0 while it lives */
     uint64_t set;        /* the set that samples it while it is new */
     uint64_t sampled_by; /* a bit for each ordinary event that has sampled it, modulo 64 */
-    bool is_born_in_turn;
-    bool stands_alone; /* its extra samples are not multiplied by DUTY_FACTOR */
+    enum birth birth;
 
     /* As a parent. */
     unsigned exit_score;
@@ -108,177 +69,6 @@ struct spawned_thread {
     uint64_t own_set_time; /* when that was open on all CPUs */
     uint64_t children_set; /* the set that its next child is sure to inherit */
 };
-
-/* ---- Events */
-
-/* Returns a descriptor or -1. A quarter of the descriptors are left for the target's files. */
-static int open_within_limit(struct perf_event_attr *attributes, pid_t tid, int cpu) {
-    struct rlimit limit = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &limit);
-    SCOPED(descriptor) int descriptor = perf_event_open(attributes, tid, cpu, -1, 0);
-    if (descriptor < 0 || (rlim_t)descriptor < limit.rlim_cur - limit.rlim_cur / 4)
-        return descriptor_take(&descriptor);
-    errno = EMFILE;
-    return -1;
-}
-
-static uint64_t random_near(struct short_lived *state, uint64_t mean) {
-    return (uint64_t)((double)mean * (0.75 + erand48(state->evlist->timers.random_state) / 2));
-}
-
-/* A fixed period would sample threads that do the same at the same points: an inherited timer
- * starts at a thread's birth, and a CPU's can fall into step with the spawning. */
-static uint64_t random_period(struct short_lived *state) {
-    uint64_t period = state->attributes.sample_period;
-    if (!state->is_per_cpu && state->turn_end != NO_DEADLINE)
-        return period_between_turns;
-    return random_near(state,
-                       MAX(state->is_per_cpu ? period : period / PERIOD_DIVISOR, MIN_EXTRA_PERIOD));
-}
-
-/* Of an inherited event's copies, this reaches only those that are made from now on. */
-static void change_period(struct short_lived *state, struct extra_event *event) {
-    uint64_t period = random_period(state);
-    if (!ioctl(event->descriptor, PERF_EVENT_IOC_PERIOD, &period))
-        event->period = period;
-    event->last_change = clock_now();
-}
-
-static struct extra_event *find_event(const struct short_lived *state, uint64_t set, uint32_t cpu) {
-    return map_get_pointer(&state->events, set, cpu);
-}
-
-/* Opens one event of a set: on the thread `tid`, or on the CPU if that is -1. If the kernel
- * refuses, the ordinary events go on counting, so that is no error. */
-static struct error *open_event(struct short_lived *state, uint64_t set, pid_t tid,
-                                const struct cpu_ring *ring) {
-    struct perf_event_attr attributes = state->attributes;
-    attributes.disabled = attributes.enable_on_exec = 0;
-    attributes.sample_period = random_period(state);
-    if (set == PER_CPU_SET)
-        attributes.inherit = attributes.inherit_thread = 0;
-    SCOPED(descriptor) int descriptor = open_within_limit(&attributes, tid, ring->cpu);
-    if (descriptor < 0 && (errno == EACCES || errno == EPERM))
-        state->is_per_cpu = false;
-    uint64_t id = 0;
-    if (descriptor < 0 || ioctl(descriptor, PERF_EVENT_IOC_ID, &id) ||
-        ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->buffer.descriptor))
-        return NULL;
-    SCOPED(memory) struct extra_event *event = NULL;
-    TRY_ALLOCATE(event, 1);
-    TRY(map_put_pointer(&state->events, set, (uint64_t)ring->cpu, event));
-    uint64_t now = clock_now();
-    *TAKE(event) = (struct extra_event){.descriptor = descriptor_take(&descriptor),
-                                        .id = id,
-                                        .opened = now,
-                                        .closed = NO_DEADLINE,
-                                        .first_period = attributes.sample_period,
-                                        .period = attributes.sample_period,
-                                        .last_change = now};
-    return NULL;
-}
-
-/* Only the CPUs on which new threads exit get an event, since it interrupts other processes too. */
-static struct error *sample_cpu(struct short_lived *state, uint32_t cpu) {
-    const struct ring_set *rings = &state->evlist->rings;
-    struct extra_event *event = find_event(state, PER_CPU_SET, cpu);
-    if (event && clock_now() > event->last_change + CHANGE_PERIODS * event->period)
-        change_period(state, event);
-    for (size_t i = 0; !event && i < rings->all.count; i++)
-        if (rings->all.items[i].kind == RING_SAMPLES && rings->all.items[i].cpu == (int)cpu)
-            TRY(open_event(state, PER_CPU_SET, -1, &rings->all.items[i]));
-    return NULL;
-}
-
-static void open_dummy(struct spawned_thread *parent) {
-    struct perf_event_attr attributes = perf_event_dummy();
-    if (parent->dummy < 0)
-        parent->dummy = open_within_limit(&attributes, (pid_t)parent->tid, -1);
-}
-
-/* The parent needs its dummy event for as long as the set is open. If a swap passed the set to a
- * child, the kernel would silently ignore each change of period after that child's exit. */
-static struct error *open_on_parent(struct short_lived *state, struct spawned_thread *parent) {
-    const struct ring_set *rings = &state->evlist->rings;
-    if (state->events.count >= MAX_EXTRA_EVENTS)
-        return NULL;
-    open_dummy(parent);
-    if (parent->dummy < 0)
-        return NULL;
-    parent->own_set = ++state->last_set;
-    for (size_t i = 0; i < rings->all.count; i++)
-        if (rings->all.items[i].kind == RING_SAMPLES)
-            TRY(open_event(state, parent->own_set, (pid_t)parent->tid, &rings->all.items[i]));
-    parent->own_set_time = clock_now();
-    return NULL;
-}
-
-/* Closes the events of one set, or all if `set` is NULL. That removes their inherited copies. */
-static void close_events(struct short_lived *state, const uint64_t *set) {
-    size_t position = 0;
-    for (const struct map_slot *slot; (slot = map_next(&state->events, &position));) {
-        struct extra_event *event = map_pointer(slot->value);
-        if (event->descriptor < 0 || (set && slot->key != *set))
-            continue;
-        event->closed = clock_now();
-        descriptor_cleanup(&event->descriptor);
-    }
-    if (!set)
-        state->last_closed_set = state->last_set;
-}
-
-/* Extra events add to the load on the rings, so they give way when samples are lost or throttled.
- * Each suspension is twice as long as the last. */
-static void suspend(struct short_lived *state, uint64_t time) {
-    if (!state->events.count || time < state->suspended_until)
-        return;
-    close_events(state, NULL);
-    state->unsampled_exits = 0;
-    state->suspension = MIN(MAX(2 * state->suspension, MIN_SUSPENSION), max_suspension);
-    state->suspended_until = clock_now() + state->suspension;
-}
-
-static int64_t count_sets(const struct short_lived *state) {
-    return (int64_t)howmany(state->events.count, state->evlist->rings.cpu_count);
-}
-
-/* Begins or ends a turn. A thread that is born meanwhile may get either period. */
-static void switch_turn(struct short_lived *state) {
-    bool begins = state->turn_end != NO_DEADLINE;
-    state->turn_end = begins ? NO_DEADLINE : 0;
-    size_t position = 0;
-    for (struct extra_event *event; (event = map_next_pointer(&state->events, &position));)
-        if (event->descriptor >= 0)
-            change_period(state, event);
-    *(begins ? &state->turn_begin : &state->turn_end) = clock_now();
-    state->turn_limit = erand48(state->evlist->timers.random_state) * TURN_BACKLOG;
-    state->burst_backlog -= state->burst_backlog / BURST_MEMORY;
-}
-
-/* Counts a thread that has inherited extra events. Turns go by the forks that were recorded, and
- * not by time, so the weights add up even if the collector switches late. */
-static void count_birth(struct short_lived *state, struct spawned_thread *thread) {
-    int64_t sets = count_sets(state);
-    thread->is_born_in_turn =
-        thread->fork_time >= state->turn_begin && thread->fork_time < state->turn_end;
-    if (!thread->is_born_in_turn)
-        state->backlog = MIN(state->backlog + 1, MAX_BACKLOG * sets);
-    else if (state->backlog > MIN_BACKLOG * sets)
-        state->backlog -= DUTY_FACTOR - 1;
-    else
-        thread->stands_alone = true;
-    /* A burst of forks falls into one turn. The next turns wait for a backlog that is large enough
-     * for it, or the first threads of each burst would weigh more than the last. */
-    state->burst_backlog = MIN(state->burst_backlog + thread->stands_alone, MAX_BACKLOG / 2.0);
-}
-
-/* Switches come at exits and not at forks, so that they seldom divide a burst of forks. */
-static bool is_switch_due(const struct short_lived *state, uint64_t time) {
-    double limit = state->turn_limit * (double)count_sets(state);
-    return state->turn_end == NO_DEADLINE
-               ? time >= state->turn_begin && (double)state->backlog < -limit
-               : time >= state->turn_end && (double)state->backlog > limit + state->burst_backlog;
-}
 
 /* ---- Threads */
 
@@ -309,7 +99,7 @@ static struct error *add_thread(struct short_lived *state, uint32_t pid, uint32_
 static const struct extra_event *covering_event(const struct short_lived *state,
                                                 const struct spawned_thread *thread,
                                                 const struct kernel_record *record) {
-    const struct extra_event *event = find_event(state, thread->set, record->cpu);
+    const struct extra_event *event = extra_events_find(&state->extra, thread->set, record->cpu);
     return event && record->time >= event->opened && record->time < event->closed ? event : NULL;
 }
 
@@ -325,11 +115,37 @@ static struct error *take_fork(struct short_lived *state, const struct kernel_re
     TRY(add_thread(state, record->pid, record->tid, &child));
     child->parent_tid = record->parent_tid;
     child->fork_time = record->time;
-    child->periods_left = state->is_per_cpu ? PER_CPU_NEW_PERIODS : INHERITED_NEW_PERIODS;
+    child->periods_left = state->extra.is_per_cpu ? PER_CPU_NEW_PERIODS : INHERITED_NEW_PERIODS;
     child->set = child->children_set = set;
     if (set != PER_CPU_SET && covering_event(state, child, record))
-        count_birth(state, child);
+        child->birth = extra_events_count_birth(&state->extra, record->time);
     return NULL;
+}
+
+static void open_dummy(struct spawned_thread *parent) {
+    struct perf_event_attr attributes = perf_event_dummy();
+    if (parent->dummy < 0)
+        parent->dummy = extra_events_open_within_limit(&attributes, (pid_t)parent->tid, -1);
+}
+
+/* The parent needs its dummy event for as long as the set is open. If a swap passed the set to a
+ * child, the kernel would silently ignore each change of period after that child's exit. */
+static struct error *open_on_parent(struct short_lived *state, struct spawned_thread *parent) {
+    if (extra_events_are_full(&state->extra))
+        return NULL;
+    open_dummy(parent);
+    if (parent->dummy < 0)
+        return NULL;
+    TRY(extra_events_open_set(&state->extra, parent->tid, &parent->own_set));
+    parent->own_set_time = clock_now();
+    return NULL;
+}
+
+/* Extra events add to the load on the rings, so they give way when samples are lost or throttled.
+ */
+static void suspend(struct short_lived *state, uint64_t time) {
+    if (extra_events_suspend(&state->extra, time))
+        state->unsampled_exits = 0;
 }
 
 static void note_child_exit(struct spawned_thread *parent, const struct kernel_record *exit) {
@@ -352,17 +168,18 @@ static void expire_dummy(struct spawned_thread *parent, uint64_t now) {
 /* Has the next children of `parent`, which may be NULL, sampled by extra events if they are due. */
 static struct error *take_early_exit(struct short_lived *state, struct spawned_thread *parent,
                                      uint32_t cpu) {
-    uint64_t period = state->attributes.sample_period;
-    state->demand += period * (state->is_per_cpu ? PER_CPU_DEMAND : INHERITED_DEMAND);
+    uint64_t period = state->extra.attributes.sample_period;
+    state->demand += period * (state->extra.is_per_cpu ? PER_CPU_DEMAND : INHERITED_DEMAND);
     state->demand = MIN(state->demand, period * MAX_DEMAND);
     if (state->demand <= period * OPENING_DEMAND || period / 2 < MIN_EXTRA_PERIOD ||
-        !state->may_sample || clock_now() < state->suspended_until)
+        !state->may_sample || clock_now() < state->extra.suspended_until)
         return NULL;
-    TRY(state->is_per_cpu ? sample_cpu(state, cpu) : NULL);
-    if (state->is_per_cpu || !parent)
+    TRY(state->extra.is_per_cpu ? extra_events_sample_cpu(&state->extra, cpu) : NULL);
+    if (state->extra.is_per_cpu || !parent)
         return NULL;
     uint64_t set = parent->own_set ? parent->own_set : parent->set;
-    if (find_event(state, set, cpu) || parent->own_set > state->last_closed_set)
+    if (extra_events_find(&state->extra, set, cpu) ||
+        parent->own_set > state->extra.last_closed_set)
         return NULL;
     return open_on_parent(state, parent);
 }
@@ -374,17 +191,16 @@ static struct error *take_exit(struct short_lived *state, const struct kernel_re
     thread->exit_time = record->time;
     descriptor_cleanup(&thread->dummy);
     if (thread->own_set)
-        close_events(state, &thread->own_set);
+        extra_events_close(&state->extra, &thread->own_set);
     struct spawned_thread *parent = find_thread(state, thread->parent_tid);
     if (parent && parent->exit_time)
         parent = NULL;
     if (parent)
         note_child_exit(parent, record);
-    if (thread->is_born_in_turn && covering_event(state, thread, record) &&
+    if (thread->birth != BORN_BETWEEN_TURNS && covering_event(state, thread, record) &&
         ++state->unsampled_exits > MAX_UNSAMPLED_EXITS)
         suspend(state, record->time);
-    if (is_switch_due(state, record->time))
-        switch_turn(state);
+    extra_events_switch_if_due(&state->extra, record->time);
     return thread->periods_left ? take_early_exit(state, parent, record->cpu) : NULL;
 }
 
@@ -415,14 +231,14 @@ static void weigh_first_sample(const struct spawned_thread *thread, struct kerne
 /* The short period only serves to start early. So its samples are thinned to the ordinary rate
  * and weight, at random intervals that cannot fall into step with the threads. */
 static bool survives_thinning(struct short_lived *state, struct raw_sample *sample) {
-    uint64_t period = state->attributes.sample_period;
+    uint64_t period = state->extra.attributes.sample_period;
     state->unsampled_exits -= MIN(state->unsampled_exits, (unsigned)EXITS_PER_SAMPLE);
     if (sample->weight >= period)
         return true;
     state->until_kept -= (int64_t)sample->weight;
     if (state->until_kept > 0)
         return false;
-    state->until_kept += (int64_t)random_near(state, period);
+    state->until_kept += (int64_t)extra_events_random_near(&state->extra, period);
     sample->weight = period;
     return true;
 }
@@ -442,8 +258,8 @@ static void weigh_ordinary_sample(const struct short_lived *state, struct spawne
 
 static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
     struct kernel_record *record = &ring->record;
-    uint64_t found = map_get(&state->evlist->by_id, record->id, 0);
-    if (found && state->evlist->all.items[found - 1].counter != state->counter)
+    uint64_t found = map_get(&state->extra.evlist->by_id, record->id, 0);
+    if (found && state->extra.evlist->all.items[found - 1].counter != state->counter)
         return true;
     struct spawned_thread *thread = find_thread(state, record->tid);
     bool is_new = thread && thread->periods_left && is_same_thread(thread, record);
@@ -453,13 +269,13 @@ static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
         if (!event || event->id != record->id)
             return false;
         /* The kernel goes on reporting the period with which a clock was opened. */
-        if (state->is_per_cpu && record->sample.weight == event->first_period)
+        if (state->extra.is_per_cpu && record->sample.weight == event->first_period)
             record->sample.weight = event->period;
-        if (state->is_per_cpu)
+        if (state->extra.is_per_cpu)
             return true;
         weigh_first_sample(thread, record);
         /* Whenever it was born: siblings swap their events at a switch, periods included. */
-        record->sample.weight *= thread->stands_alone ? 1 : DUTY_FACTOR;
+        record->sample.weight *= thread->birth == BORN_IN_OVERDUE_TURN ? 1 : DUTY_FACTOR;
         return survives_thinning(state, &record->sample);
     }
     state->demand -= MIN(state->demand, record->sample.weight);
@@ -473,26 +289,22 @@ static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
 /* ---- The interface */
 
 void short_lived_init(struct short_lived *state, struct evlist *evlist) {
-    *state = (struct short_lived){.evlist = evlist, .is_per_cpu = true, .turn_end = NO_DEADLINE};
+    *state = (struct short_lived){.extra = {evlist, .is_per_cpu = true, .turn_end = NO_DEADLINE}};
     for (uint32_t i = 0; i < evlist->set.counters.count; i++) {
         const struct counter *counter = &evlist->set.counters.items[i];
-        if (counter_is_clock(counter) && !state->attributes.sample_period) {
+        if (counter_is_clock(counter) && !state->extra.attributes.sample_period) {
             state->counter = i;
-            state->attributes =
+            state->extra.attributes =
                 counter_set_attributes(&evlist->set, counter, counter->encodings.items);
         }
     }
 }
 
 void short_lived_cleanup(struct short_lived *state) {
-    close_events(state, NULL);
+    extra_events_cleanup(&state->extra);
     size_t position = 0;
-    for (struct extra_event *event; (event = map_next_pointer(&state->events, &position));)
-        free(event);
-    position = 0;
     for (struct spawned_thread *thread; (thread = map_next_pointer(&state->threads, &position));)
         destroy_thread(thread);
-    map_cleanup(&state->events);
     map_cleanup(&state->threads);
 }
 
@@ -513,25 +325,12 @@ struct error *short_lived_take(struct short_lived *state, struct cpu_ring *ring,
     return record->kind == KERNEL_EXIT ? take_exit(state, record) : NULL;
 }
 
-static struct error *sweep_events(struct short_lived *state, uint64_t drained_until) {
-    SCOPED(array) ARRAY(struct map_slot) drained = {0};
-    size_t position = 0;
-    for (const struct map_slot *slot; (slot = map_next(&state->events, &position));)
-        if (((const struct extra_event *)map_pointer(slot->value))->closed < drained_until)
-            TRY(array_push(&drained, *slot));
-    for (size_t i = 0; i < drained.count; i++) {
-        map_remove(&state->events, drained.items[i].key, drained.items[i].subkey);
-        free(map_pointer(drained.items[i].value));
-    }
-    return NULL;
-}
-
 static struct error *sweep_threads(struct short_lived *state, const struct tracker *tracker,
                                    uint64_t now) {
     SCOPED(array) ARRAY(struct spawned_thread *) gone = {0};
     size_t position = 0;
     for (struct spawned_thread *thread; (thread = map_next_pointer(&state->threads, &position));) {
-        if (thread->own_set <= state->last_closed_set)
+        if (thread->own_set <= state->extra.last_closed_set)
             expire_dummy(thread, now);
         if (!tracker_thread(tracker, thread->pid, thread->tid))
             TRY(array_push(&gone, thread));
@@ -549,12 +348,12 @@ struct error *short_lived_update(struct short_lived *state, const struct tracker
     state->last_update = drained_until;
     state->may_sample = may_sample;
     if (!state->demand || !may_sample)
-        close_events(state, NULL);
-    TRY(sweep_events(state, drained_until));
+        extra_events_close(&state->extra, NULL);
+    TRY(extra_events_sweep(&state->extra, drained_until));
     if (drained_until < state->next_sweep)
         return NULL;
     state->next_sweep = drained_until + SWEEP_INTERVAL;
-    if (drained_until > state->suspended_until)
-        state->suspension /= 2;
+    if (drained_until > state->extra.suspended_until)
+        state->extra.suspension /= 2;
     return sweep_threads(state, tracker, drained_until);
 }

@@ -9,34 +9,19 @@
  *   swapped, so a thread gets such a dummy event while its children keep exiting.
  * - A thread that is shorter than a period gets no sample. While such threads are frequent, *extra*
  *   clock events sample each new thread in place of its *ordinary* ones, for its first periods.
- *   With privilege an extra event belongs to a CPU. Without, it is opened on the parent and is
- *   inherited: some of the children get a short period, and their samples stand for the others too.
- *
- * Extra events write into the evlist's sample rings, and are not in its list. */
+ *   See extra_events.h. */
 #pragma once
 
-#include "collect/sampler/perf/evlist.h"
+#include "collect/sampler/perf/extra_events.h"
 
 /* Times are in nanoseconds, and instants are on clock_now(). */
 struct short_lived {
-    struct evlist *evlist;
-    uint32_t counter;                  /* the position of the first clock in the counter set */
-    struct perf_event_attr attributes; /* of its event; zeroed if no clock is sampled */
-    bool is_per_cpu;                   /* true until the kernel refuses an event on a CPU */
-
+    struct extra_events extra;
+    uint32_t counter;   /* the position of the first clock in the counter set */
     struct map threads; /* tid -> struct spawned_thread */
-    struct map events;  /* (set, CPU) -> struct extra_event */
-    uint64_t last_set;
-    uint64_t last_closed_set; /* no set up to this one is open */
     uint64_t next_sweep;
-
-    /* For inherited extra events. A *turn* is a time in which new threads get the short period. */
-    uint64_t turn_begin;  /* of the latest turn */
-    uint64_t turn_end;    /* NO_DEADLINE while it lasts */
-    int64_t backlog;      /* how many threads no thread of a turn stands for yet */
-    double turn_limit;    /* for each set, the backlog at which the next switch is due */
-    double burst_backlog; /* the further backlog that a turn waits for, after turns ended late */
-    int64_t until_kept;   /* the weight of samples that is dropped before one is kept */
+    int64_t
+        until_kept; /* the weight of inherited extra samples that is dropped before one is kept */
 
     /* Rises when a new thread exits, and falls with other samples and with time. Extra events are
      * opened when it is high, and closed when it is 0. */
@@ -44,8 +29,6 @@ struct short_lived {
     uint64_t last_update;
     bool may_sample;          /* as of the last update */
     unsigned unsampled_exits; /* by how many exits the inherited extra samples are behind */
-    uint64_t suspended_until; /* no extra event is opened before this time */
-    uint64_t suspension;      /* how long the last suspension was, or 0 */
 };
 
 /* The evlist must be open, on a launched or attached target. */
