@@ -24,9 +24,3 @@ struct instruction_set {
 extern const struct instruction_set x86_64_instructions;
 extern const struct instruction_set x86_32_instructions;
 extern const struct instruction_set aarch64_instructions;
-
-/* Reads the low `bits` bits of `value` as a signed number. */
-static inline uint64_t sign_extend(uint64_t value, unsigned bits) {
-    uint64_t sign = UINT64_C(1) << (bits - 1);
-    return ((value & (2 * sign - 1)) ^ sign) - sign;
-}

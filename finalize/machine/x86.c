@@ -1,6 +1,6 @@
 /* x86-64 and i386, for the decoder. */
 #include "finalize/machine/instruction_set.h"
-#include "finalize/machine/x86_encoding.h"
+#include "format/machine/x86_encoding.h"
 
 /* The size of the first instruction if it is in a family that keeps growing, where capstone may
  * not know it; or else 0. Of the plain 0F map, those are the system instructions and hints. */

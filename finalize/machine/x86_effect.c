@@ -1,6 +1,6 @@
 /* The effects of the instructions of x86-64 and i386. */
 #include "finalize/machine/effect.h"
-#include "finalize/machine/x86_encoding.h"
+#include "format/machine/x86_encoding.h"
 
 /* Registers by their numbers in the encoding. */
 enum {

@@ -33,6 +33,12 @@ static inline void bytes_store(uint8_t *data, size_t width, uint64_t value) {
     memcpy(data, &value, width);
 }
 
+/* Reads the low `bits` bits of `value` as a signed number. */
+static inline uint64_t sign_extend(uint64_t value, unsigned bits) {
+    uint64_t sign = UINT64_C(1) << (bits - 1);
+    return ((value & (2 * sign - 1)) ^ sign) - sign;
+}
+
 /* The CRC-32 of gzip and PNG. `crc` is the CRC of the preceding bytes, or 0 at the start. */
 uint32_t bytes_crc(uint32_t crc, struct bytes bytes);
 /* For hash tables only: it is never stored. */

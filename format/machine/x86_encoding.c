@@ -1,6 +1,5 @@
-#include "finalize/machine/x86_encoding.h"
+#include "format/machine/x86_encoding.h"
 
-#include "finalize/machine/instruction_set.h"
 #include "format/support/cursor.h"
 
 enum {
