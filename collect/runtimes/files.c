@@ -2,13 +2,14 @@
  * without a runtime costs only a few small reads of its hash table. */
 #include "collect/runtimes/files.h"
 
+#include "collect/runtimes/python/python.h"
 #include "format/elf/segments.h"
 
 #include <sys/param.h>
 
 /* A runtime is a folder beside this file, and a row here. */
 static const struct runtime_reader *const readers[] = {
-    NULL,
+    &python_reader,
 };
 
 enum {
@@ -221,7 +222,7 @@ struct error *runtime_file_find(const struct elf_reader *elf, struct runtime_fil
     if (gelf_getclass(elf->elf) != ELFCLASS64)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(readers) && !*file; i++)
-        if (readers[i] && may_have_marker(elf, readers[i]))
+        if (may_have_marker(elf, readers[i]))
             TRY(error_tolerate(read_file(elf, readers[i], file)));
     return NULL;
 }
