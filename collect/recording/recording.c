@@ -188,6 +188,7 @@ struct error *recording_count_cpu_time(struct recording *recording) {
 }
 
 static struct error *write_chunk(struct recording *recording) {
+    TRY(trace_writer_put_symbols(recording->writer, &recording->recorder.runtime_names));
     usage_add(&recording->total, &recording->recorder.usage);
     struct chunk_draft draft;
     struct error *error = recorder_take_chunk(&recording->recorder, &draft);

@@ -22,6 +22,10 @@ void recorder_cleanup(struct recorder *recorder) {
     array_cleanup(&recorder->words);
     array_cleanup(&recorder->kernel_chain);
     array_cleanup(&recorder->user_chain);
+    buffer_cleanup(&recorder->runtime_names);
+    map_cleanup(&recorder->named);
+    array_cleanup(&recorder->is_location_named);
+    array_cleanup(&recorder->runtime_frames);
 }
 
 /* ---- State records */
@@ -317,6 +321,47 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
     return NULL;
 }
 
+/* ---- Runtime frames */
+
+static struct error *name_location(struct recorder *recorder, uint32_t location) {
+    __auto_type is_named = &recorder->is_location_named;
+    while (is_named->count <= location)
+        TRY(array_push(is_named, false));
+    if (!location || is_named->items[location])
+        return NULL;
+    is_named->items[location] = true;
+    return runtime_names_put(recorder->tracker->runtime_names, location, &recorder->named,
+                             &recorder->runtime_names);
+}
+
+/* A reader works addresses out from the target's memory, so they may be anything. */
+static bool can_be_stored(const struct runtime_frame *frame) {
+    return !((frame->sp | frame->cfa) & VALUE_CODE) &&
+           (frame->kind == RUNTIME_FRAME_HEAP ? !frame->cfa : frame->sp <= frame->cfa);
+}
+
+static struct error *take_runtime_frames(struct recorder *recorder, const struct raw_sample *raw,
+                                         struct trace_sample *sample) {
+    const struct runtime_frame *frames = (const void *)raw->runtime_frames.data;
+    size_t listed = raw->runtime_frames.size / sizeof *frames;
+    if (!listed && !raw->runtime_gap)
+        return NULL;
+    size_t count = 0;
+    for (; count < MIN(listed, (size_t)MAX_RUNTIME_FRAMES) && can_be_stored(&frames[count]);
+         count++)
+        TRY(name_location(recorder, frames[count].location));
+    TRY(array_reserve(&recorder->runtime_frames, count));
+    for (size_t i = 0; i < count; i++)
+        recorder->runtime_frames.items[i] = frames[count - 1 - i];
+    sample->runtime = raw->runtime;
+    sample->runtime_gap = count == listed ? raw->runtime_gap : RUNTIME_GAP_INCONSISTENT;
+    sample->runtime_frames = recorder->runtime_frames.items;
+    sample->runtime_frame_count = count;
+    return NULL;
+}
+
+/* ---- Samples */
+
 static struct error *take_user_part(struct recorder *recorder, const address_space *space,
                                     const struct raw_sample *raw, struct trace_sample *sample) {
     uint64_t pc = 0;
@@ -326,6 +371,7 @@ static struct error *take_user_part(struct recorder *recorder, const address_spa
     sample->has_pc = true;
     TRY(intern(recorder, mapping, pc, &sample->pc));
     TRY(note_jit_frame(recorder, mapping, pc));
+    TRY(take_runtime_frames(recorder, raw, sample));
 
     const struct architecture *architecture = recorder->tracker->architectures[raw->is_32_bit];
     struct stack_filter filter = {
@@ -340,8 +386,6 @@ static struct error *take_user_part(struct recorder *recorder, const address_spa
         TRY(take_stack(recorder, &filter, raw, sample));
     return take_user_chain(recorder, &filter, raw, sample);
 }
-
-/* ---- Samples */
 
 /* An object may be a variable of a file, and a file's variables follow its code. Only the
  * finalizer, which has the program headers, can tell how far the variables reach, so this notes the
@@ -396,7 +440,8 @@ bool recorder_has_data(const struct recorder *recorder) {
 }
 
 bool recorder_is_full(const struct recorder *recorder) {
-    return recorder->state.size + recorder->encoder.records.size >= FULL_CHUNK_BYTES;
+    return recorder->state.size + recorder->encoder.records.size + recorder->runtime_names.size >=
+           FULL_CHUNK_BYTES;
 }
 
 struct error *recorder_take_chunk(struct recorder *recorder, struct chunk_draft *draft) {

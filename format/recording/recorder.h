@@ -37,6 +37,9 @@ struct recorder {
     uint64_t samples;         /* the number recorded so far */
     uint64_t earliest_time;   /* of a sample in the current chunk, or in the last that had any */
     struct trace_usage usage; /* of the current chunk; the caller keeps it up to date */
+    /* The records that name runtime frames, each once for the whole trace. The caller takes them
+     * from here, and stores them in raw/symbols before it stores the current chunk. */
+    struct buffer runtime_names;
 
     /* The rest is private. */
     struct buffer state; /* the current chunk's state records */
@@ -49,6 +52,8 @@ struct recorder {
         uint64_t id; /* at the index id % RECENT_THREADS; 0 in an empty entry */
         uint64_t renames;
     } recent_threads[RECENT_THREADS];
+    struct map named;              /* what runtime_names_put() has written */
+    ARRAY(bool) is_location_named; /* by id; spares most frames that call, which takes a lock */
     struct sample_encoder encoder;
     struct stack_cache stack_caches[STACK_CACHES]; /* shared among threads, by their ids */
     /* Scratch space for one sample. */
@@ -56,6 +61,7 @@ struct recorder {
     stack_word_list words;
     position_list kernel_chain;
     position_list user_chain;
+    runtime_frame_list runtime_frames;
 };
 
 /* The tracker must outlive the recorder. Until `zero` is set, every time in the trace is 0. */

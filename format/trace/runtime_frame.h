@@ -3,6 +3,8 @@
  * addresses. */
 #pragma once
 
+#include "format/support/array.h"
+
 #include <stdint.h>
 
 /* The values of the enums in this file are stored. */
@@ -11,6 +13,7 @@ enum runtime_id {
     RUNTIME_PYTHON,
     RUNTIME_JAVA,
     RUNTIME_JS,
+    RUNTIME_COUNT,
 };
 
 enum runtime_frame_kind {
@@ -34,6 +37,8 @@ struct runtime_frame {
     uint64_t sp;   /* sampled, or else the address just above the callee's frame */
     uint64_t cfa;  /* the address just above this frame */
 };
+
+typedef ARRAY(struct runtime_frame) runtime_frame_list;
 
 enum {
     MAX_RUNTIME_FRAMES = 1 << 13

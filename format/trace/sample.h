@@ -108,6 +108,12 @@ struct trace_sample {
 
     bool has_attributes; /* such a sample may have no code address at all */
     struct sample_attributes attributes;
+
+    /* All zeros unless the sample has a runtime's frames, or lacks them for a cause. */
+    uint64_t runtime;                           /* an enum runtime_id, or a later version's */
+    uint64_t runtime_gap;                       /* an enum runtime_gap, or a later version's */
+    const struct runtime_frame *runtime_frames; /* the outermost first */
+    size_t runtime_frame_count;
 };
 
 typedef ARRAY(struct code_address) code_address_list;

@@ -146,6 +146,41 @@ static void read_attributes(struct sample_decoder *decoder, struct cursor *body,
     }
 }
 
+static struct runtime_frame read_runtime_frame(struct cursor *body, uint64_t low) {
+    uint64_t bits = cursor_bounded(body, FRAME_BITS);
+    struct runtime_frame frame = {(uint32_t)cursor_bounded(body, UINT32_MAX),
+                                  bits & FRAME_KIND_MASK};
+    uint64_t top = low + (bits & FRAME_IS_APART ? cursor_zigzag(body) : 0);
+    bool is_heap = frame.kind == RUNTIME_FRAME_HEAP;
+    frame.cfa = is_heap ? 0 : top;
+    if (bits & FRAME_HAS_SP)
+        frame.sp = top - (is_heap ? 0 : cursor_bounded(body, top));
+    if (top & VALUE_CODE || frame.kind > RUNTIME_FRAME_NO_RECORD)
+        cursor_fail(body, "a runtime's frame is malformed");
+    return frame;
+}
+
+static struct error *read_runtime_part(struct cursor *body, struct trace_sample *sample,
+                                       runtime_frame_list *last) {
+    sample->runtime = cursor_varint(body);
+    sample->runtime_gap = cursor_varint(body);
+    size_t shared = (size_t)cursor_bounded(body, last->count);
+    size_t added = (size_t)cursor_bounded(body, MAX_RUNTIME_FRAMES - shared);
+    if (!(sample->runtime_frame_count = shared + added))
+        return NULL;
+    uint64_t low = 0;
+    for (size_t i = shared; !low && i--;)
+        low = runtime_frames_low(0, &last->items[i]);
+    last->count = shared;
+    TRY(array_reserve(last, added));
+    for (; added; added--) {
+        last->items[last->count] = read_runtime_frame(body, low);
+        low = runtime_frames_low(low, &last->items[last->count++]);
+    }
+    sample->runtime_frames = last->items;
+    return NULL;
+}
+
 static struct error *read_sample(struct sample_decoder *decoder, struct cursor *body,
                                  struct trace_sample *sample) {
     sample->time = decoder->history.time += cursor_zigzag(body);
@@ -183,6 +218,9 @@ static struct error *read_sample(struct sample_decoder *decoder, struct cursor *
     else if (!sample->has_pc && !sample->kernel.count)
         cursor_fail(body, "a sample has no address");
     sample->unread = flags & PART_UNREAD ? cursor_varint(body) : UNREAD_NONE;
+    sample->runtime = sample->runtime_gap = sample->runtime_frame_count = 0;
+    if (flags & PART_RUNTIME)
+        TRY(read_runtime_part(body, sample, &last->runtime_frames));
     return error_context(cursor_check(body), "in a sample");
 }
 

@@ -168,6 +168,41 @@ static void put_attributes(struct sample_encoder *encoder,
     }
 }
 
+static void put_runtime_frame(struct buffer *body, const struct runtime_frame *frame,
+                              uint64_t low) {
+    bool is_heap = frame->kind == RUNTIME_FRAME_HEAP;
+    uint64_t top = is_heap ? frame->sp : frame->cfa;
+    bool is_apart = top != low && (top || !is_heap);
+    buffer_put_varint(body, frame->kind | (frame->sp ? FRAME_HAS_SP : 0U) |
+                                (is_apart ? FRAME_IS_APART : 0U));
+    buffer_put_varint(body, frame->location);
+    if (is_apart)
+        buffer_put_zigzag(body, top - low);
+    if (frame->sp && !is_heap)
+        buffer_put_varint(body, frame->cfa - frame->sp);
+}
+
+static struct error *put_runtime_part(struct buffer *body, const struct trace_sample *sample,
+                                      runtime_frame_list *last) {
+    const struct runtime_frame *frames = sample->runtime_frames;
+    size_t count = sample->runtime_frame_count;
+    size_t shared = 0;
+    uint64_t low = 0;
+    for (; shared < MIN(count, last->count) &&
+           !memcmp(&frames[shared], &last->items[shared], sizeof *frames);
+         shared++)
+        low = runtime_frames_low(low, &frames[shared]);
+    BUFFER_PUT_VARINTS(body, sample->runtime, sample->runtime_gap, shared, count - shared);
+    if (count)
+        last->count = shared;
+    for (size_t i = shared; i < count; i++) {
+        put_runtime_frame(body, &frames[i], low);
+        low = runtime_frames_low(low, &frames[i]);
+        TRY(array_push(last, frames[i]));
+    }
+    return NULL;
+}
+
 static unsigned flags_of(const struct trace_sample *sample, const struct thread_history *last,
                          uint64_t last_weight) {
     unsigned stack = PART_STACK | (sample->window_full ? PART_WINDOW_FULL : 0) |
@@ -177,7 +212,7 @@ static unsigned flags_of(const struct trace_sample *sample, const struct thread_
            (sample->kernel_cut ? PART_KERNEL_CUT : 0U) |
            (sample->cpu != last->cpu ? PART_CPU : 0U) |
            (sample->weight != last_weight ? PART_WEIGHT : 0U) | (sample->event ? PART_EVENT : 0U) |
-           (sample->has_attributes ? PART_ATTRIBUTES : 0U);
+           (sample->has_attributes ? PART_ATTRIBUTES : 0U) | (sample->runtime ? PART_RUNTIME : 0U);
 }
 
 struct error *sample_encoder_put(struct sample_encoder *encoder,
@@ -211,6 +246,8 @@ struct error *sample_encoder_put(struct sample_encoder *encoder,
         put_attributes(encoder, &sample->attributes);
     if (flags & PART_UNREAD)
         buffer_put_varint(body, sample->unread);
+    if (flags & PART_RUNTIME)
+        TRY(put_runtime_part(body, sample, &last->runtime_frames));
     TRY(buffer_check(body));
     record_put_framed(&encoder->records, RECORD_SAMPLE, buffer_bytes(body));
     encoder->sample_count++;

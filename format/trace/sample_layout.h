@@ -19,7 +19,21 @@ enum {
     PART_ATTRIBUTES = 1 << 9,
     PART_KERNEL_CUT = 1 << 10,
     PART_UNREAD = 1 << 11,
+    PART_RUNTIME = 1 << 12,
 };
+
+/* The bits that open a stored runtime frame. */
+enum {
+    FRAME_KIND_MASK = 3,
+    FRAME_HAS_SP = 1 << 2,
+    FRAME_IS_APART = 1 << 3, /* it does not lie at the lowest address of the frames before it */
+    FRAME_BITS = (1 << 4) - 1,
+};
+
+/* The lowest address of the runtime frames so far, which were at `low` before `frame`. */
+static inline uint64_t runtime_frames_low(uint64_t low, const struct runtime_frame *frame) {
+    return frame->sp ? frame->sp : frame->cfa ? frame->cfa : low;
+}
 
 /* The fields of struct sample_attributes, in the order in which they are stored. */
 static const struct attribute_field {
@@ -52,6 +66,7 @@ struct thread_history {
     uint64_t sp;
     uint64_t copied;
     stack_word_list words;
+    runtime_frame_list runtime_frames;
 };
 
 /* log2 of the word size. */
@@ -95,6 +110,7 @@ static inline void sample_history_cleanup(struct sample_history *history) {
         array_cleanup(&last->kernel);
         array_cleanup(&last->chain);
         array_cleanup(&last->words);
+        array_cleanup(&last->runtime_frames);
         free(last);
     }
     map_cleanup(&history->threads);

@@ -54,6 +54,15 @@ static struct error *take_module(struct trace *trace, struct trace_module *modul
     return NULL;
 }
 
+static struct error *take_runtime_function(struct trace *trace,
+                                           struct trace_runtime_function *function) {
+    TRY(intern_text(trace, &function->name));
+    TRY(intern_text(trace, &function->full_name));
+    TRY(intern_text(trace, &function->source_file));
+    ADD_OR_REPLACE(trace, runtime_functions, RECORD_RUNTIME_FUNCTION, function);
+    return NULL;
+}
+
 static struct error *add_thread_times(struct trace *trace, struct trace_thread_times more) {
     size_t position = 0;
     if (!trace_position(trace, RECORD_THREAD_TIMES, more.thread, &position)) {
@@ -120,6 +129,12 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
         return add_interval(trace, record->interval);
     case RECORD_PROCESS_TIME:
         return array_push(&trace->process_times, record->process_time);
+    case RECORD_RUNTIME_FUNCTION:
+        return take_runtime_function(trace, &record->runtime_function);
+    case RECORD_RUNTIME_LOCATION:
+        ADD_OR_REPLACE(trace, runtime_locations, RECORD_RUNTIME_LOCATION,
+                       &record->runtime_location);
+        return NULL;
     default:
         return NULL;
     }
@@ -346,6 +361,8 @@ void trace_cleanup(struct trace *trace) {
     array_cleanup(&trace->modules);
     array_cleanup(&trace->markers);
     array_cleanup(&trace->symbols);
+    array_cleanup(&trace->runtime_functions);
+    array_cleanup(&trace->runtime_locations);
     array_cleanup(&trace->thread_times);
     array_cleanup(&trace->concurrency);
     array_cleanup(&trace->counts);

@@ -19,6 +19,8 @@ struct trace {
     ARRAY(struct trace_module) modules;
     ARRAY(struct trace_marker) markers;
     ARRAY(struct trace_symbol) symbols;
+    ARRAY(struct trace_runtime_function) runtime_functions;
+    ARRAY(struct trace_runtime_location) runtime_locations;
     /* Sums over the intact chunks. */
     ARRAY(struct trace_count) counts;
     struct trace_usage usage;
@@ -52,7 +54,7 @@ MUST_USE struct error *trace_open(const struct result *result, struct trace *tra
 MUST_USE struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warnings);
 void trace_cleanup(struct trace *trace);
 
-/* Finds the index of a process, thread or module in its array. False if the id is unknown. */
+/* Finds the index in its array of a record that has an id. False if the id is unknown. */
 bool trace_position(const struct trace *trace, enum record_type type, uint64_t id,
                     size_t *position);
 

@@ -48,8 +48,6 @@ struct runtime_thread {
     struct bytes stack;
 };
 
-typedef ARRAY(struct runtime_frame) runtime_frame_list;
-
 /* The arguments of one read. */
 struct runtime_read {
     const struct runtime_thread *thread;

@@ -5,14 +5,16 @@ from collections import defaultdict, namedtuple
 from .encoding import require
 
 Sample = namedtuple("Sample", "time thread cpu event weight pc user_chain kernel_chain stack wait "
-                              "unread_cause")
+                              "unread_cause runtime runtime_gap runtime_frames")
+RuntimeFrame = namedtuple("RuntimeFrame", "location kind sp cfa")
 Stack = namedtuple("Stack", "sp copied_size words registers word_size ended_as_asked")
 Wait = namedtuple("Wait", "span count includes_unseen through_proc named_pipe call use argument "
                           "open_on code distance")
 
 PC, STACK, USER_CHAIN, KERNEL_CHAIN, AS_ASKED, CPU, WEIGHT, EVENT, NARROW_WORDS, WAIT = (
     1 << bit for bit in range(10))
-UNREAD_CAUSE = 0x800
+UNREAD_CAUSE, RUNTIME = 0x800, 0x1000
+FRAME_KIND, FRAME_HAS_SP, FRAME_IS_APART = 3, 4, 8
 UNSEEN, THROUGH_PROC, ARGUMENT, CODE, NAMED_PIPE = (1 << bit for bit in range(5))
 CODE_WORD, STACK_WORD, OLD_WORDS = 1, 2, 3
 
@@ -30,7 +32,7 @@ def read_addresses(body):
 class ThreadState:
     def __init__(self):
         self.cpu = self.sp = self.copied_size = 0
-        self.words = []
+        self.words, self.runtime_frames = [], []
         self.chains = {USER_CHAIN: [], KERNEL_CHAIN: []}
 
 
@@ -55,8 +57,10 @@ class SampleDecoder:
         pc = self.reference(body) if flags & PC else None
         kernel_chain = self.chain(body, last, KERNEL_CHAIN) if flags & KERNEL_CHAIN else []
         wait = self.wait(body) if flags & WAIT else None
+        unread_cause = body.varint() if flags & UNREAD_CAUSE else 0
+        runtime = self.runtime(body, last) if flags & RUNTIME else (0, 0, [])
         return Sample(self.time, thread, last.cpu, event, self.weights[event], pc, user_chain,
-                      kernel_chain, stack, wait, body.varint() if flags & UNREAD_CAUSE else 0)
+                      kernel_chain, stack, wait, unread_cause, *runtime)
 
     def reference(self, body):
         number = body.varint()
@@ -109,3 +113,18 @@ class SampleDecoder:
         argument = (body.varint(), body.varint(), body.string()) if bits & ARGUMENT else [None] * 3
         code = (self.reference(body), body.varint()) if bits & CODE else [None] * 2
         return Wait(span, count, *facts, call, *argument, *code)
+
+    def runtime(self, body, last):
+        runtime, gap, shared, added = (body.varint() for _ in range(4))
+        require(shared <= len(last.runtime_frames), "more frames are shared than there were")
+        frames = last.runtime_frames[:shared]
+        low = next((each.sp or each.cfa for each in reversed(frames) if each.sp or each.cfa), 0)
+        for _ in range(added):
+            bits, location = body.varint(), body.varint()
+            kind = bits & FRAME_KIND
+            top = body.zigzag(low) if bits & FRAME_IS_APART else low
+            sp = top - (body.varint() if kind else 0) if bits & FRAME_HAS_SP else 0
+            frames.append(RuntimeFrame(location, kind, sp, top if kind else 0))
+            low = sp or frames[-1].cfa or low
+        last.runtime_frames = frames or last.runtime_frames
+        return runtime, gap, frames

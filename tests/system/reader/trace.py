@@ -97,6 +97,8 @@ class Trace:
         self.usage, self.markers, self.symbols = found[4], found[5], found[6]
         self.thread_times, self.concurrency, self.counts = found[9], found[10], found[11]
         self.intervals, self.process_times = found[12], found[13]
+        self.runtime_functions, self.runtime_locations = (
+            {record.id: record for record in found[number]} for number in (14, 15))
 
     def _read_samples(self, chunk):
         records = list(self._known_records(chunk.rest))
@@ -120,6 +122,11 @@ class Trace:
         events = len(result.manifest["events"])
         require(all(each.thread in self.threads and each.event < events for each in self.samples),
                 "a sample has no thread or no event")
+        used = {frame.location for each in self.samples for frame in each.runtime_frames}
+        used |= {each.inlined_into for each in self.runtime_locations.values()}
+        require(used <= {0, *self.runtime_locations}, "a runtime's frame has no location")
+        require(all(each.function in self.runtime_functions
+                    for each in self.runtime_locations.values()), "a location has no function")
         for module in self.modules.values():
             if module.bundled_member:
                 data = result.member(module.bundled_member)

@@ -7,8 +7,8 @@
     raw.write(prof.folder / "r", chunks=2)
     prof.finalize("r")
 
-result.py has the interface, modules.py the kinds of code that a frame can lie in, and encoding.py
-the bytes.
+result.py has the interface, modules.py the kinds of code that a frame can lie in, runtimes.py
+the frames of Python, Java and JavaScript, and encoding.py the bytes.
 """
 
 from .encoding import StackCopy, Wait, write_manifest

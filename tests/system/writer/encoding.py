@@ -9,14 +9,19 @@ from collections import defaultdict, namedtuple
 MASK = 2**64 - 1
 CHUNK_MARKER = b"\x89PROFCHK"
 (PROCESS, THREAD, MODULE, USAGE, MARKER, SYMBOL, ADDRESSES, SAMPLE, THREAD_TIMES, CONCURRENCY,
- COUNT, INTERVAL, PROCESS_TIME) = range(1, 14)
+ COUNT, INTERVAL, PROCESS_TIME, RUNTIME_FUNCTION, RUNTIME_LOCATION) = range(1, 16)
 (HAS_PC, HAS_STACK, HAS_USER_CHAIN, HAS_KERNEL_CHAIN, COPY_TRUNCATED, HAS_CPU, HAS_WEIGHT,
- HAS_EVENT, IS_32_BIT, HAS_WAIT, KERNEL_CHAIN_TRUNCATED, HAS_UNREAD_CAUSE) = (
-    1 << bit for bit in range(12))
+ HAS_EVENT, IS_32_BIT, HAS_WAIT, KERNEL_CHAIN_TRUNCATED, HAS_UNREAD_CAUSE, HAS_RUNTIME) = (
+    1 << bit for bit in range(13))
+HEAP_FRAME, MACHINE_FRAME, FRAME_WITHOUT_RECORD = range(3)
+FRAME_HAS_SP, FRAME_IS_APART = 4, 8
 CODE_WORD, STACK_WORD = 1, 2
 
 Sample = namedtuple("Sample", """time thread cpu event weight pc user_chain kernel_chain
-    kernel_chain_truncated stack wait""")
+    kernel_chain_truncated stack wait runtime""")
+# `location` is an id. The frames of a RuntimePart are listed from the outermost.
+RuntimeFrame = namedtuple("RuntimeFrame", "location kind sp cfa", defaults=(HEAP_FRAME, 0, 0))
+RuntimePart = namedtuple("RuntimePart", "runtime frames gap")
 
 
 @dataclasses.dataclass
@@ -109,7 +114,8 @@ class SampleEncoder:
                 (HAS_PC, sample.pc, self.reference),
                 (HAS_KERNEL_CHAIN, sample.kernel_chain, self.chain),
                 (HAS_WAIT, sample.wait, self.wait),
-                (HAS_UNREAD_CAUSE, sample.stack and sample.stack.unread_cause, varint)):
+                (HAS_UNREAD_CAUSE, sample.stack and sample.stack.unread_cause, varint),
+                (HAS_RUNTIME, sample.runtime, self.runtime)):
             if part:
                 flags |= flag
                 body += encode(part)
@@ -151,6 +157,15 @@ class SampleEncoder:
             body += fields(wait.use, wait.argument, wait.open_on)
         if wait.code:
             body += self.reference(wait.code[0]) + varint(wait.code[1])
+        return body
+
+    def runtime(self, part):
+        body, low = fields(part.runtime, part.gap, 0, len(part.frames)), 0
+        for location, kind, sp, cfa in part.frames:
+            top = cfa if kind else sp
+            body += fields(kind | FRAME_HAS_SP * bool(sp) | FRAME_IS_APART, location)
+            body += zigzag(top, low) + (varint(cfa - sp) if kind and sp else b"")
+            low = sp or cfa or low
         return body
 
 

@@ -9,6 +9,7 @@ from . import elf, encoding
 from .encoding import Sample, Wait, chunk, record, write_manifest
 from .modules import (ANONYMOUS, KERNEL, KERNEL_MODULE, NO_MAPPING, CompiledFile, MadeUpCode,
                       MadeUpFile, Module)
+from .runtimes import Runtime, RuntimeNames
 
 MS, SECOND = 10**6, 10**9
 MARK, PAUSE, RESUME, LOSS = range(4)
@@ -51,6 +52,7 @@ class RawResult:
         self.clock = 0
         self.processes, self.threads, self.modules, self.entries = [], [], [], []
         self.unmapped = Module(NO_MAPPING, "")
+        self.runtime_names = RuntimeNames()
         self.has_own_usage = False
 
     def process(self, name="app", pid=None, parent_pid=1, namespace_pid=None, start_time=0,
@@ -93,6 +95,9 @@ class RawResult:
         """The anonymous executable memory of one process."""
         return self.add_module(MadeUpCode(ANONYMOUS, "//anon"))
 
+    def runtime(self, number):
+        return Runtime(number, self.runtime_names)
+
     def kernel_module(self, path, identity=""):
         return self.add_module(MadeUpCode(KERNEL_MODULE, path, identity))
 
@@ -106,7 +111,7 @@ class RawResult:
         return self.made_up_file("/opt/test/app")
 
     def sample(self, stack=(), count=1, *, kernel=(), thread=None, time=None, event=None,
-               weight=None, cpu=0, wait=None, stack_copy=None, kernel_truncated=False):
+               weight=None, cpu=0, wait=None, stack_copy=None, kernel_truncated=False, runtime=None):
         """Adds `count` equal samples, one after another.
 
         `stack` and `kernel` list frames from the outermost to the sampled one, or are names with
@@ -126,16 +131,16 @@ class RawResult:
         self.clock = self.clock if time is None else time
         for _ in range(count):
             sample = Sample(self.clock, thread.id, cpu, position, weight, user and user[-1],
-                            user[:-1], kernel, kernel_truncated, stack_copy, wait)
+                            user[:-1], kernel, kernel_truncated, stack_copy, wait, runtime)
             self.clock += duration
             self.entries.append(Entry(sample, self.clock, usage))
 
     def wait(self, stack, span, call="", *, event="wait-time", kernel=(), thread=None, time=None,
-             weight=None, cpu=0, stack_copy=None, **details):
+             weight=None, cpu=0, stack_copy=None, runtime=None, **details):
         """Adds one off-CPU sample. It needs THREADING_EVENTS, and `details` are fields of Wait."""
         self.sample(stack, kernel=kernel, thread=thread, time=time, event=event, cpu=cpu,
                     weight=span if weight is None else weight, stack_copy=stack_copy,
-                    wait=Wait(span, call, **details))
+                    wait=Wait(span, call, **details), runtime=runtime)
 
     def marker(self, text, time=None):
         self._marker(time, MARK, text=text)
@@ -190,6 +195,7 @@ class RawResult:
                 (folder / "raw/files").mkdir(exist_ok=True)
                 (folder / module.member()).write_bytes(module.contents)
         symbols = b"".join(module.symbol_records() for module in self.modules)
+        symbols += self.runtime_names.records()
         if symbols:
             (folder / "raw/symbols").write_bytes(chunk(0, 0, symbols))
         encoded, step = list(self._chunks(chunks)), chunks_per_file or chunks
