@@ -23,6 +23,7 @@ _prof_choices() {
         ;;
     prof-report:inline-mode) echo on off ;;
     prof-report:call-stack-mode) echo all user-only user-plus-one ;;
+    prof-report:runtime-frames) echo merged all off ;;
     prof-report:format) echo text csv json folded pprof html ;;
     prof-report:header) echo ids titles none ;;
     prof-report:csv-delimiter) echo comma tab semicolon ;;

@@ -206,7 +206,11 @@ static struct error *build_tables(struct pipeline *pipeline) {
         return trace_warn_of_damage(&pipeline->trace, &pipeline->warnings);
     }
     struct locations_input locations = {
-        &pipeline->modules, &pipeline->stacks, &pipeline->previous, event_handlers,
+        &pipeline->modules,
+        &pipeline->stacks,
+        &pipeline->previous,
+        event_handlers,
+        &pipeline->trace,
         .is_import = result_manifest(pipeline->result)->target.kind == TARGET_IMPORT};
     TRY(locations_build(&locations, &pipeline->profile, &pipeline->locations));
     array_cleanup(&pipeline->stacks.nodes); /* the profile has them now, and they can be many */

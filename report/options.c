@@ -125,6 +125,7 @@ enum option {
     OPTION_TIME_FILTER,
     OPTION_INLINE_MODE,
     OPTION_STACK_MODE,
+    OPTION_RUNTIME_FRAMES,
     OPTION_VERSUS,
     OPTION_BASELINE,
     OPTION_FAIL_ABOVE,
@@ -165,6 +166,9 @@ static const struct option_entry option_entries[] = {
     {OPTION_STACK_MODE, 0, "call-stack-mode", "MODE",
      "all (default); user-only charges system code to its caller; user-plus-one keeps its first "
      "frame"},
+    {OPTION_RUNTIME_FRAMES, 0, "runtime-frames", "MODE",
+     "merged (default) shows Python, Java and JavaScript functions in place of their interpreter; "
+     "all keeps both; off shows native frames alone"},
     {.help = "Comparing"},
     {OPTION_VERSUS, 0, "vs", NULL, "compare the results after it with those before it"},
     {OPTION_BASELINE, 0, "baseline", "RESULT",
@@ -339,6 +343,10 @@ static struct error *take_option(void *context, int id, const char *value) {
         TRY(choice_parse(stack_mode_names, value, &choice));
         options->frames.mode = (enum stack_mode)choice;
         options->has_stack_mode = true;
+        break;
+    case OPTION_RUNTIME_FRAMES:
+        TRY(choice_parse(runtime_view_names, value, &choice));
+        options->frames.runtime_view = (enum runtime_view)choice;
         break;
     case OPTION_FUNCTION:
         options->function = value;

@@ -148,6 +148,7 @@ static const char *describe_unnamed(const struct module *module, bool imported,
                  "and with -XX:-MethodFlushing -Xnoclassgc if it drops code before it exits");
         return "no-jit-symbols";
     case MODULE_VDSO:
+    case MODULE_RUNTIME:
         return NULL;
     default:
         buffer_printf(out,
@@ -299,6 +300,20 @@ static const char *const ending_advice[ENDING_COUNT] = {
     [ENDING_READ_FAILED] = "they go beyond the kernel's copy, and the thread had exited, or its "
                            "stack was unmapped, when the rest was to be read; build with "
                            "-fno-omit-frame-pointer",
+    [ENDING_RUNTIME_DENIED] =
+        "they lack their Python, Java or JavaScript frames, because the collector may not read the "
+        "process's memory; collect as root with CAP_SYS_PTRACE, or launch the target from "
+        "prof-collect, or set kernel.yama.ptrace_scope to 0",
+    [ENDING_RUNTIME_LATE] =
+        "they lack their Python, Java or JavaScript frames, because the thread ran on before the "
+        "collector could read them; collect as root, and on all of the target's CPUs",
+    [ENDING_RUNTIME_INCONSISTENT] =
+        "they lack Python, Java or JavaScript frames, because the runtime's data failed a check, "
+        "as it can while the runtime starts or moves code; collect for longer, or use "
+        "--runtime-frames off in prof-report",
+    [ENDING_RUNTIME_TOO_DEEP] =
+        "they have more Python, Java or JavaScript frames than the collector reads, and lack the "
+        "outer ones; self times are right, and -R bottom-up shows the nearest callers",
 };
 
 static struct error *warn_of_endings(const struct manifest *manifest, const struct profile *profile,

@@ -1,6 +1,7 @@
 #include "finalize/locations/locations.h"
 
 #include "finalize/locations/roots.h"
+#include "finalize/locations/runtime_locations.h"
 #include "finalize/symbolize/symbolize.h"
 
 /* ---- Requests */
@@ -210,9 +211,13 @@ static struct error *add_modules(const struct locations_input *input, struct pro
         TRY(array_push(&index->items[frame->module].addresses,
                        (struct name_query){frame->address}));
     }
-    for (size_t i = 0; i < index->count; i++)
+    const uint32_t *runtimes = input->modules->runtimes;
+    for (size_t i = 0; i < runtimes[RUNTIME_NONE + 1]; i++)
         if (index->items[i].addresses.count)
             TRY(add_module(&input->modules->items[i], input->previous, profile, &index->items[i]));
+    for (enum runtime_id id = RUNTIME_NONE + 1; id < RUNTIME_COUNT; id++)
+        if (index->items[runtimes[id]].addresses.count)
+            TRY(runtime_locations_add(input->trace, id, profile, &index->items[runtimes[id]]));
     return NULL;
 }
 
@@ -325,5 +330,6 @@ struct error *locations_build(const struct locations_input *input, struct profil
                               location_index *index) {
     TRY(add_modules(input, profile, index));
     TRY(add_stacks(input, index, profile));
-    return add_attributes(input, profile);
+    TRY(add_attributes(input, profile));
+    return runtime_locations_replace_frames(input, profile);
 }

@@ -29,6 +29,7 @@ struct locations_input {
     const struct unwound_stacks *stacks;
     const struct previous_profile *previous;
     const struct event_handler *handlers; /* by enum event_id */
+    const struct trace *trace;
     bool is_import;
 };
 

@@ -86,7 +86,8 @@ enum stack_ending stack_root_ending(const struct stack_root *root, const struct 
                                     bool is_import) {
     enum stack_ending ending = root->ending;
     enum root_evidence evidence = root->evidence;
-    if (evidence == ROOT_IMPOSSIBLE || ending == ENDING_COMPLETE || ending == ENDING_NOT_COLLECTED)
+    if (evidence == ROOT_IMPOSSIBLE || ending == ENDING_COMPLETE ||
+        ending == ENDING_NOT_COLLECTED || root->type == FRAME_RUNTIME)
         return ending;
     const struct profile_function *function =
         profile_function_at(profile, profile_outermost_location(profile, root->location));

@@ -20,6 +20,8 @@ static const char *display_name(const struct trace_module *module) {
         return NAME_GUEST;
     case MODULE_KERNEL:
         return "[kernel]";
+    case MODULE_RUNTIME:
+        return module->path;
     default:
         return NAME_UNKNOWN;
     }
@@ -71,6 +73,24 @@ static struct error *list_modules(const struct trace *trace, struct module_list 
     return NULL;
 }
 
+static struct error *add_runtime_modules(struct module_list *modules) {
+    for (unsigned runtime = RUNTIME_NONE + 1; runtime < RUNTIME_COUNT; runtime++) {
+        struct trace_module *record = &modules->runtime_records[runtime];
+        *record = unknown_module;
+        record->kind = MODULE_RUNTIME;
+        record->path = runtime_rules_of(runtime)->module;
+        modules->runtimes[runtime] = (uint32_t)modules->count;
+        TRY(add_module(modules, record));
+    }
+    return NULL;
+}
+
+static struct error *find_interpreter(const struct module_list *modules, struct module *module) {
+    return modules->has_runtime_names && module->recorded->kind == MODULE_FILE
+               ? interpreter_code_find(&module->binary->files, &module->interpreter)
+               : NULL;
+}
+
 static struct error *add_recorded_symbols(const struct trace *trace, struct module_list *modules) {
     for (size_t i = 0; i < trace->symbols.count; i++) {
         const struct trace_symbol *symbol = &trace->symbols.items[i];
@@ -105,6 +125,8 @@ struct error *modules_locate(const struct result *result, const struct trace *tr
                              struct locator *locator, struct binary_cache *binaries,
                              unsigned threads, struct module_list *modules) {
     TRY(list_modules(trace, modules));
+    TRY(add_runtime_modules(modules));
+    modules->has_runtime_names = trace->runtime_locations.count || trace->damaged_symbols;
     TRY(add_recorded_symbols(trace, modules));
     SCOPED(load_queue) struct load_queue queue = {result, locator};
     SCOPED(map) struct map queued = {0};
@@ -116,12 +138,16 @@ struct error *modules_locate(const struct result *result, const struct trace *tr
         TRY(map_put(&queued, (uintptr_t)module->binary, 0, 1));
         TRY(array_push(&queue.modules, module));
     }
-    return parallel_for(threads, queue.modules.count, load_binary, &queue);
+    TRY(parallel_for(threads, queue.modules.count, load_binary, &queue));
+    for (size_t i = 0; i < modules->count; i++)
+        TRY(find_interpreter(modules, &modules->items[i]));
+    return NULL;
 }
 
 void module_list_cleanup(struct module_list *modules) {
     for (size_t i = 0; i < modules->count; i++) {
         symbol_map_cleanup(&modules->items[i].symbols);
+        array_cleanup(&modules->items[i].interpreter);
         free(modules->items[i].name);
     }
     free(modules->items);
@@ -150,13 +176,14 @@ struct error *modules_download(const struct result *result, const struct module_
                                const bool *needed, struct locator *locator, bool *has_new_tables) {
     *has_new_tables = false;
     for (size_t i = 0; i < modules->count; i++) {
-        const struct module *module = &modules->items[i];
+        struct module *module = &modules->items[i];
         if (!needed[i] || !could_download(module))
             continue;
         console_progress("downloading", module->name, i, modules->count);
         unsigned before = count_files_with_tables(module->binary);
         module->binary->may_download = true;
         TRY(binary_load(module->binary, locator, result, module->recorded));
+        TRY(find_interpreter(modules, module));
         *has_new_tables |= count_files_with_tables(module->binary) > before;
     }
     return NULL;

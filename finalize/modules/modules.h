@@ -2,6 +2,7 @@
  * cache, with its files located and its unwind tables loaded. It looks at no samples. */
 #pragma once
 
+#include "finalize/runtimes/runtimes.h"
 #include "finalize/symbolize/symbolize.h"
 #include "format/trace/trace.h"
 
@@ -9,9 +10,10 @@
 struct module {
     /* The first record with a bundled file, or else the first. */
     const struct trace_module *recorded;
-    char *name;                /* as reports show it */
-    struct binary *binary;     /* owned by the binary cache, and shared with other results */
-    struct symbol_map symbols; /* the kernel or JIT symbols that the trace holds */
+    char *name;                   /* as reports show it */
+    struct binary *binary;        /* owned by the binary cache, and shared with other results */
+    struct symbol_map symbols;    /* the kernel or JIT symbols that the trace holds */
+    interpreter_code interpreter; /* empty unless the trace has runtime frames */
 };
 
 /* Later stages refer to a module by its index here. Module 0 holds the unmapped addresses. */
@@ -19,7 +21,11 @@ struct module_list {
     struct module *items;
     size_t count;
     size_t capacity;
-    struct map indexes; /* (an id of the trace, 0) -> index */
+    struct map indexes;               /* (an id of the trace, 0) -> index */
+    uint32_t runtimes[RUNTIME_COUNT]; /* by enum runtime_id: the module of its functions; these come
+                                         last */
+    struct trace_module runtime_records[RUNTIME_COUNT]; /* no trace has records of those */
+    bool has_runtime_names;                             /* the trace names runtime frames */
 };
 
 /* Fills a zeroed list, on up to `threads` threads. `trace` and `binaries` must outlive it. */

@@ -8,8 +8,11 @@ static struct error *index_stack_locations(struct previous_profile *previous) {
     SCOPED(memory) bool *used = NULL;
     TRY_ALLOCATE(used, profile->locations.count);
     TRY_ALLOCATE(previous->stack_locations, profile->modules.count);
-    for (size_t i = 1; i < profile->stacks.count; i++)
-        used[profile->stacks.items[i].location] = true;
+    for (size_t i = 1, next = 0; i < profile->stacks.count; i++) {
+        const struct profile_full_stack *full = profile->full_stacks.items;
+        bool is_changed = next < profile->full_stacks.count && full[next].stack == i;
+        used[is_changed ? full[next++].location : profile->stacks.items[i].location] = true;
+    }
     for (uint32_t i = 1; i < profile->locations.count; i++) {
         uint32_t module = profile_function_at(profile, i)->module;
         if (used[i])

@@ -26,6 +26,7 @@ struct address_info {
 struct prefix_frame {
     uint32_t position;
     bool is_return;
+    uint8_t relation;
     uint32_t node;
 };
 
@@ -47,10 +48,11 @@ struct chunk_unwinder {
     struct unwound_stack stack; /* of the current sample */
 
     struct stack_tree tree;
-    uint32_t stackless_frame; /* 1 + an index into the chunk's frames, or 0 */
+    uint32_t stackless_frame;  /* 1 + an index into the chunk's frames, or 0 */
+    struct map runtime_frames; /* (runtime, location's id) -> the same */
     /* The previous sample's frames, outermost first, as far as another sample can share them. */
     ARRAY(struct prefix_frame) prefix;
-    struct stack_node prefix_ending; /* the ending and root evidence of those frames */
+    struct stack_node prefix_ending; /* what all the nodes of those frames have in common */
 };
 
 static void chunk_unwinder_cleanup(struct chunk_unwinder *chunk) {
@@ -62,7 +64,8 @@ static void chunk_unwinder_cleanup(struct chunk_unwinder *chunk) {
     free(chunk->frame_types);
     free(chunk->fast_steps[false]);
     free(chunk->fast_steps[true]);
-    array_cleanup(&chunk->stack.frames);
+    unwound_stack_cleanup(&chunk->stack);
+    map_cleanup(&chunk->runtime_frames);
     stack_tree_cleanup(&chunk->tree);
     array_cleanup(&chunk->prefix);
 }
@@ -157,6 +160,14 @@ static enum call_evidence find_call(void *context, uint32_t position) {
     return *cached - 1;
 }
 
+static enum interpreter_match find_interpreter(void *context, struct unwound_frame frame) {
+    const struct chunk_unwinder *chunk = context;
+    const interpreter_code *code = &module_at(chunk, frame.position)->interpreter;
+    if (interpreter_code_holds(code, chunk->addresses[frame.position].address - frame.is_return))
+        return INTERPRETER_FUNCTION;
+    return code->count ? INTERPRETER_FILE : INTERPRETER_NONE;
+}
+
 /* A chunk lists its addresses in order of first use, and most are return addresses. */
 static void prefetch_rules(struct chunk_unwinder *chunk) {
     size_t end = MIN(chunk->decoder.addresses.count,
@@ -175,6 +186,21 @@ static struct error *add_frame(struct chunk_unwinder *chunk, uint32_t position, 
     TRY(array_push(&chunk->out->frames, (struct frame){address, chunk->addresses[position].module,
                                                        chunk->frame_types[position]}));
     *number = (uint32_t)chunk->out->frames.count;
+    return NULL;
+}
+
+static struct error *intern_runtime_frame(struct chunk_unwinder *chunk, uint32_t location,
+                                          uint32_t *index) {
+    enum runtime_id runtime = chunk->stack.runtime;
+    uint64_t number = map_get(&chunk->runtime_frames, runtime, location);
+    if (!number) {
+        TRY(array_push(
+            &chunk->out->frames,
+            (struct frame){location, chunk->input->modules->runtimes[runtime], FRAME_RUNTIME}));
+        number = chunk->out->frames.count;
+        TRY(map_put(&chunk->runtime_frames, runtime, location, number));
+    }
+    *index = (uint32_t)number - 1;
     return NULL;
 }
 
@@ -207,7 +233,8 @@ static size_t count_shared_frames(const struct chunk_unwinder *chunk, size_t lim
     size_t depth = 0;
     for (limit = MIN(limit, chunk->prefix.count); depth < limit; depth++)
         if (previous[depth].position != (frame - depth)->position ||
-            previous[depth].is_return != (frame - depth)->is_return || (frame - depth)->is_inferred)
+            previous[depth].is_return != (frame - depth)->is_return ||
+            previous[depth].relation != (frame - depth)->relation || (frame - depth)->is_inferred)
             break;
     return depth;
 }
@@ -218,10 +245,11 @@ static struct error *intern_stack(struct chunk_unwinder *chunk, uint64_t time, u
     const struct unwound_stack *stack = &chunk->stack;
     size_t count = stack->frames.count;
     struct stack_node node = {
-        .ending = (uint16_t)stack->ending,
-        .root_evidence = (uint16_t)(stack->has_gap ? ROOT_IMPOSSIBLE : stack->root_evidence)};
-    bool has_same_ending = node.ending == chunk->prefix_ending.ending &&
-                           node.root_evidence == chunk->prefix_ending.root_evidence;
+        .ending = (uint8_t)stack->ending,
+        .root_evidence = (uint8_t)(stack->has_gap ? ROOT_IMPOSSIBLE : stack->root_evidence),
+        .runtime_ending = (uint8_t)stack->runtime_ending,
+        .runtime = stack->runtime & 0xf};
+    bool has_same_ending = !memcmp(&node, &chunk->prefix_ending, sizeof node);
     size_t depth = has_same_ending ? count_shared_frames(chunk, count - !!attributes) : 0;
     *number = depth ? chunk->prefix.items[depth - 1].node : 0;
     chunk->prefix.count = depth;
@@ -231,12 +259,15 @@ static struct error *intern_stack(struct chunk_unwinder *chunk, uint64_t time, u
         struct unwound_frame frame = stack->frames.items[count - 1 - depth];
         node.caller = *number;
         node.attributes = depth + 1 == count ? attributes : 0;
-        TRY(intern_frame(chunk, frame, time, &node.frame));
+        node.relation = frame.relation & 0xfU;
+        bool is_runtime = frame.type == FRAME_RUNTIME;
+        TRY(is_runtime ? intern_runtime_frame(chunk, frame.position, &node.frame)
+                       : intern_frame(chunk, frame, time, &node.frame));
         TRY(stack_tree_add(&chunk->tree, node, number));
         if (chunk->prefix.count == depth && !node.attributes && !frame.is_inferred &&
-            !chunk->addresses[frame.position].depends_on_time[frame.is_return])
+            (is_runtime || !chunk->addresses[frame.position].depends_on_time[frame.is_return]))
             chunk->prefix.items[chunk->prefix.count++] =
-                (struct prefix_frame){frame.position, frame.is_return, *number};
+                (struct prefix_frame){frame.position, frame.is_return, frame.relation, *number};
     }
     return NULL;
 }
@@ -314,8 +345,6 @@ static struct error *unwind_sample(struct chunk_unwinder *chunk,
 static struct error *add_sample(void *context, const struct trace_sample *sample, size_t thread) {
     struct chunk_unwinder *chunk = context;
     TRY(unwind_sample(chunk, sample));
-    /* Here chunk->stack has the whole stack, with types and stack pointers. Interning drops those
-     * pointers, so anything that merges other frames in by them belongs at this point. */
     struct profile_sample row = {.time = sample->time,
                                  .thread = (uint32_t)thread + 1,
                                  .cpu = (uint32_t)sample->cpu,
@@ -341,6 +370,7 @@ static struct error *add_samples(struct chunk_unwinder *chunk, const struct chun
                                         .find_rule = find_rule,
                                         .find_frame_size = find_frame_size,
                                         .find_call = find_call,
+                                        .find_interpreter = find_interpreter,
                                         .context = chunk};
     return chunk_samples_visit(chunk->input->trace, stored, &chunk->decoder, add_sample, chunk);
 }

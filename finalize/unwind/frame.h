@@ -9,11 +9,12 @@
 enum frame_type {
     FRAME_NATIVE, /* user-mode code of an ELF image, or at an unmapped address */
     FRAME_KERNEL,
-    FRAME_JIT, /* user-mode code that was generated at run time */
+    FRAME_JIT,     /* user-mode code that was generated at run time */
+    FRAME_RUNTIME, /* a function of Python, Java or JavaScript */
 };
 
 struct unwound_frame {
-    uint32_t position; /* of its code address in the chunk */
+    uint32_t position; /* of its code address in the chunk; for FRAME_RUNTIME, its location's id */
     uint8_t type;      /* enum frame_type */
     /* True for a return address, which is looked up minus one to land in the call. False for an
      * address that was about to run: the sampled one, or one that a signal interrupted. */
@@ -21,6 +22,7 @@ struct unwound_frame {
     /* True if the frame is not on the stack, and was inferred from its neighbour at `position`.
      */
     bool is_inferred;
+    uint8_t relation; /* enum frame_relation */
     union {
         /* The value of sp while the frame's code ran. It is 0 if unknown: in the kernel, in frames
          * taken from the kernel's frame-pointer chain, and on aarch64 after a step by fp. */
@@ -39,7 +41,8 @@ static inline uint64_t unwound_frame_sp(struct unwound_frame frame) {
 
 struct frame {
     /* The address to symbolize, as the module was linked: for a caller, the return address minus
-     * one. A JIT address may be tagged by symbol_map_tag(). */
+     * one. A JIT address may be tagged by symbol_map_tag(). A runtime's frame has its location's id
+     * here. */
     uint64_t address;
     uint32_t module;      /* an index into the module list */
     enum frame_type type; /* follows from the module */

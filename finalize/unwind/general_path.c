@@ -3,6 +3,7 @@
 #include "finalize/unwind/expression.h"
 #include "finalize/unwind/paths.h"
 #include "finalize/unwind/return_checks.h"
+#include "finalize/unwind/runtime_frames.h"
 
 enum {
     /* Words that assembly code without a rule may have pushed: the callee-saved registers, and one
@@ -19,7 +20,12 @@ struct unwind_state {
     const struct unwind_rule *rule;        /* of the last frame */
     const struct unwind_rule *callee_rule; /* of the frame before the last */
     uint64_t last_sp;                      /* of the last frame whose sp lay in the copied stack */
+    bool has_machine_frames;
+    size_t unreached; /* see struct machine_step */
 };
+
+/* Takes the place of a frame's rule once a runtime has described the frame. */
+static const struct unwind_rule machine_frame_rule = {.kind = RULE_NONE};
 
 /* What is saved in order to backtrack from an attempt that leads nowhere. */
 struct checkpoint {
@@ -34,8 +40,10 @@ static struct checkpoint checkpoint_of(const struct unwind_state *state) {
 static void backtrack(struct unwind_state *state, const struct checkpoint *checkpoint) {
     *state = checkpoint->state;
     state->stack->frames.count = checkpoint->stack.frames.count;
+    state->stack->placements.count = checkpoint->stack.placements.count;
     state->stack->has_gap = checkpoint->stack.has_gap;
     state->stack->ending = checkpoint->stack.ending;
+    state->stack->runtime_ending = checkpoint->stack.runtime_ending;
 }
 
 static struct unwound_frame inferred_frame(uint32_t neighbour, uint64_t address) {
@@ -82,15 +90,32 @@ static struct error *add_current_frame(struct unwind_state *state) {
                      has_sp && !(sp & VALUE_CODE) ? sp : 0);
 }
 
-/* Steps and adds frames for as long as each has a row that can be followed. */
+/* Returns false, and takes no step, unless the walk has arrived at a runtime's machine frame. */
+static bool step_by_runtime(struct unwind_state *state, bool is_rule_stuck,
+                            enum step_outcome *outcome) {
+    if (!state->has_machine_frames ||
+        !machine_frame_step((struct machine_step){&state->walk, state->rule, is_rule_stuck,
+                                                  state->stack, &state->unreached},
+                            outcome))
+        return false;
+    if (state->rule->kind == RULE_NO_TABLES)
+        mark_gap(state->stack, ENDING_NO_TABLES);
+    state->rule = &machine_frame_rule;
+    return true;
+}
+
+/* Steps and adds frames for as long as each has a row that can be followed, or is a runtime's. */
 static struct error *follow_rows(struct unwind_state *state, enum step_outcome *outcome) {
     *outcome = STEP_DONE;
-    while (state->rule->kind == RULE_ROW && !state->rule->go.is_callback &&
-           state->stack->frames.count < MAX_FRAMES) {
-        if (state->rule->is_from_code)
-            TRY(checked_step_by_rule(state->unwinder, &state->walk, state->rule, outcome));
-        else
-            *outcome = walk_step_by_rule(&state->walk, state->rule);
+    while (state->stack->frames.count < MAX_FRAMES) {
+        if (!step_by_runtime(state, false, outcome)) {
+            if (state->rule->kind != RULE_ROW || state->rule->go.is_callback)
+                break;
+            if (state->rule->is_from_code)
+                TRY(checked_step_by_rule(state->unwinder, &state->walk, state->rule, outcome));
+            else
+                *outcome = walk_step_by_rule(&state->walk, state->rule);
+        }
         if (*outcome != STEP_DONE)
             break;
         TRY(add_current_frame(state));
@@ -401,8 +426,10 @@ static struct error *step(struct unwind_state *state, enum step_outcome *outcome
     if (state->rule->go.is_callback)
         return step_out_of_callback(state, outcome);
     TRY(follow_rows(state, outcome));
-    if (*outcome != STEP_STUCK)
+    if (*outcome != STEP_STUCK || state->rule == &machine_frame_rule)
         return NULL;
+    if (state->rule->is_from_code && step_by_runtime(state, true, outcome))
+        return *outcome == STEP_DONE ? add_current_frame(state) : NULL;
     if (was_polled(state->walk.sample))
         return step_without_registers(state, outcome);
     return (state->rule->is_from_code ? step_after_reading_code : step_by_saved_sp)(state, outcome);
@@ -442,9 +469,14 @@ static struct error *walk_to_end(struct unwind_state *state) {
     walk_start(&state->walk);
     TRY(add_current_frame(state));
     enum step_outcome outcome = STEP_DONE;
-    while (outcome == STEP_DONE && state->rule->kind != RULE_ROOT &&
-           state->stack->frames.count < MAX_FRAMES)
-        TRY(step(state, &outcome));
+    while (outcome == STEP_DONE && state->stack->frames.count < MAX_FRAMES) {
+        if (step_by_runtime(state, false, &outcome))
+            TRY(outcome == STEP_DONE ? add_current_frame(state) : NULL);
+        else if (state->rule->kind == RULE_ROOT)
+            break;
+        else
+            TRY(step(state, &outcome));
+    }
     if (!walk_register(&state->walk, state->walk.architecture->sp, &state->stack->root_sp))
         state->stack->root_sp = 0;
     static const struct unwind_rule likely_root = {RULE_ROOT, ROOT_LIKELY};
@@ -457,8 +489,10 @@ static struct error *walk_to_end(struct unwind_state *state) {
         return NULL;
     enum stack_ending ending = explain_ending(state, outcome);
     size_t frames_before_chain = state->stack->frames.count;
-    /* The chain would make the very step by fp that was just refused. */
-    if (!state->rule->is_from_code || outcome != STEP_STUCK || !state->walk.sample->has_stack)
+    /* The chain would make the very step by fp that was just refused, or one out of a runtime's
+     * frame, which need not keep fp. */
+    if (state->rule != &machine_frame_rule &&
+        (!state->rule->is_from_code || outcome != STEP_STUCK || !state->walk.sample->has_stack))
         TRY(follow_chain(state));
     if (state->stack->frames.count > frames_before_chain)
         state->stack->root_sp = 0;
@@ -471,6 +505,8 @@ struct error *general_path_unwind(const struct unwinder *unwinder,
                                   const struct trace_sample *sample, struct unwound_stack *stack) {
     struct unwind_state state = {
         unwinder, stack, {unwinder->architecture, sample, unwinder->addresses}};
+    state.has_machine_frames = has_machine_frames(sample);
+    state.unreached = sample->runtime_frame_count;
     TRY(walk_to_end(&state));
     stack->root_rule = state.rule;
     return NULL;

@@ -277,3 +277,25 @@ enum step_outcome walk_step_out_of_leaf(struct walk *walk, unsigned pushed) {
     };
     return walk_step_by_rule(walk, &rule);
 }
+
+enum step_outcome walk_step_to_cfa(struct walk *walk, uint64_t cfa, bool has_record) {
+    const struct architecture *architecture = walk->architecture;
+    uint64_t word = architecture->word_size;
+    uint64_t returns_to = 0;
+    enum step_outcome outcome = has_record || architecture->link == NO_REGISTER
+                                    ? walk_word(walk, cfa - word, &returns_to)
+                                    : read_register(walk, architecture->link, &returns_to);
+    if (outcome != STEP_DONE)
+        return outcome;
+    if (!(returns_to & VALUE_CODE))
+        return STEP_STUCK;
+    struct frame_registers *frame = &walk->frame;
+    frame->known &= bit(architecture->fp);
+    if (has_record)
+        set_register(frame, architecture->fp, cfa - 2 * word, true);
+    set_register(frame, architecture->sp, cfa, false);
+    frame->pc = (uint32_t)returns_to;
+    frame->interrupted = false;
+    frame->chain_lost = true;
+    return STEP_DONE;
+}

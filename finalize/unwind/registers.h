@@ -54,3 +54,5 @@ enum step_outcome walk_step_by_fp(struct walk *walk);
 enum step_outcome walk_step_by_link(struct walk *walk);
 /* Steps out of code that has done nothing but push `pushed` words since it was called. */
 enum step_outcome walk_step_out_of_leaf(struct walk *walk, unsigned pushed);
+/* Steps out of a runtime's machine frame. Without a frame record, fp is still the caller's. */
+enum step_outcome walk_step_to_cfa(struct walk *walk, uint64_t cfa, bool has_record);

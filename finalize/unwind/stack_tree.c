@@ -16,16 +16,14 @@ void stack_tree_cleanup(struct stack_tree *tree) {
 }
 
 static bool is_same(const struct stack_node *left, const struct stack_node *right) {
-    return left->frame == right->frame && left->caller == right->caller &&
-           left->ending == right->ending && left->root_evidence == right->root_evidence &&
-           left->attributes == right->attributes;
+    return !memcmp(left, right, sizeof *left);
 }
 
 /* The node's slot in the hash table, or the free slot where it belongs. */
 static uint32_t *probe(const struct stack_tree *tree, const struct stack_node *node) {
-    uint64_t hash =
-        map_hash((uint64_t)node->attributes << 32 | node->caller,
-                 (uint64_t)node->root_evidence << 48 | (uint64_t)node->ending << 32 | node->frame);
+    uint64_t words[2];
+    memcpy(words, node, sizeof words);
+    uint64_t hash = map_hash(words[0], words[1]);
     for (size_t mask = tree->other_capacity - 1, at = (size_t)hash & mask;; at = (at + 1) & mask)
         if (!tree->others[at] || is_same(&tree->nodes->items[tree->others[at]], node))
             return &tree->others[at];

@@ -20,11 +20,16 @@ struct stack_node {
     uint32_t caller;     /* an earlier node, or 0 in the outermost frame */
     uint32_t frame;      /* an index into the frames */
     uint32_t attributes; /* for attributes_get(), or 0; set only in a sample's innermost node */
-    /* The ending and the evidence are the same in all nodes of a stack. An ending is not final
-     * until the outermost frame has a name, which may show it to be an entry point. */
-    uint16_t ending;        /* enum stack_ending */
-    uint16_t root_evidence; /* enum root_evidence */
+    /* These four are those of struct unwound_stack, and the same in all nodes of a stack. An ending
+     * is not final until the outermost frame has a name, which may show it to be an entry point. */
+    uint8_t ending;
+    uint8_t root_evidence;
+    uint8_t runtime_ending;
+    uint8_t runtime : 4;
+    uint8_t relation : 4; /* enum frame_relation */
 };
+
+_Static_assert(sizeof(struct stack_node) == 16, "nodes are compared and hashed as two words");
 
 typedef ARRAY(struct stack_node) stack_node_list;
 

@@ -1,6 +1,7 @@
 #include "finalize/unwind/unwinder.h"
 
 #include "finalize/unwind/paths.h"
+#include "finalize/unwind/runtime_frames.h"
 
 enum {
     /* Words in the frame of a function as small as a thread's entry, with its return address. */
@@ -107,7 +108,7 @@ static struct error *add_user_frames(const struct unwinder *unwinder,
                                      struct unwound_stack *stack) {
     size_t kernel_frames = stack->frames.count;
     bool done = false;
-    if (unwinder->fast_steps && sample->has_stack)
+    if (unwinder->fast_steps && sample->has_stack && !has_machine_frames(sample))
         TRY(fast_path_unwind(unwinder, sample, stack, &done));
     if (!done)
         TRY(general_path_unwind(unwinder, sample, stack));
@@ -118,7 +119,11 @@ static struct error *add_user_frames(const struct unwinder *unwinder,
 struct error *unwinder_run(const struct unwinder *unwinder, const struct trace_sample *sample,
                            struct unwound_stack *stack) {
     bool collected = unwinder->call_graph != CALL_GRAPH_NONE;
-    stack->frames.count = 0;
+    stack->frames.count = stack->placements.count = 0;
+    stack->runtime = RUNTIME_NONE;
+    stack->runtime_ending = ENDING_COMPLETE;
+    if (sample->runtime)
+        TRY(array_reserve(&stack->placements, sample->runtime_frame_count));
     stack->has_gap = false;
     stack->root_evidence = ROOT_UNKNOWN;
     stack->ending = collected ? ENDING_COMPLETE : ENDING_NOT_COLLECTED;
@@ -131,7 +136,15 @@ struct error *unwinder_run(const struct unwinder *unwinder, const struct trace_s
     } else if (collected) {
         stack->ending = ENDING_KERNEL_CHAIN;
     }
+    if (sample->runtime && sample->has_pc)
+        TRY(runtime_frames_merge(unwinder, sample, stack));
     if (collected && sample->kernel_cut)
         mark_gap(stack, ENDING_KERNEL_CHAIN);
     return NULL;
+}
+
+void unwound_stack_cleanup(struct unwound_stack *stack) {
+    array_cleanup(&stack->frames);
+    array_cleanup(&stack->placements);
+    array_cleanup(&stack->spare);
 }

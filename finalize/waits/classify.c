@@ -125,6 +125,9 @@ static void add_user_name(const struct profile *profile, const struct profile_fu
     /* A 32-bit program enters the kernel through the vDSO. */
     if (!names->user_count && !strcmp(module, NAME_VDSO))
         return;
+    /* A runtime's function may be called read or sem_wait, and do anything. */
+    if (profile->modules.items[function->module].kind == MODULE_RUNTIME)
+        name = "";
     names->is_in_musl |= !names->user_count && is_musl_function(module, name);
     names->library_count +=
         names->library_count == names->user_count && c_library_is_module(module);

@@ -33,6 +33,11 @@ enum stack_ending {
     ENDING_READ_DENIED,
     ENDING_READ_LATE,
     ENDING_READ_FAILED,
+    /* Frames of the process's runtime are missing; see enum runtime_gap. */
+    ENDING_RUNTIME_DENIED,
+    ENDING_RUNTIME_LATE,
+    ENDING_RUNTIME_INCONSISTENT,
+    ENDING_RUNTIME_TOO_DEEP,
     ENDING_COUNT,
 };
 
@@ -133,7 +138,7 @@ struct profile_thread {
 
 /* Row 0 means none. */
 struct profile_module {
-    uint32_t name; /* the base name, or [kernel], [vdso], [jit], [unknown] */
+    uint32_t name; /* the base name, or [kernel], [vdso], [jit], [python]... */
     uint32_t path;
     uint32_t identity;
     uint32_t kind;         /* enum module_kind */
@@ -181,6 +186,15 @@ struct profile_stack {
     uint32_t location;   /* the innermost of the rows that have its address */
     uint32_t ending;     /* enum stack_ending, the same all along a stack */
     uint32_t attributes; /* a row of profile.attributes; 0 except in a sample's leaf */
+};
+
+/* In the stacks, a runtime's frames replace those of its interpreter. Each row of the stacks that
+ * this has changed is here as it was before. Sorted by `stack`. */
+struct profile_full_stack {
+    uint32_t stack;
+    uint32_t caller; /* below `stack` */
+    uint32_t location;
+    uint32_t native_ending; /* enum stack_ending, whatever the runtime's frames lack */
 };
 
 /* The samples summed over time and CPU. Sorted by event, thread and stack. */
@@ -334,6 +348,7 @@ enum profile_table {
     TABLE_CONCURRENCY,
     TABLE_UNSAMPLED,
     TABLE_UNSAMPLED_SPANS,
+    TABLE_FULL_STACKS,
     TABLE_COUNT,
 };
 
@@ -359,6 +374,7 @@ struct profile {
     ARRAY(struct profile_concurrency) concurrency;
     ARRAY(struct profile_unsampled) unsampled;
     ARRAY(struct profile_unsampled_span) unsampled_spans;
+    ARRAY(struct profile_full_stack) full_stacks;
 
     /* Private to format/profile/. */
     struct bytes strings;
@@ -387,12 +403,23 @@ static inline const struct profile_function *profile_function_at(const struct pr
     return &profile->functions.items[profile->locations.items[location].function];
 }
 
+static inline bool profile_is_runtime_function(const struct profile *profile, uint32_t function) {
+    return profile->modules.items[profile->functions.items[function].module].kind == MODULE_RUNTIME;
+}
+
 /* The name of the attribute `kind` in a row of profile.attributes; "" for the null row. */
 const char *profile_attribute_kind(const struct profile *profile, uint32_t attributes);
 
 /* The event that a result is judged and reported by unless another is asked for: CPU time, or
  * failing that the first with samples. */
 uint32_t profile_main_event(const struct profile *profile);
+
+/* Gives the location that a row of the stacks is to have, or 0 to leave its frame out. */
+typedef uint32_t profile_frame_chooser(void *context, uint32_t stack);
+/* Leaves frames out of the stacks. Every row keeps its number: one whose frame is left out becomes
+ * a copy of its caller's. A stack that would have no frame left keeps its innermost. */
+MUST_USE struct error *profile_choose_frames(struct profile *profile, profile_frame_chooser *choose,
+                                             void *context);
 
 void profile_cleanup(struct profile *profile);
 
@@ -428,8 +455,11 @@ MUST_USE struct error *profile_attach_body(struct profile *profile, struct bytes
 /* Loads locations, stacks, stack_totals, attributes and unsampled_spans. A second call does
  * nothing. */
 MUST_USE struct error *profile_load_stacks(struct profile *profile);
-/* Loads the stacks, and then sources, listings, source_lines and instructions. */
+/* Loads the stacks, and then sources, listings, source_lines, instructions and full_stacks. */
 MUST_USE struct error *profile_load_annotations(struct profile *profile);
+/* Puts back into the loaded stacks the native frames that a runtime's frames have replaced. With
+ * `native_endings`, a stack then ends as its native frames do. The totals stay as they are. */
+MUST_USE struct error *profile_restore_full_stacks(struct profile *profile, bool native_endings);
 
 typedef struct error *profile_sample_visitor(void *context, const struct profile_sample *samples,
                                              size_t count);

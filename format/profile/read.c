@@ -277,11 +277,37 @@ struct error *profile_load_stacks(struct profile *profile) {
     return NULL;
 }
 
+static struct error *load_full_stacks(struct profile *profile) {
+    TRY(load_table(profile, TABLE_FULL_STACKS));
+    const struct profile_full_stack *rows = profile->full_stacks.items;
+    for (size_t i = 0; i < profile->full_stacks.count; i++)
+        if (rows[i].caller >= rows[i].stack || (i && rows[i].stack <= rows[i - 1].stack))
+            return error_new("row %zu of its full_stacks is out of order", i);
+    return NULL;
+}
+
+struct error *profile_restore_full_stacks(struct profile *profile, bool native_endings) {
+    TRY(load_full_stacks(profile));
+    struct profile_stack *stacks = profile->stacks.items;
+    for (size_t i = 0; i < profile->full_stacks.count; i++) {
+        struct profile_full_stack full = profile->full_stacks.items[i];
+        stacks[full.stack].caller = full.caller;
+        stacks[full.stack].location = full.location;
+        if (native_endings)
+            stacks[full.stack].ending = full.native_ending;
+    }
+    for (size_t i = 1; native_endings && i < profile->stacks.count; i++)
+        if (stacks[i].caller)
+            stacks[i].ending = stacks[stacks[i].caller].ending;
+    return check_depth(profile, TABLE_STACKS, offsetof(struct profile_stack, caller),
+                       MAX_STORED_STACK_DEPTH);
+}
+
 struct error *profile_load_annotations(struct profile *profile) {
     TRY(profile_load_stacks(profile));
     for (enum profile_table table = TABLE_SOURCES; table <= TABLE_INSTRUCTIONS; table++)
         TRY(load_table(profile, table));
-    return NULL;
+    return load_full_stacks(profile);
 }
 
 struct error *profile_scan_samples(const struct profile *profile, profile_sample_visitor *visit,

@@ -16,6 +16,10 @@ const struct choice stack_ending_names[] = {
     {"read-denied", ENDING_READ_DENIED},
     {"read-late", ENDING_READ_LATE},
     {"read-failed", ENDING_READ_FAILED},
+    {"runtime-denied", ENDING_RUNTIME_DENIED},
+    {"runtime-late", ENDING_RUNTIME_LATE},
+    {"runtime-inconsistent", ENDING_RUNTIME_INCONSISTENT},
+    {"runtime-too-deep", ENDING_RUNTIME_TOO_DEEP},
     {0},
 };
 
@@ -230,6 +234,13 @@ static const struct column_schema unsampled_span_columns[] = {
     NUMBER(unsampled_span, weight),
 };
 
+static const struct column_schema full_stack_columns[] = {
+    ROW_OF(full_stack, stack, TABLE_STACKS),
+    ROW_OF(full_stack, caller, TABLE_STACKS),
+    ROW_OF(full_stack, location, TABLE_LOCATIONS),
+    NUMBER(full_stack, native_ending),
+};
+
 #define NAMED_TABLE(name, array, row, null_row)                                                    \
     {                                                                                              \
         name, offsetof(struct profile, array), sizeof(struct profile_##row), null_row,             \
@@ -263,6 +274,7 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
     [TABLE_CONCURRENCY] = TABLE(concurrency, concurrency, false),
     [TABLE_UNSAMPLED] = TABLE(unsampled, unsampled, false),
     [TABLE_UNSAMPLED_SPANS] = TABLE(unsampled_spans, unsampled_span, false),
+    [TABLE_FULL_STACKS] = TABLE(full_stacks, full_stack, false),
 };
 
 row_array profile_rows(const struct profile *profile, enum profile_table table) {
@@ -290,6 +302,25 @@ uint32_t profile_main_event(const struct profile *profile) {
             chosen = i;
     }
     return chosen;
+}
+
+struct error *profile_choose_frames(struct profile *profile, profile_frame_chooser *choose,
+                                    void *context) {
+    SCOPED(memory) bool *is_empty = NULL; /* by stack: all its frames are left out */
+    TRY_ALLOCATE(is_empty, profile->stacks.count);
+    for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
+        struct profile_stack *row = &profile->stacks.items[stack];
+        uint32_t location = choose(context, stack);
+        row->caller = is_empty[row->caller] ? 0 : row->caller;
+        is_empty[stack] = !location && !row->caller;
+        if (location) {
+            row->location = location;
+        } else if (row->caller) {
+            row->location = profile->stacks.items[row->caller].location;
+            row->caller = profile->stacks.items[row->caller].caller;
+        }
+    }
+    return NULL;
 }
 
 void profile_cleanup(struct profile *profile) {

@@ -291,6 +291,49 @@ static struct error *take_words(struct recorder *recorder, const struct stack_fi
     return NULL;
 }
 
+/* What the unwinder needs of a machine frame whose caller is `caller`, or unknown: the bytes at its
+ * top. Within a run that is nothing, except for a return into a file's code that no location names,
+ * such as one of V8's builtins. */
+static uint64_t needed_bytes(const struct stack_filter *filter, struct bytes stack,
+                             const struct runtime_frame *frame,
+                             const struct runtime_frame *caller) {
+    if (!caller || !runtime_frame_calls(caller, frame))
+        return 2 * filter->word_size;
+    uint64_t at = frame->cfa - filter->word_size - filter->sp;
+    if (caller->location || frame->kind != RUNTIME_FRAME_MACHINE ||
+        stack.size < filter->word_size || at > stack.size - filter->word_size)
+        return 0;
+    uint64_t returns_to = bytes_load(stack.data + at, (size_t)filter->word_size);
+    const struct mapping *mapping = stack_filter_code(filter, &returns_to);
+    return mapping && mapping->module->record.kind == MODULE_FILE ? filter->word_size : 0;
+}
+
+/* Like take_words(), but leaves out the words that a runtime's machine frames make useless. Those
+ * are most of such a stack, and what is left is too little to cache. */
+static struct error *take_words_between_frames(struct recorder *recorder,
+                                               const struct stack_filter *filter,
+                                               struct bytes stack,
+                                               const struct trace_sample *sample) {
+    const struct runtime_frame *frames = sample->runtime_frames;
+    size_t count = sample->runtime_frame_count;
+    if (frames[count - 1].sp != filter->sp)
+        count -= MIN(count, (size_t)MAX_STALE_FRAMES);
+    recorder->stack_caches[sample->thread % STACK_CACHES].size = 0;
+    recorder->words.count = 0;
+    bool cacheable = false;
+    size_t left = stack.size;
+    for (size_t i = 0; i < count; i++) {
+        if (frames[i].kind == RUNTIME_FRAME_HEAP || frames[i].sp - filter->sp >= left)
+            continue;
+        uint64_t needed = needed_bytes(filter, stack, &frames[i], i ? &frames[i - 1] : NULL);
+        uint64_t end = frames[i].cfa - MIN(needed, frames[i].cfa - frames[i].sp);
+        TRY(filter_part(recorder, filter, stack, (size_t)MIN(end - filter->sp, (uint64_t)left),
+                        left, &cacheable));
+        left = (size_t)(frames[i].sp - filter->sp);
+    }
+    return filter_part(recorder, filter, stack, 0, left, &cacheable);
+}
+
 static struct error *take_stack(struct recorder *recorder, const struct stack_filter *filter,
                                 const struct raw_sample *raw, struct trace_sample *sample) {
     const struct architecture *architecture = recorder->tracker->architectures[raw->is_32_bit];
@@ -310,12 +353,15 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
             TRY(value_of(recorder, &word, &sample->registers[i]));
         }
     }
-    TRY(take_words(recorder, filter, raw, sample->thread));
+    TRY(sample->runtime_frame_count && sample->runtime_frames[0].kind != RUNTIME_FRAME_HEAP
+            ? take_words_between_frames(recorder, filter, raw->stack, sample)
+            : take_words(recorder, filter, raw, sample->thread));
     sample->words = recorder->words.items;
     sample->word_count = recorder->words.count;
     if (sample->word_count > MAX_SAMPLE_WORDS) {
-        sample->copied = sample->words++->address - sample->sp;
-        sample->word_count--;
+        sample->words += sample->word_count - MAX_SAMPLE_WORDS;
+        sample->word_count = MAX_SAMPLE_WORDS;
+        sample->copied = sample->words[-1].address - sample->sp;
         sample->window_full = true;
     }
     return NULL;

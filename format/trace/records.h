@@ -69,6 +69,7 @@ enum module_kind {
     MODULE_KERNEL_MODULE, /* the distance from where its code was loaded */
     MODULE_GUEST,         /* 0: where a virtual machine ran is not recorded */
     MODULE_UNSAMPLED,     /* only in a profile: holds the functions of the unsampled rows */
+    MODULE_RUNTIME,       /* only in a profile: holds the functions of one language runtime */
 };
 
 /* The paths of modules that have no file. NAME_UNKNOWN also names an unnamed function. */

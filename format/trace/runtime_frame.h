@@ -41,8 +41,19 @@ struct runtime_frame {
 typedef ARRAY(struct runtime_frame) runtime_frame_list;
 
 enum {
-    MAX_RUNTIME_FRAMES = 1 << 13
+    MAX_RUNTIME_FRAMES = 1 << 13,
+    /* Unless the innermost frame has the sampled sp, so many of the innermost frames may be stale:
+     * they have returned, and native frames lie where they were. No other frame may be, because the
+     * recorder drops the words from a machine frame's `sp` up. */
+    MAX_STALE_FRAMES = 2,
 };
+
+/* Machine frames that follow each other like this are a run. Within one the unwinder needs no
+ * word of the stack, so only the last frame needs to have its return address in place. */
+static inline bool runtime_frame_calls(const struct runtime_frame *caller,
+                                       const struct runtime_frame *callee) {
+    return caller->kind != RUNTIME_FRAME_HEAP && caller->sp && caller->sp == callee->cfa;
+}
 
 /* Why a sample of a process that has a runtime lacks some or all of the runtime's frames. */
 enum runtime_gap {

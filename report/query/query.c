@@ -119,6 +119,7 @@ static struct error *add_result(const struct query *query, struct input *input,
                                 struct answer *answer) {
     SCOPED(opened_profile) struct opened_profile opened = {0};
     TRY(input_open(input, &opened));
+    TRY(opened_choose_runtime_view(&opened, query->style.runtime_view));
     TRY(off_cpu_check_event(&opened, query->event));
     TRY(answer->event ? match_event(&opened, answer) : choose_event(query, &opened, answer));
     /* If only some runs sampled kernel mode, the comparison leaves out the kernel's samples, or for

@@ -109,7 +109,9 @@ READER(read_line) {
 }
 
 READER(read_address) {
-    return number_value(location_at(ref)->address, module_at(ref)->kind != MODULE_UNSAMPLED);
+    uint32_t kind = module_at(ref)->kind;
+    return number_value(location_at(ref)->address,
+                        kind != MODULE_UNSAMPLED && kind != MODULE_RUNTIME);
 }
 
 READER(read_block) {

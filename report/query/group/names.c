@@ -166,7 +166,8 @@ bool is_system_code(const struct profile *profile, uint32_t function) {
     const struct profile_function *row = &profile->functions.items[function];
     const struct profile_module *module = &profile->modules.items[row->module];
     if (module->kind != MODULE_FILE)
-        return module->kind != MODULE_JIT && module->kind != MODULE_UNKNOWN;
+        return module->kind != MODULE_JIT && module->kind != MODULE_UNKNOWN &&
+               module->kind != MODULE_RUNTIME;
     if (is_system_module(profile, module))
         return true;
     const char *name = profile_text(profile, row->name);

@@ -111,6 +111,19 @@ void inputs_cleanup(struct inputs *inputs);
 MUST_USE struct error *input_open(struct input *input, struct opened_profile *opened);
 void opened_profile_cleanup(struct opened_profile *opened);
 
+/* Which frames the stacks of a process with a language runtime have. */
+enum runtime_view {
+    RUNTIME_VIEW_MERGED, /* the runtime's frames, in place of those of its interpreter */
+    RUNTIME_VIEW_ALL,    /* both */
+    RUNTIME_VIEW_OFF,    /* the native frames alone */
+};
+
+extern const struct choice runtime_view_names[];
+
+/* Changes the stacks and their totals, which are stored merged. Call it at most once, and before
+ * opened_show_unsampled(). */
+MUST_USE struct error *opened_choose_runtime_view(struct opened_profile *opened,
+                                                  enum runtime_view view);
 /* Adds the unsampled rows to what the profile's tables of totals and stacks hold. Call it at most
  * once, before the stacks are used. */
 MUST_USE struct error *opened_show_unsampled(struct opened_profile *opened);

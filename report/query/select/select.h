@@ -123,6 +123,7 @@ extern const struct choice stack_mode_names[];
 struct frame_style {
     bool inlining; /* inlined functions are frames of their own */
     enum stack_mode mode;
+    enum runtime_view runtime_view;
     bool hides_kernel; /* with STACKS_ALL: kernel frames are charged to the code that entered it */
 };
 

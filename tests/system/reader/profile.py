@@ -88,6 +88,7 @@ class Profile:
     concurrency = table(21, "Concurrency", "threads time")
     unsampled = table(22, "Unsampled", "process thread function weight")
     unsampled_spans = table(23, "UnsampledSpan", "time span row weight")
+    full_stacks = table(24, "FullStack", "stack caller location native_ending")
 
     def __init__(self, data):
         self.sections = list(read_sections(data))
