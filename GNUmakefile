@@ -155,6 +155,7 @@ $(call objects,$(addprefix collect/,bundle/bundle.c bundle/jit_maps.c bundle/ske
 	target) $(addprefix format/,command_words.c elf/reader.c elf/synthetic_sections.c events \
 	manifest result warning.c) $(patsubst %,format/support/%.c,command_line console error file \
 	nearest staged thread_pool values)): CFLAGS += -Os
+$(call objects,collect/runtimes/hotspot): CFLAGS += -Os
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/report/page/page.o: $(wildcard $(addprefix report/page/*.,html css js))

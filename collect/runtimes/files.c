@@ -2,6 +2,7 @@
  * without a runtime costs only a few small reads of its hash table. */
 #include "collect/runtimes/files.h"
 
+#include "collect/runtimes/hotspot/hotspot.h"
 #include "collect/runtimes/python/python.h"
 #include "format/elf/segments.h"
 
@@ -10,6 +11,7 @@
 /* A runtime is a folder beside this file, and a row here. */
 static const struct runtime_reader *const readers[] = {
     &python_reader,
+    &hotspot_reader,
 };
 
 enum {

@@ -1,0 +1,262 @@
+#include "collect/runtimes/hotspot/control_flow.h"
+
+#include "collect/runtimes/hotspot/instruction.h"
+
+enum {
+    MAX_CODE_SIZE = 1 << 18,
+    MAX_NEAREST = 32,
+    MAX_TRAP_STEPS = 48, /* from a failed check to its call, to save what the interpreter needs */
+    NO_NODE = UINT32_MAX,
+};
+
+enum node_kind {
+    NODE_PLAIN,
+    NODE_EXIT,  /* it returns, or jumps to where it cannot be followed */
+    NODE_STOP,  /* it is never reached */
+    NODE_CALL,  /* all from here on have a scope */
+    NODE_POLL,  /* of a loop */
+    NODE_TRAP,  /* a call that never returns */
+    NODE_CHECK, /* a branch to a trap, whose scope it has; or an implicit null check */
+};
+
+/* One instruction. */
+struct flow_node {
+    uint32_t offset;
+    uint32_t scope;
+    uint32_t target; /* a node, or NO_NODE; an offset until the nodes are linked */
+    /* The nodes that have this one as their target form a list. */
+    uint32_t first_source;
+    uint32_t next_source;
+    uint8_t kind;
+    bool falls_through;
+    bool is_visited;
+};
+
+/* ---- Building the graph */
+
+/* The call of a trap has the reason in esi, as a negative number. */
+static bool is_trap(struct control_flow *flow, const struct jvm *jvm, uint64_t target,
+                    bool has_reason) {
+    struct blob blob;
+    if (!flow->uncommon_trap && has_reason && blob_find(jvm, target, &blob) &&
+        blob.kind == BLOB_UNCOMMON_TRAP)
+        flow->uncommon_trap = target;
+    return target && target == flow->uncommon_trap;
+}
+
+static struct flow_node plain_node(const struct instruction *instruction, uint64_t offset,
+                                   uint64_t code_start, size_t code_size) {
+    struct flow_node node = {(uint32_t)offset, 0, NO_NODE, NO_NODE, NO_NODE, NODE_PLAIN};
+    enum flow flow = instruction->flow;
+    node.falls_through = flow == FLOW_NEXT || flow == FLOW_BRANCH || flow == FLOW_CALL;
+    if (flow != FLOW_CALL && instruction->target - code_start < code_size)
+        node.target = (uint32_t)(instruction->target - code_start);
+    else if (!node.falls_through)
+        node.kind = flow == FLOW_STOP && instruction->x86.size ? NODE_STOP : NODE_EXIT;
+    return node;
+}
+
+/* The JVM patches its code, and not always with whole instructions. So decoding starts anew at each
+ * safepoint. */
+static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
+                            const struct blob *blob, uint64_t start) {
+    struct pc_desc_table descs = pc_descs_of(jvm, blob);
+    struct pc_desc desc = {0};
+    size_t next_desc = 0;
+    bool has_reason = false;
+    for (size_t offset = start - blob->code_start; offset < flow->code.size;) {
+        uint64_t pc = blob->code_start + offset;
+        uint32_t own_scope = desc.pc == pc ? desc.scope : 0;
+        while (desc.pc <= pc)
+            desc = next_desc < descs.count ? pc_desc_read(jvm, &descs, next_desc++)
+                                           : (struct pc_desc){blob->code_end};
+        struct instruction instruction = instruction_decode(
+            (struct bytes){flow->code.data + offset, flow->code.size - offset}, pc);
+        if (pc + instruction.x86.size > desc.pc)
+            instruction = (struct instruction){.opcode = -1, .flow = FLOW_STOP};
+        size_t size = instruction.x86.size ? instruction.x86.size : desc.pc - pc;
+        struct flow_node node = plain_node(&instruction, offset, blob->code_start, flow->code.size);
+        has_reason |= instruction.opcode == 0xb8 + ENCODED_RSI && instruction.x86.immediate < -1;
+        if (instruction.flow == FLOW_CALL && pc + size == desc.pc && desc.scope) {
+            node.kind = is_trap(flow, jvm, instruction.target, has_reason) ? NODE_TRAP : NODE_CALL;
+            node.falls_through = node.kind == NODE_CALL;
+            node.scope = desc.scope;
+            desc.scope = 0;
+            has_reason = false;
+        } else if (own_scope && node.kind == NODE_PLAIN) {
+            /* test [POLLING PAGE], eax */
+            node.kind = instruction.opcode == 0x85 ? NODE_POLL : NODE_CHECK;
+            node.scope = own_scope;
+        }
+        TRY(array_push(&flow->nodes, node));
+        offset += size;
+    }
+    return NULL;
+}
+
+static uint32_t node_at(const struct control_flow *flow, uint64_t offset) {
+    size_t count = array_count_up_to(&flow->nodes, offset, offset);
+    return count && flow->nodes.items[count - 1].offset == offset ? (uint32_t)count - 1 : NO_NODE;
+}
+
+/* The scope of the trap that the node leads to without a choice, or 0. */
+static uint32_t trap_scope(const struct control_flow *flow, uint32_t at) {
+    for (unsigned steps = 0; steps < MAX_TRAP_STEPS && at < flow->nodes.count; steps++) {
+        const struct flow_node *node = &flow->nodes.items[at];
+        if (node->kind != NODE_PLAIN || (node->falls_through && node->target != NO_NODE))
+            return node->kind == NODE_TRAP ? node->scope : 0;
+        at = node->falls_through ? at + 1 : node->target;
+    }
+    return 0;
+}
+
+static void link_nodes(struct control_flow *flow) {
+    struct flow_node *nodes = flow->nodes.items;
+    for (uint32_t i = 0; i < flow->nodes.count; i++) {
+        if (nodes[i].target == NO_NODE)
+            continue;
+        uint32_t target = nodes[i].target = node_at(flow, nodes[i].target);
+        if (target == NO_NODE) {
+            nodes[i].kind = NODE_EXIT;
+            continue;
+        }
+        nodes[i].next_source = nodes[target].first_source;
+        nodes[target].first_source = i;
+    }
+    for (uint32_t i = 0; i < flow->nodes.count; i++) {
+        if (nodes[i].kind != NODE_PLAIN || !nodes[i].falls_through || nodes[i].target == NO_NODE)
+            continue;
+        uint32_t scope = trap_scope(flow, nodes[i].target);
+        nodes[i].scope = scope ? scope : trap_scope(flow, i + 1);
+        nodes[i].kind = nodes[i].scope ? NODE_CHECK : NODE_PLAIN;
+    }
+}
+
+static bool build(struct control_flow *flow, const struct jvm *jvm, const struct blob *blob) {
+    if (flow->identity == blob->identity)
+        return true;
+    flow->identity = flow->nodes.count = flow->code.size = 0;
+    size_t size =
+        blob->address + jvm_number(jvm, blob->address, NMETHOD_STUBS, 4) - blob->code_start;
+    uint64_t body = blob->code_start + jvm_number(jvm, blob->address, BLOB_FRAME_COMPLETE, 2);
+    uint8_t *code = size <= MAX_CODE_SIZE ? buffer_extend(&flow->code, size) : NULL;
+    if (!code || size > blob->code_end - blob->code_start ||
+        !target_read(jvm->memory, blob->code_start, code, size))
+        return false;
+    struct error *error = decode(flow, jvm, blob, body);
+    if (!error) /* a node is pending at most once */
+        error = array_reserve(&flow->pending, flow->nodes.count);
+    error_destroy(error);
+    if (error)
+        return false;
+    link_nodes(flow);
+    flow->identity = blob->identity;
+    return true;
+}
+
+/* ---- Searching it */
+
+/* The nodes with a scope that a search has ended at. */
+struct nearest {
+    uint32_t nodes[MAX_NEAREST];
+    size_t count;
+    bool is_open; /* it also reached the method's entry or exit, or found too many */
+};
+
+static void visit(struct control_flow *flow, uint32_t at) {
+    if (at < flow->nodes.count && !flow->nodes.items[at].is_visited) {
+        flow->nodes.items[at].is_visited = true;
+        flow->pending.items[flow->pending.count++] = at;
+    }
+}
+
+static void visit_sources(struct control_flow *flow, uint32_t at, struct nearest *nearest) {
+    const struct flow_node *nodes = flow->nodes.items;
+    nearest->is_open |= !at;
+    if (at && nodes[at - 1].falls_through)
+        visit(flow, at - 1);
+    for (uint32_t source = nodes[at].first_source; source != NO_NODE;
+         source = nodes[source].next_source)
+        visit(flow, source);
+}
+
+static struct nearest search(struct control_flow *flow, uint32_t start, bool is_forward,
+                             bool passes_checks) {
+    struct nearest nearest = {0};
+    if (is_forward)
+        visit(flow, start);
+    else
+        visit_sources(flow, start, &nearest);
+    for (size_t done = 0; done < flow->pending.count; done++) {
+        uint32_t at = flow->pending.items[done];
+        const struct flow_node *node = &flow->nodes.items[at];
+        if (node->kind == NODE_EXIT) {
+            nearest.is_open = true;
+        } else if (node->kind >= NODE_CALL && !(passes_checks && node->kind >= NODE_TRAP)) {
+            nearest.is_open |= nearest.count == MAX_NEAREST;
+            if (nearest.count < MAX_NEAREST)
+                nearest.nodes[nearest.count++] = at;
+        } else if (is_forward) {
+            visit(flow, node->falls_through ? at + 1 : NO_NODE);
+            visit(flow, node->target);
+        } else {
+            visit_sources(flow, at, &nearest);
+        }
+    }
+    while (flow->pending.count)
+        flow->nodes.items[flow->pending.items[--flow->pending.count]].is_visited = false;
+    return nearest;
+}
+
+static void find_shared_scope(struct control_flow *flow, const struct jvm *jvm,
+                              const struct blob *blob, uint32_t start, struct scope_chain *chain) {
+    const struct nearest sides[] = {search(flow, start, true, false),
+                                    search(flow, start, false, false)};
+    for (const struct nearest *side = sides; side < sides + COUNT_OF(sides); side++) {
+        for (size_t i = 0; i < side->count && chain->count != 1; i++) {
+            struct scope_chain other;
+            scope_chain_read(jvm, blob, flow->nodes.items[side->nodes[i]].scope, &other);
+            if (chain->count)
+                scope_chain_intersect(chain, &other);
+            else
+                *chain = other;
+        }
+    }
+    if (chain->count &&
+        (sides[0].is_open || sides[1].is_open || !sides[0].count || !sides[1].count))
+        chain->count = 1;
+}
+
+/* The instruction is in a loop if it leads to the loop's poll, and that leads back to it. */
+static void find_loop_scope(struct control_flow *flow, const struct jvm *jvm,
+                            const struct blob *blob, uint32_t start, struct scope_chain *chain) {
+    struct nearest after = search(flow, start, true, true);
+    struct nearest before = search(flow, start, false, true);
+    for (size_t i = 0; i < after.count; i++) {
+        const struct flow_node *node = &flow->nodes.items[after.nodes[i]];
+        for (size_t j = 0; node->kind == NODE_POLL && j < before.count; j++) {
+            if (before.nodes[j] != after.nodes[i])
+                continue;
+            struct scope_chain loop;
+            scope_chain_read(jvm, blob, node->scope, &loop);
+            if (loop.count > chain->count)
+                *chain = loop;
+        }
+    }
+}
+
+void control_flow_scope(struct control_flow *flow, const struct jvm *jvm, const struct blob *blob,
+                        uint64_t pc, struct scope_chain *chain) {
+    chain->count = 0;
+    uint32_t start = build(flow, jvm, blob) ? node_at(flow, pc - blob->code_start) : NO_NODE;
+    if (start == NO_NODE)
+        return;
+    find_shared_scope(flow, jvm, blob, start, chain);
+    find_loop_scope(flow, jvm, blob, start, chain);
+}
+
+void control_flow_cleanup(struct control_flow *flow) {
+    array_cleanup(&flow->nodes);
+    array_cleanup(&flow->pending);
+    buffer_cleanup(&flow->code);
+}

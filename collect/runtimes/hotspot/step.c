@@ -1,0 +1,352 @@
+#include "collect/runtimes/hotspot/step.h"
+
+/* DWARF numbers. */
+enum {
+    RAX = 0,
+    RBX = 3,
+    RBP = 6,
+    RSP = 7,
+    R13 = 13,
+};
+
+/* Offsets from fp. They are the same in all versions, and the tables have only a few of them. */
+enum {
+    RETURN_ADDRESS = 8,
+    FRAME_RECORD_SIZE = 16,
+    INTERPRETED_CALLER_SP = -8,
+    INTERPRETED_SP_AT_CALL = -16, /* 0 unless it is calling a method */
+    INTERPRETED_METHOD = -24,
+    INTERPRETED_BYTECODE = -64,
+    INTERPRETED_FIXED_PART = -72,
+    CALL_STUB_CALLEE = -16,
+    CALL_STUB_WRAPPER = -48, /* points to a JavaCallWrapper in the C++ caller's frame */
+};
+
+enum {
+    MAX_FRAME_SIZE = 8192, /* of a stub, and of what the interpreter puts below its fixed part */
+    MAX_LOCALS_SIZE = 1 << 19,
+    /* The interpreter pushes this much between noting its sp and calling the JVM. */
+    MAX_CALL_PADDING = 64,
+};
+
+uint64_t stack_word(struct stack_walk *walk, uint64_t address) {
+    struct bytes stack = walk->thread->stack;
+    uint64_t offset = address - walk->thread->sp;
+    if (offset < stack.size && stack.size - offset >= 8)
+        return bytes_load(stack.data + offset, 8);
+    walk->is_past_copy |= address >= walk->thread->sp;
+    return 0;
+}
+
+static uint64_t register_value(const struct stack_walk *walk, unsigned number) {
+    const struct runtime_thread *thread = walk->thread;
+    return number == RSP                         ? thread->sp
+           : thread->register_mask >> number & 1 ? thread->registers[number]
+                                                 : 0;
+}
+
+static bool is_just_above(uint64_t address, uint64_t base, uint64_t distance) {
+    return address - base <= distance && address % 8 == 0;
+}
+
+bool position_of_return(struct stack_walk *walk, uint64_t pc, uint64_t sp,
+                        struct position *position) {
+    position->pc = pc;
+    position->sp = position->own_sp = sp;
+    position->is_sampled = false;
+    return site_find(walk->cache, walk->jvm, pc, true, &position->site, &position->blob);
+}
+
+/* Ends the frame at `cfa`, if `pc` is where a caller goes on. */
+static bool return_to(struct stack_walk *walk, uint64_t pc, uint64_t cfa, struct step *step) {
+    step->frame.cfa = cfa;
+    return cfa >= step->frame.sp && position_of_return(walk, pc, cfa, &step->caller);
+}
+
+static bool return_from(struct stack_walk *walk, uint64_t cfa, struct step *step) {
+    return return_to(walk, stack_word(walk, cfa - 8), cfa, step);
+}
+
+/* A method's caller is not in the middle of a call to native code. */
+static bool has_java_caller(const struct step *step) {
+    return step->caller.site.callee == CALLEE_JAVA || !blob_is_method(&step->caller.blob.blob);
+}
+
+static uint32_t unless_replaced(struct stack_walk *walk, uint32_t location,
+                                struct sightings sightings, bool any_code) {
+    return location && unloading_may_have_replaced(&walk->cache->unloading, walk->jvm, sightings,
+                                                   any_code)
+               ? jvm_add_label(walk->jvm, "[unknown: code was unloaded]")
+               : location;
+}
+
+/* ---- Compiled methods */
+
+static bool step_from_method(struct stack_walk *walk, const struct position *position,
+                             struct step *step) {
+    struct site site = position->site;
+    if (site.is_deopt_handler) {
+        struct cached_blob blob;
+        uint64_t pc = stack_word(walk, position->own_sp + (uint64_t)site.rule.offset);
+        if (!blob_holds(&position->blob.blob, pc) ||
+            !site_find(walk->cache, walk->jvm, pc, true, &site, &blob))
+            return false;
+    }
+    step->frame.location =
+        unless_replaced(walk, site.location, position->blob.sightings, position->is_sampled);
+    return site.rule.base == BASE_SP && site.rule.offset >= 8 &&
+           return_from(walk, position->own_sp + (uint64_t)site.rule.offset, step) &&
+           has_java_caller(step);
+}
+
+/* ---- Interpreted methods */
+
+/* `bytecode` is the address of the one that is running, or 0 if none is known. */
+static uint32_t interpreted_location(struct stack_walk *walk, const struct method *method,
+                                     uint64_t bytecode) {
+    uint64_t index = bytecode - method->bytecodes;
+    uint32_t location = method_add_location(method, walk->jvm, bytecode ? (int32_t)index : 0, 0);
+    return unless_replaced(walk, location, method->sightings, false);
+}
+
+static const struct method *method_at(struct stack_walk *walk, uint64_t address) {
+    return address && address % 8 == 0
+               ? method_find(&walk->cache->methods, walk->jvm, &walk->cache->unloading, address)
+               : NULL;
+}
+
+static bool has_bytecode(const struct method *method, uint64_t address) {
+    return address - method->bytecodes <= method->bytecode_size;
+}
+
+/* NULL unless a whole interpreted frame is at `fp`. A native method has no bytecode. */
+static const struct method *interpreted_frame_at(struct stack_walk *walk, uint64_t fp) {
+    if (!jvm_is_generated_code(walk->jvm, stack_word(walk, fp + RETURN_ADDRESS)) ||
+        !is_just_above(stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
+                       fp + FRAME_RECORD_SIZE, MAX_LOCALS_SIZE))
+        return NULL;
+    const struct method *method =
+        method_at(walk, stack_word(walk, fp + (uint64_t)INTERPRETED_METHOD));
+    uint64_t bytecode = stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE);
+    return method && (has_bytecode(method, bytecode) || !method->bytecode_size) ? method : NULL;
+}
+
+static bool return_to_sp(struct stack_walk *walk, uint64_t pc, uint64_t cfa, uint64_t caller_sp,
+                         struct step *step) {
+    if (!return_to(walk, pc, cfa, step) || !has_java_caller(step) ||
+        !is_just_above(caller_sp, cfa, MAX_LOCALS_SIZE))
+        return false;
+    step->caller.own_sp = caller_sp;
+    return true;
+}
+
+static bool return_by_record(struct stack_walk *walk, uint64_t fp, uint64_t caller_sp,
+                             struct step *step) {
+    return return_to_sp(walk, stack_word(walk, fp + RETURN_ADDRESS), fp + FRAME_RECORD_SIZE,
+                        caller_sp, step);
+}
+
+/* Compiled callees use fp as any other register, and a polled thread has none. So the frame is
+ * sought: it is the first above sp. */
+static bool step_from_interpreted_caller(struct stack_walk *walk, const struct position *position,
+                                         struct step *step) {
+    uint64_t first = position->sp - (uint64_t)INTERPRETED_FIXED_PART;
+    for (uint64_t fp = first; fp < first + MAX_FRAME_SIZE && !walk->is_past_copy; fp += 8) {
+        const struct method *method = interpreted_frame_at(walk, fp);
+        if (!method)
+            continue;
+        uint64_t bytecode = stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE);
+        step->frame.location = interpreted_location(walk, method, bytecode);
+        /* This frame is not the one that has made the call, which was a stale or removed one. */
+        if (position->site.callee == CALLEE_NATIVE && !step->frame.sp &&
+            stack_word(walk, fp + (uint64_t)INTERPRETED_SP_AT_CALL))
+            return false;
+        return return_by_record(walk, fp, stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
+                                step);
+    }
+    return false;
+}
+
+/* While arguments are moved or locals are pushed, the return address is in rax. */
+static bool return_from_entry(struct stack_walk *walk, struct step *step) {
+    uint64_t sp = walk->thread->sp;
+    uint64_t caller_sp = register_value(walk, R13);
+    uint64_t in_rax = register_value(walk, RAX);
+    return return_to_sp(walk, stack_word(walk, sp), sp + 8, caller_sp, step) ||
+           return_to_sp(walk, in_rax, caller_sp > sp ? sp + 8 : sp, caller_sp, step);
+}
+
+static bool step_from_sampled_interpreter(struct stack_walk *walk, const struct site *site,
+                                          struct step *step) {
+    uint64_t sp = walk->thread->sp;
+    uint64_t fp = register_value(walk, RBP);
+    if (site->state == INTERPRETER_LEAVING) {
+        uint64_t caller_sp = register_value(walk, site->exit.sp_register);
+        uint64_t pc = site->exit.pc_register == NO_REGISTER
+                          ? stack_word(walk, sp)
+                          : register_value(walk, site->exit.pc_register);
+        return return_to_sp(walk, pc, caller_sp > sp ? sp + 8 : sp, caller_sp, step);
+    }
+    bool is_entering = site->state == INTERPRETER_ENTERING;
+    if (!is_entering && !is_just_above(fp, sp, MAX_FRAME_SIZE))
+        return false;
+    bool is_whole = !is_entering && sp <= fp + (uint64_t)INTERPRETED_FIXED_PART;
+    const struct method *method =
+        is_whole ? interpreted_frame_at(walk, fp) : method_at(walk, register_value(walk, RBX));
+    uint64_t bytecode = 0;
+    if (is_whole && method) {
+        /* The frame's copy is brought up to date only for calls, which reuse the register. */
+        bytecode = register_value(walk, R13);
+        if (!has_bytecode(method, bytecode))
+            bytecode = stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE);
+    }
+    step->frame.location = method ? interpreted_location(walk, method, bytecode) : 0;
+    if (is_entering)
+        return return_from_entry(walk, step);
+    return method &&
+           return_by_record(walk, fp,
+                            sp == fp ? register_value(walk, R13)
+                                     : stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
+                            step);
+}
+
+/* An adapter takes the return address off the stack, moves sp, and puts it back. */
+static bool step_from_adapter(struct stack_walk *walk, struct step *step) {
+    uint64_t sp = walk->thread->sp;
+    uint64_t top = stack_word(walk, sp);
+    uint64_t in_rax = register_value(walk, RAX);
+    if (top != in_rax && return_from(walk, sp + 8, step) && has_java_caller(step))
+        return true;
+    /* One that an interpreted method has called leaves the old sp in r13 too. */
+    return return_from_entry(walk, step) || return_to_sp(walk, in_rax, sp, sp, step);
+}
+
+/* ---- Stubs */
+
+uint64_t find_call_stub_frame(struct stack_walk *walk, uint64_t from, uint64_t to) {
+    const struct runtime_image *image = walk->jvm->image;
+    for (uint64_t fp = from; fp < to && !walk->is_past_copy; fp += 8) {
+        uint64_t pc = stack_word(walk, fp + RETURN_ADDRESS);
+        if (pc >= image->code_start && pc < image->code_end &&
+            jvm_is_generated_code(walk->jvm, stack_word(walk, fp + (uint64_t)CALL_STUB_CALLEE)) &&
+            is_just_above(stack_word(walk, fp + (uint64_t)CALL_STUB_WRAPPER),
+                          fp + FRAME_RECORD_SIZE, MAX_FRAME_SIZE))
+            return fp;
+    }
+    return 0;
+}
+
+/* Its wrapper has the sp at which the thread had left Java code before, if it ever did. */
+static enum step_result end_run(struct stack_walk *walk, uint64_t fp, struct step *step) {
+    const struct jvm *jvm = walk->jvm;
+    uint64_t anchor =
+        stack_word(walk, fp + (uint64_t)CALL_STUB_WRAPPER) + jvm_offset(jvm, CALL_WRAPPER_ANCHOR);
+    uint64_t earlier_sp = stack_word(walk, anchor + jvm_offset(jvm, ANCHOR_SP));
+    step->frame =
+        (struct runtime_frame){0, RUNTIME_FRAME_MACHINE, step->frame.sp, fp + FRAME_RECORD_SIZE};
+    step->earlier_run = earlier_sp > anchor ? earlier_sp - MAX_CALL_PADDING : 0;
+    return STEP_TO_NATIVE;
+}
+
+/* A virtual thread gets its frames back from the heap a few at a time, and the lowest returns to a
+ * stub that fetches more. Above that is the frame of the carrier's Continuation.enterSpecial, which
+ * holds no return address but its own. */
+static bool step_from_return_barrier(struct stack_walk *walk, struct step *step) {
+    step->frame.location = jvm_add_label(walk->jvm, "[frames on the heap]");
+    for (uint64_t size = 8; size <= MAX_FRAME_SIZE && !walk->is_past_copy; size += 8)
+        if (return_from(walk, step->frame.sp + size, step) &&
+            step->caller.site.callee == CALLEE_JAVA &&
+            step->caller.pc != step->caller.blob.blob.code_start &&
+            step->caller.blob.blob.kind != BLOB_CONTINUATIONS && size > 64)
+            return true;
+    return false;
+}
+
+static uint64_t stub_cfa(struct stack_walk *walk, const struct position *position) {
+    struct frame_rule rule = position->site.rule;
+    uint64_t sp = position->own_sp;
+    if (rule.base != BASE_FP)
+        return rule.base == BASE_SP ? sp + (uint64_t)rule.offset : 0;
+    /* A callee that has changed fp has saved it first. */
+    uint64_t fp = position->is_sampled ? 0 : stack_word(walk, sp - FRAME_RECORD_SIZE);
+    if (!is_just_above(fp, sp, MAX_FRAME_SIZE))
+        fp = register_value(walk, RBP);
+    return is_just_above(fp, sp, MAX_FRAME_SIZE) ? fp + (uint64_t)rule.offset : 0;
+}
+
+static enum step_result step_from_stub(struct stack_walk *walk, const struct position *position,
+                                       struct step *step) {
+    const struct blob *blob = &position->blob.blob;
+    uint64_t sp = position->own_sp;
+    uint64_t cfa = stub_cfa(walk, position);
+    if (!position->is_sampled && blob->frame_size && return_from(walk, sp + blob->frame_size, step))
+        return STEP_TO_CALLER;
+    if (cfa > sp && return_from(walk, cfa, step))
+        return STEP_TO_CALLER;
+    if (blob->frame_size && return_from(walk, sp + blob->frame_size, step))
+        return STEP_TO_CALLER;
+    uint64_t fp = register_value(walk, RBP);
+    if (position->is_sampled &&
+        is_just_above(position->pc & ~UINT64_C(7),
+                      (walk->jvm->call_stub_return & ~UINT64_C(7)) - 256, 384) &&
+        is_just_above(fp, sp, MAX_FRAME_SIZE) && find_call_stub_frame(walk, fp, fp + 8))
+        return end_run(walk, fp, step);
+    /* Native code calls some stubs too, as for a callback of the foreign function API. */
+    uint64_t pc = cfa > sp ? stack_word(walk, cfa - 8) : 0;
+    if (pc && !jvm_is_generated_code(walk->jvm, pc) && !blob->frame_size &&
+        (position->site.rule.base == BASE_FP || cfa == sp + 8) && blob->kind != BLOB_DISPATCH) {
+        step->frame.kind = cfa == sp + 8 ? RUNTIME_FRAME_NO_RECORD : RUNTIME_FRAME_MACHINE;
+        step->earlier_run = step->frame.cfa = cfa;
+        return STEP_TO_NATIVE;
+    }
+    for (cfa = sp + 8; cfa <= sp + MAX_FRAME_SIZE && !walk->is_past_copy; cfa += 8)
+        if (return_from(walk, cfa, step) && blob_holds(blob, step->caller.site.call_target))
+            return STEP_TO_CALLER;
+    walk->is_past_copy = false;
+    return STEP_FAILED;
+}
+
+static enum step_result step_from_other_code(struct stack_walk *walk,
+                                             const struct position *position, struct step *step) {
+    const struct blob *blob = &position->blob.blob;
+    if (!position->is_sampled && position->pc == walk->jvm->call_stub_return) {
+        uint64_t first = position->sp - (uint64_t)CALL_STUB_WRAPPER;
+        uint64_t fp = find_call_stub_frame(walk, first, first + MAX_FRAME_SIZE);
+        return fp ? end_run(walk, fp, step) : STEP_FAILED;
+    }
+    if (position->site.callee == CALLEE_JAVA)
+        return step_from_return_barrier(walk, step) ? STEP_TO_CALLER : STEP_FAILED;
+    if (blob->kind == BLOB_ADAPTER && position->is_sampled && step_from_adapter(walk, step))
+        return STEP_TO_CALLER;
+    enum step_result result = step_from_stub(walk, position, step);
+    if (result != STEP_TO_CALLER)
+        return result;
+    /* A deoptimizer's interpreted frames are not filled in yet. */
+    if ((blob->kind == BLOB_DEOPTIMIZER || blob->kind == BLOB_UNCOMMON_TRAP) &&
+        step->caller.blob.blob.kind != BLOB_COMPILED)
+        return STEP_FAILED;
+    if (position->is_sampled && blob->kind != BLOB_ADAPTER)
+        step->frame.location =
+            site_stub_location(walk->cache, walk->jvm, blob, step->caller.site.call_target);
+    return STEP_TO_CALLER;
+}
+
+enum step_result step_from(struct stack_walk *walk, const struct position *position,
+                           struct step *step) {
+    const struct blob *blob = &position->blob.blob;
+    bool is_found = false;
+    if (blob_is_method(blob))
+        is_found = step_from_method(walk, position, step);
+    else if (blob->kind != BLOB_INTERPRETER)
+        return step_from_other_code(walk, position, step);
+    else if (position->is_sampled)
+        is_found = step_from_sampled_interpreter(walk, &position->site, step);
+    else if (position->site.state == INTERPRETER_ENTERING && position->site.callee != CALLEE_JAVA)
+        /* The entry of an intrinsic, such as Math.sin, makes no frame. */
+        for (uint64_t size = 8; size <= MAX_CALL_PADDING && !is_found; size += 8)
+            is_found = return_from(walk, position->sp + size, step) &&
+                       step->caller.site.callee == CALLEE_JAVA;
+    else
+        is_found = step_from_interpreted_caller(walk, position, step);
+    return is_found ? STEP_TO_CALLER : STEP_FAILED;
+}
