@@ -73,6 +73,7 @@ static struct error *describe_options(const struct collect_options *options,
     TRY(text_copy(&manifest->analysis, options->sampler.events.analysis->name));
     manifest->sampling.call_graph = options->sampler.call_graph;
     manifest->sampling.bundle = options->bundle;
+    manifest->sampling.lists_returns = true;
     manifest->sampling.keep_nanoseconds = options->session.ring_buffer;
     for (size_t i = 0; i < options->labels.count; i++) {
         const char *label = options->labels.items[i];

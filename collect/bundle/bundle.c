@@ -2,6 +2,7 @@
 
 #include "collect/bundle/jit_maps.h"
 #include "collect/bundle/kernel_symbols.h"
+#include "collect/bundle/return_addresses.h"
 #include "collect/bundle/skeleton.h"
 #include "collect/modules/modules.h"
 #include "collect/system/priority.h"
@@ -54,6 +55,7 @@ struct bundler {
     char *failure;
     struct kernel_symbols *kernel;
     struct jit_maps *jit;
+    struct return_addresses *returns;
     struct thread_pool *copier;
 
     /* Only the copier's thread touches these. The result has one file for each identity. */
@@ -193,6 +195,7 @@ void bundler_note_identified(struct bundler *bundler, const struct tracked_modul
 void bundler_note_removed(struct bundler *bundler, const struct tracked_module *module) {
     destroy_used_module(map_get_pointer(&bundler->used, module->record.id, 0));
     map_remove(&bundler->used, module->record.id, 0);
+    return_addresses_forget(bundler->returns, module);
 }
 
 struct error *bundler_note_jit_fork(struct bundler *bundler, const struct tracked_process *child,
@@ -221,6 +224,9 @@ static struct error *on_address(void *context, struct tracked_module *module, ui
         return kernel_symbols_use(bundler->kernel, module, offset);
     /* Only unwinding can tell whether a word of a stack is a return address, so each is treated as
      * one. */
+    if (module_is_jit_code(module, offset) ||
+        (module->record.kind == MODULE_FILE && bundler->mode == BUNDLE_TABLES))
+        TRY(return_addresses_use(bundler->returns, module, offset));
     if (module->record.kind == MODULE_JIT)
         return use_jit_address(bundler, module, offset - 1, false);
     return use_file(bundler, module);
@@ -252,6 +258,9 @@ struct error *bundler_create(struct recorder *recorder, const char *directory, e
     TRY(text_copy(&bundler->directory, directory));
     TRY(kernel_symbols_create(symbols, &bundler->kernel));
     TRY(jit_maps_create(symbols, recorder->tracker, &bundler->jit));
+    const struct architecture *architecture = recorder->tracker->architectures[false];
+    TRY(return_addresses_create(symbols, architecture ? architecture->elf_machine : 0,
+                                &bundler->returns));
     return file_thread_pool_create(1, &bundler->copier);
 }
 
@@ -260,6 +269,7 @@ void bundler_destroy(struct bundler *bundler) {
         return;
     kernel_symbols_destroy(bundler->kernel);
     jit_maps_destroy(bundler->jit);
+    return_addresses_destroy(bundler->returns);
     if (bundler_is_copying(bundler))
         return;
     thread_pool_destroy(bundler->copier);
@@ -280,12 +290,14 @@ void bundler_begin(struct bundler *bundler, uint64_t wall_zero) {
 
 struct error *bundler_flush(struct bundler *bundler) {
     kernel_symbols_flush(bundler->kernel);
+    return_addresses_flush(bundler->returns);
     return jit_maps_flush(bundler->jit, bundler->recorder->earliest_time);
 }
 
 struct error *bundler_poll(struct bundler *bundler) {
     TRY(thread_pool_poll(bundler->copier));
     TRY(kernel_symbols_poll(bundler->kernel, false));
+    TRY(return_addresses_poll(bundler->returns, false));
     return jit_maps_poll(bundler->jit, false);
 }
 
@@ -293,6 +305,7 @@ struct error *bundler_wait(struct bundler *bundler) {
     struct error *error =
         thread_pool_wait(bundler->copier, COPY_TIMEOUT_SECONDS * NANOSECONDS_PER_SECOND);
     error = error_first(error, kernel_symbols_poll(bundler->kernel, true));
+    error = error_first(error, return_addresses_poll(bundler->returns, true));
     return error_first(error, jit_maps_poll(bundler->jit, true));
 }
 
@@ -311,7 +324,8 @@ bool bundler_is_copying(const struct bundler *bundler) {
 }
 
 bool bundler_is_finding_names(const struct bundler *bundler) {
-    return jit_maps_are_busy(bundler->jit) || kernel_symbols_are_busy(bundler->kernel);
+    return jit_maps_are_busy(bundler->jit) || kernel_symbols_are_busy(bundler->kernel) ||
+           return_addresses_are_busy(bundler->returns);
 }
 
 uint32_t bundler_next_awaited_jvm(const struct bundler *bundler, size_t *position) {

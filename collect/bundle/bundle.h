@@ -1,5 +1,6 @@
 /* Puts into one result what is needed to unwind and symbolize its samples on another machine: the
- * tables of the files that samples refer to, and the names of the sampled kernel and JIT code.
+ * tables of the files that samples refer to, the names of the sampled kernel and JIT code, and
+ * which addresses follow a call.
  *
  * A bundler learns from a recorder's hooks which code is sampled, and does the slow work in other
  * threads. All of its state belongs to the one result. It opens no mapped file itself: see
@@ -9,7 +10,8 @@
 #include "format/manifest/manifest.h"
 #include "format/recording/recorder.h"
 
-/* Where the names of kernel and JIT code go. `put` takes over a buffer of symbol records. */
+/* Where the names of kernel and JIT code go, and the return addresses. `put` takes over a buffer of
+ * such records. */
 struct symbol_output {
     struct error *(*put)(void *context, struct buffer *records);
     void *context;

@@ -477,9 +477,13 @@ bool module_is_jit_code(const struct tracked_module *module, uint64_t address) {
     return module->record.kind == MODULE_JIT && !(address >> 63);
 }
 
+bool module_is_opening(const struct tracked_module *module) {
+    return ((const struct module *)module)->is_opening;
+}
+
 bool module_may_hold_copies(const struct tracked_module *module) {
     return module->record.kind == MODULE_JIT ||
-           (module->record.kind == MODULE_FILE && !((const struct module *)module)->is_opening &&
+           (module->record.kind == MODULE_FILE && !module_is_opening(module) &&
             !module->record.identity && !module_is_of_copies(module));
 }
 
@@ -513,6 +517,14 @@ uint32_t module_jit_pid(const struct tracked_module *module) {
 struct error *module_open_image(const struct tracked_module *module, struct elf_reader *reader) {
     return elf_reader_open_at(reader, ((const struct module *)module)->descriptor,
                               module->record.image_start);
+}
+
+bool module_read_code(const struct tracked_module *module, uint64_t offset, uint8_t *out,
+                      size_t size) {
+    if (module->record.kind == MODULE_JIT)
+        return proc_read_memory(module_jit_pid(module), offset, out, size) == size;
+    return pread(((const struct module *)module)->descriptor, out, size, (off_t)offset) ==
+           (ssize_t)size;
 }
 
 struct address_range module_kernel_range(const struct tracked_module *module) {

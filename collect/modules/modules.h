@@ -70,6 +70,8 @@ struct address_range {
 
 /* True if the address is in anonymous memory of the process. [vsyscall] is the kernel's. */
 bool module_is_jit_code(const struct tracked_module *module, uint64_t address);
+/* True until its file has been opened, or could not be. */
+bool module_is_opening(const struct tracked_module *module);
 /* True for anonymous memory, and for a file that has turned out to have no identity. */
 bool module_may_hold_copies(const struct tracked_module *module);
 /* True for a file without a name, such as a memfd, that has turned out to hold generated code: it
@@ -86,6 +88,10 @@ uint32_t module_jit_pid(const struct tracked_module *module);
 /* Reads the ELF image of a file or vDSO whose record has an identity. Any thread may call this. */
 MUST_USE struct error *module_open_image(const struct tracked_module *module,
                                          struct elf_reader *reader);
+/* Reads from a file that is not being opened, or from the process that JIT code belongs to. False
+ * unless all was read. Any thread may call this. */
+bool module_read_code(const struct tracked_module *module, uint64_t offset, uint8_t *out,
+                      size_t size);
 /* The addresses that the symbols of the kernel or a kernel module can cover. The start is 0 if the
  * kernel hides its addresses. */
 struct address_range module_kernel_range(const struct tracked_module *module);

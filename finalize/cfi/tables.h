@@ -135,6 +135,9 @@ enum call_evidence {
     CALL_NOT_KNOWN, /* its code is not at hand */
     CALL_FOUND,
     CALL_ABSENT,
+    /* Its code is not at hand, and the collector's list of return addresses lacks it. So no call is
+     * there, unless the collector could not check. The tables never give this. */
+    CALL_NOT_LISTED,
 };
 
 enum call_evidence unwind_tables_call_before(const struct unwind_tables *tables,

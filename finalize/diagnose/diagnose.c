@@ -65,16 +65,24 @@ static void put_subject(struct buffer *out, const struct module *module, double 
         buffer_printf(out, "%s (%.1f%% of the time): ", module->name, share * 100);
 }
 
+static const char *cure_for_no_identity(const struct trace_module *recorded, bool imported) {
+    if (imported)
+        return "record again with that option, or import it where the file is still in place";
+    if (!strcmp(recorded->problem, PROBLEM_NOT_ELF))
+        return "if it holds generated code, delete it before it is mapped, or use a memfd, so that "
+               "a perf map can name that";
+    if (text_starts_with(recorded->path, "/memfd:"))
+        return "collect as root, or let the target keep the memfd open";
+    return "collect again while the file stays in place";
+}
+
 static const char *describe_missing(const struct module *module, bool imported,
                                     struct buffer *out) {
     const struct trace_module *recorded = module->recorded;
     if (!*recorded->identity) {
-        buffer_printf(
-            out, "%s cannot be named, because its identity was not recorded: %s; %s",
-            recorded->path, *recorded->problem ? recorded->problem : "no reason is known",
-            imported
-                ? "record again with that option, or import it where the file is still in place"
-                : "collect again while the file stays in place");
+        buffer_printf(out, "%s cannot be named, because its identity was not recorded: %s; %s",
+                      recorded->path, *recorded->problem ? recorded->problem : "no reason is known",
+                      cure_for_no_identity(recorded, imported));
         return "module-unidentified";
     }
     buffer_printf(out, "%s with identity %s was not found", recorded->path, recorded->identity);

@@ -103,6 +103,18 @@ static struct error *add_recorded_symbols(const struct trace *trace, struct modu
     return NULL;
 }
 
+static struct error *add_return_addresses(const struct trace *trace, struct module_list *modules) {
+    for (size_t i = 0; i < trace->return_addresses.count; i++) {
+        uint32_t index = module_list_find(modules, trace->return_addresses.items[i].module);
+        struct cursor steps = cursor_over(trace->return_addresses.items[i].steps);
+        for (uint64_t offset = 0; index && cursor_left(&steps);) {
+            offset += cursor_varint(&steps);
+            TRY(steps.problem ? NULL : map_put(&modules->return_addresses, index, offset, 1));
+        }
+    }
+    return NULL;
+}
+
 struct load_queue {
     const struct result *result;
     struct locator *locator;
@@ -128,6 +140,7 @@ struct error *modules_locate(const struct result *result, const struct trace *tr
     TRY(add_runtime_modules(modules));
     modules->has_runtime_names = trace->runtime_locations.count || trace->damaged_symbols;
     TRY(add_recorded_symbols(trace, modules));
+    TRY(add_return_addresses(trace, modules));
     SCOPED(load_queue) struct load_queue queue = {result, locator};
     SCOPED(map) struct map queued = {0};
     for (size_t i = 0; i < modules->count; i++) {
@@ -152,6 +165,7 @@ void module_list_cleanup(struct module_list *modules) {
     }
     free(modules->items);
     map_cleanup(&modules->indexes);
+    map_cleanup(&modules->return_addresses);
 }
 
 static bool could_download(const struct module *module) {

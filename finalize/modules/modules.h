@@ -21,7 +21,8 @@ struct module_list {
     struct module *items;
     size_t count;
     size_t capacity;
-    struct map indexes;               /* (an id of the trace, 0) -> index */
+    struct map indexes;          /* (an id of the trace, 0) -> index */
+    struct map return_addresses; /* (index, offset) -> 1 if the collector found a call before it */
     uint32_t runtimes[RUNTIME_COUNT]; /* by enum runtime_id: the module of its functions; these come
                                          last */
     struct trace_module runtime_records[RUNTIME_COUNT]; /* no trace has records of those */

@@ -148,15 +148,32 @@ static struct error *find_frame_size(void *context, struct unwound_frame frame, 
                    UINT64_C(1) << 32 | (uint32_t)*size);
 }
 
+/* A module without tables ends the stack with a cause of its own. */
+static enum call_evidence find_listed_call(const struct chunk_unwinder *chunk, uint32_t position) {
+    const struct manifest *manifest = chunk->input->manifest;
+    const struct module *module = module_at(chunk, position);
+    bool has_skeleton = module->recorded->kind == MODULE_FILE && module->binary->tables.found &&
+                        manifest->sampling.bundle == BUNDLE_TABLES;
+    if (!manifest->sampling.lists_returns ||
+        !(has_skeleton || module->recorded->kind == MODULE_JIT))
+        return CALL_NOT_KNOWN;
+    return map_get(&chunk->input->modules->return_addresses, chunk->addresses[position].module,
+                   chunk->decoder.addresses.items[position].offset)
+               ? CALL_FOUND
+               : CALL_NOT_LISTED;
+}
+
 static enum call_evidence find_call(void *context, uint32_t position) {
     struct chunk_unwinder *chunk = context;
     struct address_info *info = &chunk->addresses[position];
     const struct architecture *architecture = chunk->unwinder.architecture;
     uint8_t *cached = &info->calls[architecture->word_size == 4];
-    if (!*cached)
+    if (!*cached) {
+        enum call_evidence call = unwind_tables_call_before(
+            &module_at(chunk, position)->binary->tables, architecture, info->address);
         *cached =
-            (uint8_t)(1 + unwind_tables_call_before(&module_at(chunk, position)->binary->tables,
-                                                    architecture, info->address));
+            (uint8_t)(1 + (call == CALL_NOT_KNOWN ? find_listed_call(chunk, position) : call));
+    }
     return *cached - 1;
 }
 

@@ -10,7 +10,7 @@ struct error *check_return_address(const struct unwinder *unwinder, const struct
     const struct unwind_rule *rule = NULL;
     TRY(unwinder->find_rule(unwinder->context, return_address_at(caller->frame.pc), &rule));
     struct walk next = *caller;
-    if (rule->is_trampoline || rule->is_function_start || call == CALL_ABSENT)
+    if (rule->is_trampoline || rule->is_function_start || call != CALL_NOT_KNOWN)
         *is_valid = rule->is_signal_frame;
     else
         *is_valid = rule->kind != RULE_ROW || rule->is_go || walk_lacks_fp(caller) ||
@@ -51,6 +51,13 @@ static bool has_return_address_below_fp(const struct unwinder *unwinder, const s
     return false;
 }
 
+/* Frame records are all that leads through JIT code, so one is enough to lead into it. */
+static bool may_be_in_record(const struct unwinder *unwinder, uint32_t position) {
+    enum call_evidence call = unwinder->find_call(unwinder->context, position);
+    return call == CALL_NOT_LISTED ? unwinder->frame_types[position] == FRAME_JIT
+                                   : call != CALL_ABSENT;
+}
+
 struct error *checked_step_by_fp(const struct unwinder *unwinder, struct walk *walk,
                                  enum step_outcome *outcome) {
     struct walk caller = *walk;
@@ -61,7 +68,7 @@ struct error *checked_step_by_fp(const struct unwinder *unwinder, struct walk *w
         (walk->frame.interrupted && walk_register(walk, walk->architecture->link, &link) &&
          may_follow_call(unwinder, link) && (uint32_t)link != caller.frame.pc))
         return NULL;
-    if (by_fp == STEP_DONE && !may_follow_call(unwinder, VALUE_CODE | caller.frame.pc)) {
+    if (by_fp == STEP_DONE && !may_be_in_record(unwinder, caller.frame.pc)) {
         const struct unwind_rule *rule = NULL;
         TRY(unwinder->find_rule(unwinder->context, return_address_at(caller.frame.pc), &rule));
         if (!rule->is_trampoline)

@@ -5,9 +5,9 @@
 #include "finalize/unwind/registers.h"
 #include "finalize/unwind/unwinder.h"
 
-/* Sets `*is_valid` if a call precedes the address that `caller` has reached. Where the code there
- * is not at hand, the address must not begin a function, and the frame's row, if it has one, must
- * not contradict the stack. */
+/* Sets `*is_valid` if a call precedes the address that `caller` has reached. Where neither the code
+ * nor a collector's list tells, the address must not begin a function, and the frame's row, if it
+ * has one, must not contradict the stack. */
 MUST_USE struct error *check_return_address(const struct unwinder *unwinder,
                                             const struct walk *caller, bool *is_valid);
 

@@ -23,7 +23,7 @@ static struct error *begin(struct elf_reader *reader) {
                          : elf_begin(reader->descriptor, ELF_C_READ, NULL);
     GElf_Ehdr header;
     if (!reader->elf || elf_kind(reader->elf) != ELF_K_ELF || !gelf_getehdr(reader->elf, &header))
-        return error_new("it is not an ELF file");
+        return error_new(PROBLEM_NOT_ELF);
     if (header.e_ident[EI_DATA] != ELFDATA2LSB)
         return error_new("it is a big-endian ELF file");
     return NULL;

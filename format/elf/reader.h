@@ -6,6 +6,8 @@
 
 #include <libelf.h>
 
+#define PROBLEM_NOT_ELF "it is not an ELF file"
+
 struct elf_reader {
     Elf *elf;
     int descriptor; /* not owned; -1 if the bytes are in memory */

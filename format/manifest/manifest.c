@@ -93,6 +93,7 @@ const struct manifest_field manifest_fields[] = {
     IN(sampling, stack_bytes, FIELD_NUMBER, NULL),
     IN(sampling, ring_bytes, FIELD_NUMBER, NULL),
     IN(sampling, keep_nanoseconds, FIELD_NUMBER, NULL),
+    IN(sampling, lists_returns, FIELD_BOOLEAN, NULL),
     IN(end, reason, FIELD_TEXT, NULL),
     IN(end, has_exit_status, FIELD_BOOLEAN, NULL),
     IN(end, exit_status, FIELD_NUMBER, NULL),

@@ -85,6 +85,7 @@ struct manifest {
         uint64_t stack_bytes;      /* how much of a stack is copied at most */
         uint64_t ring_bytes;       /* of one CPU's sample ring */
         uint64_t keep_nanoseconds; /* only this much of the latest time is kept; 0 for all */
+        bool lists_returns; /* the collector lists the return addresses in skeletons and JIT code */
     } sampling;
 
     ARRAY(struct manifest_event) events; /* a sample names its event by position */

@@ -12,7 +12,7 @@ static const char *const layouts[] = {
     [RECORD_COUNT] = "nnnnn",           [RECORD_THREAD_TIMES] = "nnnnnn",
     [RECORD_CONCURRENCY] = "nn",        [RECORD_INTERVAL] = "nnnnnnn",
     [RECORD_PROCESS_TIME] = "nnnnnn",   [RECORD_RUNTIME_FUNCTION] = "nnsssn",
-    [RECORD_RUNTIME_LOCATION] = "nnnn",
+    [RECORD_RUNTIME_LOCATION] = "nnnn", [RECORD_RETURN_ADDRESSES] = "nb",
 };
 
 /* Gives the offset in a struct of the next field after `*end`, and moves `*end` past it. */

@@ -30,6 +30,7 @@ enum record_type {
     RECORD_PROCESS_TIME,
     RECORD_RUNTIME_FUNCTION,
     RECORD_RUNTIME_LOCATION,
+    RECORD_RETURN_ADDRESSES,
 };
 
 /* Why the collector did not read the part of a stack that the kernel's copy lacks. */
@@ -143,6 +144,12 @@ struct trace_symbol {
     const char *name;
 };
 
+/* Some offsets in a module that the collector has found to follow a call instruction. */
+struct trace_return_addresses {
+    uint64_t module;
+    struct bytes steps; /* varints, each the distance from the offset before, or from 0 */
+};
+
 /* How a thread spent its time while sampling was on. The records of one thread add up. */
 struct trace_thread_times {
     uint64_t thread;
@@ -201,6 +208,7 @@ struct trace_record {
         struct trace_usage usage;
         struct trace_marker marker;
         struct trace_symbol symbol;
+        struct trace_return_addresses return_addresses;
         struct trace_count count;
         struct trace_thread_times thread_times;
         struct trace_concurrency concurrency;

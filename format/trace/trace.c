@@ -119,6 +119,10 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
     case RECORD_SYMBOL:
         TRY(intern_text(trace, &record->symbol.name));
         return array_push(&trace->symbols, record->symbol);
+    case RECORD_RETURN_ADDRESSES:
+        trace->return_address_bytes += 1 + record->return_addresses.steps.size;
+        TRY(intern_bytes(trace, &record->return_addresses.steps));
+        return array_push(&trace->return_addresses, record->return_addresses);
     case RECORD_THREAD_TIMES:
         return add_thread_times(trace, record->thread_times);
     case RECORD_CONCURRENCY:
@@ -153,7 +157,7 @@ static struct error *check_limit(const struct trace *trace, const char *what, ui
 static uint64_t count_records(const struct trace *trace) {
     return trace->positions.count + trace->markers.count + trace->symbols.count +
            trace->counts.count + trace->intervals.count + trace->process_times.count +
-           trace->copies.count;
+           trace->copies.count + trace->return_address_bytes;
 }
 
 /* `*sound` turns false if the records are malformed in spite of their checksum. */
@@ -344,7 +348,7 @@ struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warn
         TRY(warning_add_serious(warnings, "damaged-trace",
                                 MEMBER_SYMBOLS
                                 " is damaged or missing, so some kernel or JIT code has no "
-                                "name; copy the result again"));
+                                "name, and some stacks may be cut; copy the result again"));
     return NULL;
 }
 
@@ -361,6 +365,7 @@ void trace_cleanup(struct trace *trace) {
     array_cleanup(&trace->modules);
     array_cleanup(&trace->markers);
     array_cleanup(&trace->symbols);
+    array_cleanup(&trace->return_addresses);
     array_cleanup(&trace->runtime_functions);
     array_cleanup(&trace->runtime_locations);
     array_cleanup(&trace->thread_times);

@@ -19,6 +19,7 @@ struct trace {
     ARRAY(struct trace_module) modules;
     ARRAY(struct trace_marker) markers;
     ARRAY(struct trace_symbol) symbols;
+    ARRAY(struct trace_return_addresses) return_addresses;
     ARRAY(struct trace_runtime_function) runtime_functions;
     ARRAY(struct trace_runtime_location) runtime_locations;
     /* Sums over the intact chunks. */
@@ -42,6 +43,7 @@ struct trace {
     uint64_t stored_bytes; /* the size of the trace's files */
     uint64_t state_bytes;  /* inflated */
     uint64_t samples;
+    uint64_t return_address_bytes; /* each counts as a record */
 
     struct map positions; /* (id, record type) -> position + 1 */
     ARRAY(struct mapped_file) files;

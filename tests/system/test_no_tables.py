@@ -1,11 +1,14 @@
 """Unwinding through code whose unwind tables are missing, or need what no sample keeps. The true
 callers are known from single-stepping, which sees each call and each return."""
+import itertools
 import random
 import shutil
 
 import pytest
 
+from answers import raw_trace
 from harness import ALONE, NARROW, calls, needs_x86_64, slow
+from running import PIPES, catch_up, release, started
 from stepping import collect_page_faults, traced, use_collectors_bundle, word_size
 from stored import Stored
 from symbolizing import finalize_raw, stacks_of, start_of, symbols, tool
@@ -124,6 +127,31 @@ def test_a_pushed_function_is_no_caller_where_its_code_is_not_at_hand(prof, subj
         tracee.sample()
     finalize(prof, tracee.raw, program, "alone")
     assert [list(frames) for frames in stacks_of(prof)] == [["[incomplete]", "bare"]]
+
+
+@needs_x86_64
+def test_the_collector_tells_which_addresses_follow_a_call(either_prof, subjects):
+    """The finalizer has neither the callers' code in the skeleton, nor the generated code."""
+    prof = either_prof
+    program = subjects.build("pushed_labels.c", "-fno-omit-frame-pointer")
+    command = prof.command("collect", "-q", "-r", "r", "-e", "page-faults/period=1/u", program)
+    with started(prof, *command, **PIPES) as collector:
+        collector.stdout.readline()
+        catch_up(prof)
+        release(collector)
+    (prof.folder / "nothing").mkdir()
+    prof.finalize("r", "--annotate=none", *ALONE)
+    stacks = {frames[-1]: frames for frames, samples in prof.stacks() if samples >= 5}
+    assert calls(stacks["called"], "main", "take_faults", "calls", "called")
+    assert list(stacks["called_from_jit"][-4:-2]) == ["main", "take_faults"]
+    for function in "jumped_to", "jumped_to_from_jit":
+        assert list(stacks[function][1:]) == ["[incomplete]", function]
+    assert prof.summary()["incomplete_stacks"]["no-rule"] >= 10
+    trace = raw_trace(prof)
+    listed = {trace.linked_address((each.module_id, offset)) for each in trace.return_addresses
+              for offset in each.offsets if trace.modules[each.module_id].path == str(program)}
+    assert listed <= {int(following.split(":")[0], 16) for line, following in itertools.pairwise(
+        tool("objdump", "-d", "--no-show-raw-insn", program).splitlines()) if "\tcall" in line and following}
 
 
 @needs_x86_64

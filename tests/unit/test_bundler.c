@@ -72,13 +72,19 @@ static void assert_bundled(const struct chunk_draft *draft, const char *director
     assert_int_equal(bytes_crc(0, mapped_file_bytes(&file)), module.bundled_crc);
 }
 
+static struct error *discard(void *context, struct buffer *records) {
+    (void)context;
+    buffer_cleanup(records);
+    return NULL;
+}
+
 /* Records one sample of the program, and returns the size of what was bundled. */
 static uint64_t write_result(struct tracking *tracking, const struct tracked_process *process,
                              const char *directory, enum bundle mode) {
     SCOPED(recorder) struct recorder recorder;
     recorder_init(&recorder, &tracking->tracker, (struct recorder_hooks){0});
-    assert_succeeds(
-        bundler_create(&recorder, directory, mode, (struct symbol_output){0}, &tracking->bundler));
+    assert_succeeds(bundler_create(&recorder, directory, mode, (struct symbol_output){discard},
+                                   &tracking->bundler));
     assert_succeeds(recorder_add_sample(&recorder, LIST_FIRST(&process->threads),
                                         &(struct sample_header){0},
                                         &(struct raw_sample){.address = (uintptr_t)on_removed}));

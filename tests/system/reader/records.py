@@ -22,7 +22,16 @@ def read_segments(body):
     return tuple(segments)
 
 
-FIELD_READERS = {"": Cursor.varint, "string": Cursor.string, "segments": read_segments}
+def read_steps(body):
+    cursor = Cursor(body.bytes())
+    offsets = [0]
+    while cursor.remaining():
+        offsets.append(offsets[-1] + cursor.varint())
+    return tuple(offsets[1:])
+
+
+FIELD_READERS = {"": Cursor.varint, "string": Cursor.string, "segments": read_segments,
+                 "steps": read_steps}
 
 
 def record(name, description):
@@ -49,4 +58,5 @@ STATE_RECORDS = {
     13: record("ProcessTime", "thread_id time cpu_time system_time exits threads"),
     14: record("RuntimeFunction", "id runtime name:string full_name:string source_file:string line"),
     15: record("RuntimeLocation", "id function line inlined_into"),
+    16: record("ReturnAddresses", "module_id offsets:steps"),
 }

@@ -97,6 +97,7 @@ class Trace:
         self.usage, self.markers, self.symbols = found[4], found[5], found[6]
         self.thread_times, self.concurrency, self.counts = found[9], found[10], found[11]
         self.intervals, self.process_times = found[12], found[13]
+        self.return_addresses = found[16]
         self.runtime_functions, self.runtime_locations = (
             {record.id: record for record in found[number]} for number in (14, 15))
 
