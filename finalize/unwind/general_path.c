@@ -505,7 +505,7 @@ struct error *general_path_unwind(const struct unwinder *unwinder,
                                   const struct trace_sample *sample, struct unwound_stack *stack) {
     struct unwind_state state = {
         unwinder, stack, {unwinder->architecture, sample, unwinder->addresses}};
-    state.has_machine_frames = has_machine_frames(sample);
+    state.has_machine_frames = has_machine_frames(sample) || needs_machine_frames(sample);
     state.unreached = sample->runtime_frame_count;
     TRY(walk_to_end(&state));
     stack->root_rule = state.rule;

@@ -14,6 +14,13 @@ static inline bool has_machine_frames(const struct trace_sample *sample) {
     return false;
 }
 
+/* True if generated code can be unwound only by machine frames, even where the sample has none. If
+ * the runtime could not be read at all, frame pointers are still the best that there is. */
+static inline bool needs_machine_frames(const struct trace_sample *sample) {
+    const struct runtime_rules *rules = runtime_rules_of(sample->runtime);
+    return rules && rules->omits_frame_pointers && sample->runtime_gap != RUNTIME_GAP_DENIED;
+}
+
 /* The arguments of one step. */
 struct machine_step {
     struct walk *walk;
@@ -24,7 +31,7 @@ struct machine_step {
 };
 
 /* If the walk has arrived at a machine frame, places that frame and steps out of it. Returns false
- * if the step is left to the rule. The sample must have machine frames. */
+ * if the step is left to the rule. The sample must have or need machine frames. */
 bool machine_frame_step(struct machine_step step, enum step_outcome *outcome);
 
 /* Completes a stack that has its native frames, at least one of them in user mode: places the heap
