@@ -14,7 +14,10 @@ enum {
     /* A debt is repaid in about so many gaps. If reading resumed as soon as it was repaid, it would
      * favor the first deep sample after shallow ones. */
     GAPS_PER_DEBT = 6,
+    /* A pause ends with a wakeup of its own, so a shorter one would save too little. */
     MIN_PAUSE = 500000,
+    MIN_PAUSED_SAMPLES = 3,
+    SOLE_RUN_LENGTH = 8, /* a process with so many samples in a row has the CPU to itself */
     /* A wakeup is charged at most this, and a little for each byte that it read. The thread's CPU
      * time may include long stretches that a hypervisor took away. */
     MAX_BASE_COST = 1000000,
@@ -22,13 +25,13 @@ enum {
     MAX_COST_PER_RUNTIME_BYTE = 4,
     /* For each byte of stack, the target loses about this much beyond the reader's CPU time. It is
      * set so that `make bench ROWS=reading` stays within 5%. */
-    INDIRECT_COST_PER_BYTE = 1,
+    BYTES_PER_INDIRECT_NANOSECOND = 8,
 };
 
-uint64_t read_work_cost(struct read_work work, uint64_t cpu_time) {
+static uint64_t cost_of(struct read_work work, uint64_t cpu_time) {
     uint64_t max_time = MAX_BASE_COST + work.stack_bytes * MAX_COST_PER_STACK_BYTE +
                         work.runtime_bytes * MAX_COST_PER_RUNTIME_BYTE;
-    return MIN(cpu_time, max_time) + work.stack_bytes * INDIRECT_COST_PER_BYTE;
+    return MIN(cpu_time, max_time) + work.stack_bytes / BYTES_PER_INDIRECT_NANOSECOND;
 }
 
 /* The time for which to read nothing, with a budget that earns 1/`divisor` of the time. Its
@@ -46,19 +49,12 @@ static uint64_t draw_gap(struct cpu_budget *random, int64_t credit, unsigned div
 
 void cpu_budget_init(struct cpu_budget *budget, int cpu) {
     uint64_t now = clock_now();
-    *budget = (struct cpu_budget){FIRST_CREDIT, now, {(unsigned short)now, (unsigned short)cpu}};
+    *budget = (struct cpu_budget){FIRST_CREDIT, now,
+                                  .random_state = {(unsigned short)now, (unsigned short)cpu}};
 }
 
-void cpu_budget_charge(struct cpu_budget *budget, uint64_t cost) {
-    uint64_t now = clock_now();
-    budget->credit += (int64_t)((now - budget->credited_until) / CPU_DIVISOR) - (int64_t)cost;
-    budget->credit = MIN(budget->credit, (int64_t)MAX_CREDIT);
-    budget->credited_until = now;
-}
-
-uint64_t cpu_budget_draw_pause(struct cpu_budget *budget, uint64_t interval) {
-    uint64_t gap = draw_gap(budget, budget->credit, CPU_DIVISOR);
-    return gap < MAX(interval, (uint64_t)MIN_PAUSE) ? 0 : gap;
+static bool is_sole_process(const struct cpu_budget *cpu, uint32_t pid) {
+    return cpu->last_pid == pid && cpu->run_length == SOLE_RUN_LENGTH;
 }
 
 /* ---- Processes */
@@ -97,6 +93,8 @@ enum read_permission process_budgets_ask(struct process_budgets *budgets, uint32
         return MAY_NOT_AFFORD;
     if (budget->is_denied)
         return MAY_NOT_ACCESS;
+    if (is_sole_process(cpu, pid))
+        return MAY_READ;
     return draw_gap(cpu, budget->credit, PROCESS_DIVISOR) > budgets->interval ? MAY_NOT_AFFORD
                                                                               : MAY_READ;
 }
@@ -117,9 +115,32 @@ void process_budgets_earn(struct process_budgets *budgets, uint32_t pid) {
     add_credit(budgets, pid, (int64_t)(budgets->interval / PROCESS_DIVISOR));
 }
 
-/* A wakeup that reads nothing must cost a process less than the sample earns it, or it would never
- * be read again. */
-void process_budgets_charge(struct process_budgets *budgets, struct read_work work, uint64_t cost) {
-    uint64_t max_cost = work.has_read ? cost : budgets->interval / PROCESS_DIVISOR / 2;
-    add_credit(budgets, work.pid, -(int64_t)MIN(cost, max_cost));
+/* ---- Both */
+
+void budgets_charge(struct process_budgets *processes, struct cpu_budget *cpu,
+                    struct read_work work, uint64_t cpu_time) {
+    uint64_t cost = cost_of(work, cpu_time);
+    uint64_t now = clock_now();
+    cpu->credit += (int64_t)((now - cpu->credited_until) / CPU_DIVISOR) - (int64_t)cost;
+    cpu->credit = MIN(cpu->credit, (int64_t)MAX_CREDIT);
+    cpu->credited_until = now;
+    if (!work.pid)
+        return;
+    cpu->run_length =
+        work.pid == cpu->last_pid ? MIN(cpu->run_length + 1, (unsigned)SOLE_RUN_LENGTH) : 1;
+    cpu->last_pid = work.pid;
+    /* Where no pause repays a process's debt, a wakeup that reads nothing must cost it less than
+     * the sample earns it, or it would never be read again. */
+    if (!work.has_read && !is_sole_process(cpu, work.pid))
+        cost = MIN(cost, processes->interval / PROCESS_DIVISOR / 2);
+    add_credit(processes, work.pid, -(int64_t)cost);
+}
+
+uint64_t budgets_draw_pause(const struct process_budgets *processes, struct cpu_budget *cpu) {
+    const struct process_budget *sole = is_sole_process(cpu, cpu->last_pid)
+                                            ? map_get_pointer(&processes->by_pid, cpu->last_pid, 0)
+                                            : NULL;
+    uint64_t gap = sole && sole->credit < cpu->credit ? draw_gap(cpu, sole->credit, PROCESS_DIVISOR)
+                                                      : draw_gap(cpu, cpu->credit, CPU_DIVISOR);
+    return gap < MAX(MIN_PAUSED_SAMPLES * processes->interval, (uint64_t)MIN_PAUSE) ? 0 : gap;
 }

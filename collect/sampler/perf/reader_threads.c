@@ -58,7 +58,6 @@ struct reader_threads {
     struct reader_inputs inputs;
     int wakeup;
     struct map sample_types; /* the id of each counter's event -> its sample_type */
-    uint64_t interval;       /* the usual time between two samples of a busy CPU */
     struct switch_logs switches;
     struct map by_cpu; /* CPU -> struct cpu_reader */
     atomic_bool reads_switches;
@@ -188,11 +187,14 @@ static void handle_sample(struct cpu_reader *reader, struct kernel_record *recor
 
 /* Charges the thread's CPU time for the previous wakeup. */
 static void charge(struct cpu_reader *reader, uint64_t cpu_time) {
-    uint64_t cost = read_work_cost(reader->work, cpu_time);
-    cpu_budget_charge(&reader->budget, cost);
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&reader->all->lock);
-    process_budgets_charge(&reader->all->budgets, reader->work, cost);
+    budgets_charge(&reader->all->budgets, &reader->budget, reader->work, cpu_time);
     reader->work = (struct read_work){0};
+}
+
+static uint64_t draw_pause(struct cpu_reader *reader) {
+    SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&reader->all->lock);
+    return budgets_draw_pause(&reader->all->budgets, &reader->budget);
 }
 
 static bool is_filling(const struct watched_ring *watched) {
@@ -263,7 +265,7 @@ static void serve_samples(struct cpu_reader *reader, struct wakeup_meter *meter)
             (void)eventfd_write(reader->all->wakeup, 1);
         /* Without privilege, the first wakeup after a pause is the likeliest to be late. */
         retries = wakeup.delay == DELAY_LONG && retries < MAX_RETRIES ? retries + 1 : 0;
-        uint64_t gap = retries ? 0 : cpu_budget_draw_pause(&reader->budget, reader->all->interval);
+        uint64_t gap = retries ? 0 : draw_pause(reader);
         if (!gap)
             continue;
         pause_reading(reader, gap, &signals);
@@ -371,7 +373,6 @@ struct error *reader_threads_start(struct reader_inputs inputs, int wakeup,
     struct reader_threads *all = *threads;
     *all = (struct reader_threads){.inputs = inputs,
                                    .wakeup = wakeup,
-                                   .interval = interval,
                                    .budgets = {interval},
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .progress = PTHREAD_COND_INITIALIZER,
