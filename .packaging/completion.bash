@@ -7,7 +7,7 @@ _prof_choices() {
     prof-collect:collect) echo hotspots threading uarch-exploration ;;
     prof-collect:target-duration-type) echo veryshort short medium long ;;
     prof-collect:call-graph) echo dwarf fp none ;;
-    prof-collect:deep-stacks) echo auto none ;;
+    prof-collect:deep-stacks | prof-collect:runtimes) echo auto none ;;
     prof-collect:sampler) echo auto perf ptrace ;;
     prof-collect:bundle) echo tables binaries none ;;
     prof-collect:command) echo pause resume mark status snapshot stop detach ;;
