@@ -156,6 +156,7 @@ $(call objects,$(addprefix collect/,bundle/bundle.c bundle/jit_maps.c bundle/ske
 	manifest result warning.c) $(patsubst %,format/support/%.c,command_line console error file \
 	nearest staged thread_pool values)): CFLAGS += -Os
 $(call objects,collect/runtimes/hotspot): CFLAGS += -Os
+$(call objects,format/jitdump $(wildcard collect/bundle/jit_*.c)): CFLAGS += -Os
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/report/page/page.o: $(wildcard $(addprefix report/page/*.,html css js))
@@ -317,7 +318,7 @@ test-thread: build-thread
 
 # ---- Fuzzing
 
-FUZZ_TARGETS ?= trace profile manifest perf go jit cfi code filters elf lines
+FUZZ_TARGETS ?= trace profile manifest perf go jit jitdump cfi code filters elf lines
 FUZZ_SECONDS ?= 300
 
 $(BUILD)/fuzz: $(BUILD)/obj/tests/fuzz/entry.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)

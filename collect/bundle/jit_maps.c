@@ -1,6 +1,6 @@
 #include "collect/bundle/jit_maps.h"
 
-#include "collect/bundle/jit_selection.h"
+#include "collect/bundle/jit_dumps.h"
 #include "collect/modules/modules.h"
 #include "collect/system/clock.h"
 #include "collect/system/priority.h"
@@ -9,7 +9,8 @@
 
 enum {
     TIMEOUT_SECONDS = 30,
-    /* Searching a whole map, and comparing a JVM's code, each take at most 1/20 of the time. */
+    /* Searching a whole map, reading jitdump files, and comparing a JVM's code each take at most
+     * 1/20 of the time. */
     COST_FACTOR = 20,
 };
 
@@ -20,6 +21,7 @@ struct jit_process {
     uint32_t pid;
     uint64_t id; /* of the process, in the tracker */
     struct jit_file *file;
+    struct jit_dumps dumps;
     bool is_jvm;
     uint64_t start_ticks; /* of a JVM, to tell it from a later process with its pid */
     ARRAY(struct address_range) inherited; /* its JIT mappings when it was forked, sorted */
@@ -43,6 +45,7 @@ struct jit_process {
     struct jit_code code;
     uint64_t next_search;     /* on clock_now(): no search of the whole map before this */
     uint64_t next_comparison; /* likewise for jit_code_compare() */
+    uint64_t next_dump_read;  /* and for jitdump_names_update() */
     struct error *error;
 };
 
@@ -65,6 +68,7 @@ struct error *jit_maps_create(struct symbol_output output, const struct tracker 
 
 static void destroy_process(struct jit_process *process) {
     jit_file_release(process->file);
+    jit_dumps_cleanup(&process->dumps);
     array_cleanup(&process->inherited);
     map_cleanup(&process->chunk_hits);
     array_cleanup(&process->flushed_hits);
@@ -132,13 +136,32 @@ static struct error *select_names(struct jit_process *process) {
     return jit_selection_flush(selection);
 }
 
+static struct error *select_from_dumps(struct jit_process *process) {
+    TRY(jit_dumps_add_hits(&process->dumps, &process->hits));
+    if (!process->dumps.names || process->only_polls ||
+        (!process->urgent && clock_now() < process->next_dump_read))
+        return NULL;
+    uint64_t cpu = clock_thread_cpu();
+    TRY(jitdump_names_update(process->dumps.names, clock_now() - process->maps->clock.zero,
+                             &process->selection.records));
+    process->next_dump_read = earliest_repeat(cpu);
+    return NULL;
+}
+
 static void run_task(struct pool_task *task) {
     struct jit_process *process = (struct jit_process *)task;
-    process->error = select_names(process);
+    process->error = error_first(process->error, select_names(process));
+    process->error = error_first(process->error, select_from_dumps(process));
     array_cleanup(&process->hits);
 }
 
 static struct error *finish_task(struct pool_task *task);
+
+/* NULL if the process has exited or called exec. */
+static const struct tracked_process *find_tracked(const struct jit_process *process) {
+    const struct tracked_process *tracked = tracker_process(process->maps->tracker, process->pid);
+    return tracked && tracked->record.id == process->id ? tracked : NULL;
+}
 
 static void request_task(struct jit_process *process) {
     process->needs_task = process->has_task;
@@ -150,6 +173,8 @@ static void request_task(struct jit_process *process) {
     process->urgent = process->maps->urgent || process->is_gone;
     process->hits = process->flushed_hits;
     process->flushed_hits = (jit_hit_list){0};
+    process->error = jit_dumps_prepare(&process->dumps, process->selection.module,
+                                       find_tracked(process), process->maps->clock);
     process->task = (struct pool_task){.run = run_task, .finish = finish_task};
     thread_pool_submit(process->maps->pool, &process->task);
 }
@@ -173,6 +198,11 @@ static bool maps_libjvm(const struct tracked_process *tracked) {
     return false;
 }
 
+/* In the trace's time; 0 if it was before. */
+static uint64_t start_of(const struct jit_maps *maps, const struct tracked_process *tracked) {
+    return tracked->start_time > maps->clock.zero ? tracked->start_time - maps->clock.zero : 0;
+}
+
 static struct error *add_process(struct jit_maps *maps, uint64_t module,
                                  const struct tracked_process *tracked, struct jit_file *parent,
                                  struct jit_process **out) {
@@ -190,9 +220,7 @@ static struct error *add_process(struct jit_maps *maps, uint64_t module,
                                     .selection.module = module};
     TRY(map_put_pointer(&maps->by_module, module, 0, process));
     *out = TAKE(process);
-    uint64_t start =
-        tracked->start_time > maps->clock.zero ? tracked->start_time - maps->clock.zero : 0;
-    return jit_file_create((*out)->pid, start, parent, &(*out)->file);
+    return jit_file_create((*out)->pid, start_of(maps, tracked), parent, &(*out)->file);
 }
 
 struct error *jit_maps_use(struct jit_maps *maps, uint64_t module, uint32_t pid, uint64_t address,
@@ -219,6 +247,8 @@ struct error *jit_maps_fork(struct jit_maps *maps, const struct tracked_process 
     TRY(add_process(maps, child_module, child, parent_process->file, &process));
     /* A poll now tells the lines from before the fork from those after it. */
     request_task(parent_process);
+    TRY(jit_dumps_find(&parent_process->dumps, parent));
+    TRY(jit_dumps_inherit(&process->dumps, &parent_process->dumps, start_of(maps, child)));
     for (size_t i = 0; i < child->space.count; i++) {
         const struct mapping *mapping = &child->space.items[i];
         if (mapping->module->record.id == child_module)
@@ -245,9 +275,8 @@ struct error *jit_maps_flush(struct jit_maps *maps, uint64_t earliest) {
     SCOPED(array) ARRAY(struct jit_process *) finished = {0};
     size_t position = 0;
     for (struct jit_process *process; (process = map_next_pointer(&maps->by_module, &position));) {
-        const struct tracked_process *tracked = tracker_process(maps->tracker, process->pid);
         bool was_gone = process->is_gone;
-        process->is_gone = !tracked || tracked->record.id != process->id;
+        process->is_gone = !find_tracked(process);
         TRY(flush_hits(process, earliest, now));
         process->is_flushed = process->is_sampled;
         if (process->is_sampled && !was_gone)

@@ -1,6 +1,7 @@
-/* The names that JIT compilers give their code in /tmp/perf-PID.map. For each process it gathers
- * the JIT addresses of the current chunk. After each chunk, another thread looks them up in the
- * maps of the process and of those that it was forked from, and only their names are stored. */
+/* The names that JIT compilers give their code in /tmp/perf-PID.map and in jitdump files. For each
+ * process it gathers the JIT addresses of the current chunk. After each chunk, another thread looks
+ * them up in the files of the process and of those that it was forked from, and only their names
+ * are stored. */
 #pragma once
 
 #include "collect/bundle/bundle.h"

@@ -8,6 +8,7 @@
 #include "format/elf/embedded.h"
 #include "format/elf/identity.h"
 #include "format/elf/segments.h"
+#include "format/jitdump/jitdump.h"
 #include "format/support/file.h"
 #include "format/support/values.h"
 
@@ -188,7 +189,8 @@ static struct error *open_and_identify(struct module *module) {
     if (descriptor >= sysconf(_SC_OPEN_MAX) - RESERVED_DESCRIPTORS)
         return error_new("the collector had too many files open (raise ulimit -n)");
     module->stamp = stamp_of(descriptor);
-    if (!is_vdso && module->mapped_at && module->stamp.modified > module->mapped_at &&
+    bool may_change = is_vdso || jitdump_has_name(module->path);
+    if (!may_change && module->mapped_at && module->stamp.modified > module->mapped_at &&
         module->stamp.modified <= clock_wall())
         return error_new("it was written over before the collector could open it");
     module->descriptor = descriptor_take(&descriptor);
@@ -484,7 +486,8 @@ bool module_is_opening(const struct tracked_module *module) {
 bool module_may_hold_copies(const struct tracked_module *module) {
     return module->record.kind == MODULE_JIT ||
            (module->record.kind == MODULE_FILE && !module_is_opening(module) &&
-            !module->record.identity && !module_is_of_copies(module));
+            !module->record.identity && !module_is_of_copies(module) &&
+            !jitdump_has_name(module->record.path));
 }
 
 bool module_is_generated(const struct tracked_module *tracked) {
@@ -512,6 +515,12 @@ struct runtime_file *module_runtime(const struct tracked_module *module) {
 
 uint32_t module_jit_pid(const struct tracked_module *module) {
     return ((const struct module *)module)->request.mapper.pid;
+}
+
+bool module_get_descriptor(const struct tracked_module *tracked, int *descriptor) {
+    const struct module *module = (const struct module *)tracked;
+    *descriptor = module->is_opening ? -1 : module->descriptor;
+    return !module->is_opening;
 }
 
 struct error *module_open_image(const struct tracked_module *module, struct elf_reader *reader) {

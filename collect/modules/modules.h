@@ -85,6 +85,9 @@ struct raw_mapping module_raw_mapping(const struct mapping *mapping);
 struct runtime_file *module_runtime(const struct tracked_module *module);
 /* The pid of the process that a JIT module belongs to. */
 uint32_t module_jit_pid(const struct tracked_module *module);
+/* False while a module's file is being opened. Then gives its descriptor, which lives as long as
+ * the module, or -1. The file need not be an ELF file. */
+bool module_get_descriptor(const struct tracked_module *module, int *descriptor);
 /* Reads the ELF image of a file or vDSO whose record has an identity. Any thread may call this. */
 MUST_USE struct error *module_open_image(const struct tracked_module *module,
                                          struct elf_reader *reader);

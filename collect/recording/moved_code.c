@@ -3,6 +3,7 @@
 #include "collect/system/clock.h"
 #include "collect/system/priority.h"
 #include "collect/system/procfs.h"
+#include "format/jitdump/jitdump.h"
 #include "format/support/values.h"
 
 #include <errno.h>
@@ -264,6 +265,18 @@ static bool has_no_name(const struct raw_mapping *mapping) {
     return mapping_kind(mapping) == MODULE_JIT || text_ends_with(mapping->path, " (deleted)");
 }
 
+/* .NET lists the precompiled code of its assemblies, which are no ELF files, in its jitdump file.
+ */
+static bool counts_as_jit_code(const struct tracked_process *process,
+                               const struct tracked_module *module) {
+    bool is_assembly =
+        text_ends_with(module->record.path, ".dll") && module_may_hold_copies(module);
+    for (size_t i = 0; is_assembly && i < process->space.count; i++)
+        if (jitdump_has_name(process->space.items[i].module->record.path))
+            return true;
+    return module_is_generated(module) && !jitdump_has_name(module->record.path);
+}
+
 /* Maps anonymous memory in place of a file that holds generated code, so that JIT maps name it. */
 static struct error *map_as_anonymous(struct moved_code *moved, struct tracked_process *process,
                                       struct mapping file, uint64_t since) {
@@ -283,7 +296,7 @@ struct error *moved_code_map(struct moved_code *moved, struct tracked_process *p
         range.replaced = module_raw_mapping(replaced);
     TRY(module_table_map(moved->modules, process, tid, mapping, wall_time));
     const struct mapping *made = address_space_find(&process->space, range.start);
-    if (made && module_is_generated(made->module))
+    if (made && counts_as_jit_code(process, made->module))
         TRY(map_as_anonymous(moved, process, *made, recorder_address_count(moved->recorder)));
     if (!mapping->is_from_proc && has_no_name(mapping))
         process->remap_checks = REMAP_CHECKS;
@@ -313,7 +326,8 @@ struct error *moved_code_note_opened(struct moved_code *moved,
             struct mapping mapping = process->space.items[i];
             if (mapping.module != module)
                 continue;
-            TRY(module_is_generated(module) ? map_as_anonymous(moved, process, mapping, 0) : NULL);
+            TRY(counts_as_jit_code(process, module) ? map_as_anonymous(moved, process, mapping, 0)
+                                                    : NULL);
             TRY(add_suspect(moved, process, (struct suspected_range){mapping.start, mapping.end},
                             0));
         }

@@ -1,5 +1,6 @@
 #include "collect/system/clock.h"
 
+#include "collect/system/procfs.h"
 #include "format/support/file.h"
 #include "format/support/values.h"
 
@@ -7,15 +8,22 @@
 
 static uint64_t namespace_offset;
 
-static void read_namespace_offset(void) {
+static uint64_t read_offset(const char *path) {
     static const char name[] = "monotonic";
     char text[128];
-    if (!file_read_line("/proc/self/timens_offsets", text, sizeof text) ||
-        !text_starts_with(text, name))
-        return;
+    if (!file_read_line(path, text, sizeof text) || !text_starts_with(text, name))
+        return namespace_offset;
     char *rest = NULL;
     uint64_t seconds = (uint64_t)strtoll(text + strlen(name), &rest, 10);
-    namespace_offset = seconds * NANOSECONDS_PER_SECOND + strtoull(rest, NULL, 10);
+    return seconds * NANOSECONDS_PER_SECOND + strtoull(rest, NULL, 10);
+}
+
+static void read_namespace_offset(void) {
+    namespace_offset = read_offset("/proc/self/timens_offsets");
+}
+
+uint64_t clock_offset_of_process(uint32_t pid) {
+    return read_offset(proc_path(pid, "timens_offsets").text);
 }
 
 static uint64_t read_clock(clockid_t clock) {

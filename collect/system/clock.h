@@ -8,6 +8,9 @@
 /* The clock that the kernel stamps perf records with: CLOCK_MONOTONIC, without the offset of the
  * collector's time namespace. It is never 0, so 0 can mean "no time". */
 uint64_t clock_now(void);
+/* By how much a process's CLOCK_MONOTONIC is ahead of clock_now(), modulo 2^64. One that is gone is
+ * taken to have been in the collector's time namespace. */
+uint64_t clock_offset_of_process(uint32_t pid);
 /* The CPU time that the calling thread has used. */
 uint64_t clock_thread_cpu(void);
 /* The CPU time that all threads of any process have used, or 0 if it is gone. */

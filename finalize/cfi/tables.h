@@ -58,6 +58,13 @@ struct go_traits {
     uint64_t site_as_caller;
 };
 
+/* How to get out of JIT code: see finalize/unwind/jit_rules.h. */
+enum jit_step {
+    JIT_STEP_BY_FP,
+    JIT_STEP_BY_ROW, /* the rule has the fields of a RULE_ROW */
+    JIT_STEP_PYTHON_TRAMPOLINE,
+};
+
 struct unwind_rule {
     enum rule_kind kind;
     enum root_evidence root; /* for RULE_ROOT */
@@ -68,6 +75,7 @@ struct unwind_rule {
     bool is_from_code;
     /* On aarch64, the target of the direct call that returns here, if the code was found; or 0. */
     uint64_t callee;
+    enum jit_step jit_step;
 
     /* The rest is for RULE_ROW. */
     bool is_go; /* an interrupted Go function has saved fp only if fp points to the slot */

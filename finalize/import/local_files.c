@@ -4,6 +4,7 @@
 #include "format/elf/embedded.h"
 #include "format/elf/identity.h"
 #include "format/elf/segments.h"
+#include "format/jitdump/jitdump.h"
 #include "format/symbol_lines.h"
 
 #include <errno.h>
@@ -159,4 +160,31 @@ struct error *jit_map_import(struct sampled_jit_code *code, const struct recordi
                 &(struct trace_symbol){code->module, line.start, line.size, seen, line.name});
     }
     return NULL;
+}
+
+/* ---- Jitdump files */
+
+/* A forked child has its parent's file mapped too, which the file's name tells. */
+struct error *jitdump_import(const struct sampled_jit_code *code, const struct raw_mapping *mapping,
+                             bool is_monotonic, const struct recording_times *times,
+                             struct recorder *recorder) {
+    SCOPED(memory) char *name = NULL;
+    TRY(text_format(&name, "/jit-%u.dump", code->pid));
+    struct stat status;
+    if (!text_ends_with(mapping->path, name) || stat(mapping->path, &status) ||
+        !is_of_process(&status, code, times))
+        return NULL;
+    SCOPED(descriptor)
+    int file = open(mapping->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
+    if (fstat(file, &status) || status.st_ino != mapping->inode ||
+        has_other_generation(file, mapping))
+        return NULL;
+    SCOPED(jitdump_names) struct jitdump_names *names = NULL;
+    TRY(jitdump_names_create(
+        (struct jitdump_process){code->module, code->pid, recorder->zero, !is_monotonic}, &names));
+    jitdump_names_add_file(names, file, false, 0);
+    for (size_t i = 0; i < code->addresses.count; i++)
+        TRY(jitdump_names_add_hit(names, code->addresses.items[i], true, 0, recorder->usage.end));
+    /* The process may have written records for any time after the recording. */
+    return jitdump_names_update(names, INT64_MAX / 2, &recorder->state);
 }

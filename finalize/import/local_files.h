@@ -58,3 +58,9 @@ struct sampled_jit_code {
 MUST_USE struct error *jit_map_import(struct sampled_jit_code *code,
                                       const struct recording_times *times, uint64_t seen,
                                       struct recorder *recorder);
+/* Adds the symbols of the addresses from the jitdump file that the process has mapped, if that is
+ * still in place. The file's timestamps count only if perf's clock `is_monotonic`. */
+MUST_USE struct error *jitdump_import(const struct sampled_jit_code *code,
+                                      const struct raw_mapping *mapping, bool is_monotonic,
+                                      const struct recording_times *times,
+                                      struct recorder *recorder);

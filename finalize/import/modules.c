@@ -2,6 +2,7 @@
 
 #include "finalize/import/perf_stream.h"
 #include "finalize/locate/locate.h"
+#include "format/jitdump/jitdump.h"
 
 #include <sys/sysmacros.h>
 #include <time.h>
@@ -122,6 +123,8 @@ struct error *imported_modules_map(struct imported_modules *modules,
         if (kind == MODULE_JIT)
             TRY(map_put(&modules->latest_jit, process->record.pid, 0, module->record.id));
     }
+    if (jitdump_has_name(imported->path))
+        TRY(map_put(&modules->jitdumps, process->record.pid, 0, module->record.id));
     if (text_ends_with(imported->path, "/libjvm.so"))
         TRY(map_put(&modules->jvms, process->record.pid, 0, 1));
     if (kind == MODULE_FILE && text_ends_with(mapping->path, " (deleted)"))
@@ -276,8 +279,8 @@ struct error *imported_modules_identify(struct imported_modules *modules,
     return NULL;
 }
 
-/* JVMs are left out: a JVM's map lists only the code that it has at the end, and other code may
- * have been at those addresses before. */
+/* The maps of JVMs are left out: a JVM's map lists only the code that it has at the end, and other
+ * code may have been at those addresses before. */
 struct error *imported_modules_name_jit_code(struct imported_modules *modules,
                                              const struct recording_times *times, uint64_t seen,
                                              struct recorder *recorder) {
@@ -285,8 +288,16 @@ struct error *imported_modules_name_jit_code(struct imported_modules *modules,
         return NULL;
     for (size_t i = 0; i < modules->all.count; i++) {
         struct sampled_jit_code *code = &modules->all.items[i]->jit;
-        if (code->addresses.count && map_get(&modules->latest_jit, code->pid, 0) == code->module &&
-            !map_get(&modules->jvms, code->pid, 0))
+        if (!code->addresses.count || map_get(&modules->latest_jit, code->pid, 0) != code->module)
+            continue;
+        uint64_t jitdump = map_get(&modules->jitdumps, code->pid, 0);
+        if (jitdump) {
+            struct raw_mapping mapping = modules->all.items[jitdump - 1]->first;
+            mapping.path = modules->all.items[jitdump - 1]->path;
+            TRY(jitdump_import(code, &mapping, modules->metadata->events.all.items[0].is_monotonic,
+                               times, recorder));
+        }
+        if (!map_get(&modules->jvms, code->pid, 0))
             TRY(jit_map_import(code, times, seen, recorder));
     }
     return NULL;
@@ -307,5 +318,6 @@ void imported_modules_cleanup(struct imported_modules *modules) {
     map_cleanup(&modules->latest);
     map_cleanup(&modules->latest_jit);
     map_cleanup(&modules->jit_addresses);
+    map_cleanup(&modules->jitdumps);
     map_cleanup(&modules->jvms);
 }

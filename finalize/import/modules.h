@@ -17,6 +17,7 @@ struct imported_modules {
     struct map latest; /* (a path's number, device) -> id of the module last mapped from there */
     struct map latest_jit;    /* pid -> id of the JIT module of the last process that had it */
     struct map jit_addresses; /* the set of (module id, address) that samples refer to */
+    struct map jitdumps;      /* pid -> id of the jitdump file that it mapped last */
     struct map jvms;          /* the set of pids that have mapped libjvm.so */
 };
 

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <sys/param.h>
+#include <time.h>
 
 /* ---- Events */
 
@@ -18,7 +19,8 @@ enum {
     EXCLUDES_KERNEL = 5,
     BY_FREQUENCY = 10,
     HAS_TRAILER = 18,
-    MARKS_EXEC = 24
+    MARKS_EXEC = 24,
+    USES_CLOCK_ID = 25
 };
 
 static bool has_flag(const struct perf_event *event, unsigned flag) {
@@ -54,6 +56,8 @@ struct error *perf_events_add(struct perf_events *events, struct bytes attribute
         .flags = field_at(attributes, offsetof(struct perf_event_attr, read_format) + 8, 8),
     };
     event.shape.has_trailer = has_flag(&event, HAS_TRAILER);
+    event.is_monotonic =
+        has_flag(&event, USES_CLOCK_ID) && FIELD(attributes, clockid) == CLOCK_MONOTONIC;
     event.period = has_flag(&event, BY_FREQUENCY) ? 0 : FIELD(attributes, sample_period);
     if (event.shape.sample_type & PERF_SAMPLE_STACK_USER)
         event.stack_bytes = (uint32_t)FIELD(attributes, sample_stack_user);

@@ -16,7 +16,8 @@ struct perf_event {
     uint64_t period; /* 0 if it was sampled by frequency */
     uint64_t flags;  /* the bit fields of perf_event_attr */
     uint32_t stack_bytes;
-    char *name; /* NULL until the file gives one */
+    bool is_monotonic; /* its times are those of CLOCK_MONOTONIC, as with perf record -k mono */
+    char *name;        /* NULL until the file gives one */
     /* Its position among the manifest's events; UINT32_MAX for perf's dummy event, which has no
      * samples. */
     uint32_t position;

@@ -27,6 +27,7 @@ struct covering_symbols {
 
 struct error *symbol_map_add(struct symbol_map *symbols, const struct trace_symbol *symbol) {
     TRY(array_push(&symbols->all, symbol));
+    symbols->has_unwinding |= symbol->row.size || jit_name_is_python_trampoline(symbol->name);
     return range_index_add(&symbols->index, symbol->start, symbol->start + symbol->size,
                            symbols->all.count - 1);
 }
@@ -40,6 +41,19 @@ void symbol_map_cleanup(struct symbol_map *symbols) {
     range_index_cleanup(&symbols->index);
 }
 
+static bool is_from_jitdump(const struct trace_symbol *symbol) {
+    return symbol->code_start;
+}
+
+/* A jitdump file tells more than a map, so where both name an address, only its symbols count. */
+static void add_covering(struct covering_symbols *found, const struct trace_symbol *symbol) {
+    bool has_jitdump = found->count && is_from_jitdump(found->items[0]);
+    if (is_from_jitdump(symbol) && !has_jitdump)
+        found->count = 0;
+    if (is_from_jitdump(symbol) || !has_jitdump)
+        found->items[found->count++] = symbol;
+}
+
 static void find_covering(const struct symbol_map *symbols, uint64_t address,
                           struct covering_symbols *found) {
     found->count = 0;
@@ -50,7 +64,7 @@ static void find_covering(const struct symbol_map *symbols, uint64_t address,
         if ((found->partial = found->count == MAX_COVERING || end - at == MAX_SEARCHED_RANGES))
             return;
         if (address < ranges[at - 1].end)
-            found->items[found->count++] = symbols->all.items[ranges[at - 1].item];
+            add_covering(found, symbols->all.items[ranges[at - 1].item]);
     }
 }
 
@@ -59,7 +73,8 @@ bool symbol_map_is_ambiguous(const struct symbol_map *symbols, uint64_t address)
         return false;
     struct covering_symbols found;
     find_covering(symbols, address, &found);
-    return found.count > 1;
+    return found.count > 1 ||
+           (found.count && is_from_jitdump(found.items[0]) && found.items[0]->seen);
 }
 
 /* The collector writes a symbol with this name when a range's earlier name may no longer hold. */
@@ -73,7 +88,8 @@ static bool is_later(const struct trace_symbol *symbol, const struct trace_symbo
 
 /* Chooses the last symbol seen before the sample, or failing that the first seen after it. The
  * address is undecided if a symbol with another name may have been written just before the sample
- * and only been seen later. */
+ * and only been seen later. The times of a jitdump file are exact, so only the first rule applies.
+ */
 uint64_t symbol_map_tag(const struct symbol_map *symbols, uint64_t address, uint64_t time) {
     struct covering_symbols found;
     find_covering(symbols, address, &found);
@@ -86,7 +102,9 @@ uint64_t symbol_map_tag(const struct symbol_map *symbols, uint64_t address, uint
             choice = i;
     }
     bool undecided = !found.count || found.partial;
-    for (size_t i = 0; i < found.count && !undecided; i++) {
+    bool is_exact = !undecided && is_from_jitdump(found.items[0]);
+    undecided |= is_exact && found.items[choice]->seen > time;
+    for (size_t i = 0; i < found.count && !undecided && !is_exact; i++) {
         const struct trace_symbol *best = found.items[choice];
         const struct trace_symbol *other = found.items[i];
         undecided = other->seen > time && !is_invalidation(other) &&
@@ -100,7 +118,7 @@ uint64_t symbol_map_untag(const struct symbol_map *symbols, uint64_t address) {
     return symbols->is_jit ? address & ((UINT64_C(1) << TAG_SHIFT) - 1) : address;
 }
 
-static const struct trace_symbol *symbol_at(const struct symbol_map *symbols, uint64_t tagged) {
+const struct trace_symbol *symbol_map_find(const struct symbol_map *symbols, uint64_t tagged) {
     struct covering_symbols found;
     find_covering(symbols, symbol_map_untag(symbols, tagged), &found);
     size_t choice = symbols->is_jit ? (size_t)(tagged >> TAG_SHIFT) : 0;
@@ -111,8 +129,14 @@ static const struct trace_symbol *symbol_at(const struct symbol_map *symbols, ui
 /* The kernel is written in C, where a dot in a name can only begin a clone's suffix. */
 static struct jit_name split_name(const struct symbol_map *symbols,
                                   const struct trace_symbol *symbol) {
-    if (symbol && symbols->is_jit)
-        return jit_name_read(symbol->name);
+    if (symbol && symbols->is_jit) {
+        struct jit_name parts = jit_name_read(symbol->name);
+        if (!parts.source_file.size) {
+            parts.source_file = bytes_of_text(symbol->function_file);
+            parts.line = (uint32_t)symbol->function_line;
+        }
+        return parts;
+    }
     const char *text = symbol ? symbol->name : NAME_UNKNOWN;
     struct bytes name = {(const uint8_t *)text, *text ? 1 + strcspn(text + 1, ".") : 0};
     return (struct jit_name){.name = name, .full_name = name};
@@ -136,7 +160,7 @@ static struct error *find_function(const struct symbol_map *symbols,
     /* A kernel function starts at its symbol without a clone suffix, if that one is sampled. */
     uint64_t *start = &names->functions.items[*function_index].start_address;
     if (symbol && (!*start || (!symbols->is_jit && !symbol->name[parts.name.size])))
-        *start = symbol->start;
+        *start = is_from_jitdump(symbol) ? symbol->code_start : symbol->start;
     return NULL;
 }
 
@@ -150,9 +174,12 @@ struct error *symbol_map_resolve(const struct symbol_map *symbols, const struct 
 
     SCOPED(map) struct map functions = {0}; /* (full name, flags) -> index + 1 */
     for (size_t i = 0; i < count; i++) {
-        struct named_frame frame = {0};
-        TRY(find_function(symbols, symbol_at(symbols, queries[i].address), &functions, names,
-                          &frame.function));
+        const struct trace_symbol *symbol = symbol_map_find(symbols, queries[i].address);
+        struct named_frame frame = {.line = symbol ? (uint32_t)symbol->line : 0};
+        TRY(find_function(symbols, symbol, &functions, names, &frame.function));
+        if (frame.line)
+            TRY(interner_add(&names->strings, bytes_of_text(symbol->source_file),
+                             &frame.source_file));
         TRY(array_push(&names->first_frames, (uint32_t)names->frames.count));
         TRY(array_push(&names->frames, frame));
     }
@@ -217,10 +244,53 @@ static bool parse_java(const char *text, struct jit_name *parts) {
     return true;
 }
 
+bool jit_name_is_python_trampoline(const char *text) {
+    return text_starts_with(text, "py::");
+}
+
+/* CPython: py::NAME:FILE. */
+static bool parse_python(const char *text, struct jit_name *parts) {
+    const char *name = jit_name_is_python_trampoline(text) ? text + strlen("py::") : "";
+    const char *colon = strchr(name, ':');
+    if (colon)
+        *parts = (struct jit_name){bytes_between(name, colon), bytes_of_text(text),
+                                   bytes_of_text(colon + 1)};
+    return colon;
+}
+
+/* .NET: TYPE [ASSEMBLY] CLASS::METHOD(PARAMETERS)[TIER]. The types may name assemblies too. */
+static bool parse_dotnet(const char *text, struct jit_name *parts) {
+    const char *method = strstr(text, "::");
+    const char *parameters = method ? strchr(method, '(') : NULL;
+    const char *end = parameters ? strrchr(parameters, ')') : NULL;
+    const char *name = NULL;
+    for (const char *at = text; end && (at = strstr(at, " [")) && at < method;)
+        if ((at += 2 + strcspn(at + 2, "] ")) < method && text_starts_with(at, "] "))
+            name = at + 2;
+    if (!name || (end[1] && end[1] != '['))
+        return false;
+    *parts = (struct jit_name){bytes_between(name, parameters), bytes_between(name, end + 1)};
+    return true;
+}
+
+/* Julia: julia_NAME_NUMBER, where the number tells specializations apart. */
+static bool parse_julia(const char *text, struct jit_name *parts) {
+    bool is_julia = text_starts_with(text, "julia_") || text_starts_with(text, "japi1_") ||
+                    text_starts_with(text, "japi3_");
+    const char *name = is_julia ? strchr(text, '_') + 1 : "";
+    const char *number = strrchr(name, '_');
+    if (!number || number == name || !number[1] || number[1 + strspn(number + 1, "0123456789")])
+        return false;
+    parts->name = bytes_between(name, number);
+    return true;
+}
+
 struct jit_name jit_name_read(const char *text) {
     struct jit_name parts = {.name = bytes_of_text(text), .full_name = bytes_of_text(text)};
-    if (!parse_javascript(text, &parts))
-        parse_java(text, &parts);
+    static bool (*const parsers[])(const char *, struct jit_name *) = {
+        parse_javascript, parse_python, parse_dotnet, parse_julia, parse_java};
+    for (size_t i = 0; i < COUNT_OF(parsers) && !parsers[i](text, &parts);)
+        i++;
     return parts;
 }
 

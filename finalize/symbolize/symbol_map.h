@@ -1,5 +1,5 @@
 /* Symbolizes code that has no ELF file from a plain list of address ranges and names: the kernel's
- * symbols and the perf-PID.map entries that the collector stored in the trace, or a copy of
+ * symbols and the JIT symbols that the collector stored in the trace, or a copy of
  * /proc/kallsyms. It gives no inlined calls.
  *
  * A JIT compiler reuses its memory, so one address can have several symbols, and the sample's time
@@ -17,6 +17,7 @@ struct symbol_map {
     ARRAY(const struct trace_symbol *) all;
     struct range_index index; /* items are indexes into `all` */
     bool is_jit;
+    bool has_unwinding; /* some symbol has a row, or is one of Python's trampolines */
 };
 
 /* The symbol must outlive the map. */
@@ -25,11 +26,13 @@ MUST_USE struct error *symbol_map_add(struct symbol_map *symbols,
 void symbol_map_finish(struct symbol_map *symbols);
 void symbol_map_cleanup(struct symbol_map *symbols);
 
-/* True if several JIT symbols cover the address, so that it must be tagged. */
+/* True if a JIT address has not had the same symbol at all times, so that it must be tagged. */
 bool symbol_map_is_ambiguous(const struct symbol_map *symbols, uint64_t address);
 /* Tags the address with the symbol that it had at `time`, or as unknown if that is uncertain. */
 uint64_t symbol_map_tag(const struct symbol_map *symbols, uint64_t address, uint64_t time);
 uint64_t symbol_map_untag(const struct symbol_map *symbols, uint64_t address);
+/* The symbol of an address, which may be tagged; or NULL. */
+const struct trace_symbol *symbol_map_find(const struct symbol_map *symbols, uint64_t tagged);
 
 /* Fills `names`, which must be zeroed, with one frame for each query. Addresses may be tagged. */
 MUST_USE struct error *symbol_map_resolve(const struct symbol_map *symbols,
@@ -49,6 +52,8 @@ struct jit_name {
 
 /* The parts point into `text`. A name in no known form is kept whole. */
 struct jit_name jit_name_read(const char *text);
+/* True for the code that python -X perf puts between two frames of the interpreter. */
+bool jit_name_is_python_trampoline(const char *text);
 /* True if both texts name the same function, in whatever tier. */
 bool jit_names_agree(const char *left, const char *right);
 

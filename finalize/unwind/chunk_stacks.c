@@ -1,6 +1,7 @@
 #include "finalize/unwind/chunk_stacks.h"
 
 #include "finalize/cfi/tables.h"
+#include "finalize/unwind/jit_rules.h"
 #include "finalize/unwind/paths.h"
 #include "finalize/unwind/stack_tree.h"
 #include "format/elf/segments.h"
@@ -46,6 +47,7 @@ struct chunk_unwinder {
     struct fast_step *fast_steps[2];             /* [the sample is 32-bit] */
     struct unwinder unwinder;
     struct unwound_stack stack; /* of the current sample */
+    uint64_t time;              /* likewise */
 
     struct stack_tree tree;
     uint32_t stackless_frame;  /* 1 + an index into the chunk's frames, or 0 */
@@ -112,7 +114,6 @@ static uint64_t cache_key(const struct chunk_unwinder *chunk, const struct addre
 
 static struct error *find_rule(void *context, struct unwound_frame frame,
                                const struct unwind_rule **rule) {
-    static const struct unwind_rule jit_rule = {.kind = RULE_NONE};
     struct chunk_unwinder *chunk = context;
     struct address_info *info = &chunk->addresses[frame.position];
     const struct architecture *architecture = chunk->unwinder.architecture;
@@ -120,9 +121,18 @@ static struct error *find_rule(void *context, struct unwound_frame frame,
     if ((*rule = *cached))
         return NULL;
     uint64_t key = cache_key(chunk, info, frame.is_return);
-    *cached = chunk->frame_types[frame.position] == FRAME_JIT
-                  ? &jit_rule
-                  : rule_cache_find(&chunk->cache->rules, key, info->address);
+    if (chunk->frame_types[frame.position] == FRAME_JIT) {
+        struct jit_rule_query query = {&module_at(chunk, frame.position)->symbols,
+                                       architecture,
+                                       {info->address, frame.is_return},
+                                       chunk->time,
+                                       key};
+        bool depends_on_time = false;
+        TRY(jit_rule_find(&chunk->cache->rules, query, rule, &depends_on_time));
+        *cached = depends_on_time ? NULL : *rule;
+        return NULL;
+    }
+    *cached = rule_cache_find(&chunk->cache->rules, key, info->address);
     if (!*cached) {
         struct unwind_rule *made = NULL;
         TRY(unwind_tables_rule(&module_at(chunk, frame.position)->binary->tables, architecture,
@@ -352,6 +362,7 @@ static struct error *unwind_sample(struct chunk_unwinder *chunk,
                                    const struct trace_sample *sample) {
     if (!chunk->fast_steps[sample->is_32_bit])
         TRY_ALLOCATE(chunk->fast_steps[sample->is_32_bit], 2 * chunk->decoder.addresses.count);
+    chunk->time = sample->time;
     chunk->unwinder.architecture = chunk->architectures[sample->is_32_bit];
     chunk->unwinder.fast_steps = chunk->fast_steps[sample->is_32_bit];
     if (chunk->unwinder.architecture)

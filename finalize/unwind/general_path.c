@@ -1,6 +1,7 @@
 /* The general path of the unwinder, which follows every register and copes with code that has no
  * rule. */
 #include "finalize/unwind/expression.h"
+#include "finalize/unwind/jit_rules.h"
 #include "finalize/unwind/paths.h"
 #include "finalize/unwind/return_checks.h"
 #include "finalize/unwind/runtime_frames.h"
@@ -252,6 +253,13 @@ static struct error *step_after_reading_code(struct unwind_state *state,
 static struct error *step_without_row(struct unwind_state *state, enum step_outcome *outcome) {
     bool may_be_leaf = state->walk.frame.interrupted && state->rule->kind != RULE_NO_TABLES;
     bool succeeded = false;
+    if (state->rule->jit_step != JIT_STEP_BY_FP) {
+        if ((*outcome = jit_rule_step(&state->walk, state->rule)) == STEP_DONE)
+            return add_current_frame(state);
+        /* A runtime's rows are less reliable than its frame pointers. */
+        if (*outcome != STEP_STUCK || state->rule->jit_step != JIT_STEP_BY_ROW)
+            return NULL;
+    }
     *outcome = STEP_DONE;
     if (may_be_leaf && state->rule->kind == RULE_STUB) {
         TRY(try_as_leaf(state, &succeeded));

@@ -8,7 +8,7 @@
 static const char *const layouts[] = {
     [RECORD_PROCESS] = "nnnnnss",       [RECORD_THREAD] = "nnns",
     [RECORD_MODULE] = "nnsssbsnnn",     [RECORD_USAGE] = "nnnnnnnnn",
-    [RECORD_MARKER] = "nnns",           [RECORD_SYMBOL] = "nnnns",
+    [RECORD_MARKER] = "nnns",           [RECORD_SYMBOL] = "nnnnsnsnsnb",
     [RECORD_COUNT] = "nnnnn",           [RECORD_THREAD_TIMES] = "nnnnnn",
     [RECORD_CONCURRENCY] = "nn",        [RECORD_INTERVAL] = "nnnnnnn",
     [RECORD_PROCESS_TIME] = "nnnnnn",   [RECORD_RUNTIME_FUNCTION] = "nnsssn",

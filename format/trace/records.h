@@ -142,6 +142,20 @@ struct trace_symbol {
     uint64_t size;
     uint64_t seen;
     const char *name;
+
+    /* Only a symbol from a jitdump file has the rest. It holds from exactly `seen` on. */
+    uint64_t code_start;       /* of the piece of code that it is a part of; not 0 */
+    const char *function_file; /* with the next, the first line of that piece */
+    uint64_t function_line;
+    const char *source_file;
+    uint64_t line;
+    struct bytes row; /* how to find the caller, beginning with an enum symbol_row_kind; or empty */
+};
+
+enum symbol_row_kind {
+    SYMBOL_ROW_ANY_FRAME = 1,
+    SYMBOL_ROW_INTERRUPTED, /* it holds for an instruction that is about to run, and not in a call
+                             */
 };
 
 /* Some offsets in a module that the collector has found to follow a call instruction. */

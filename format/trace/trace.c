@@ -63,6 +63,14 @@ static struct error *take_runtime_function(struct trace *trace,
     return NULL;
 }
 
+static struct error *take_symbol(struct trace *trace, struct trace_symbol *symbol) {
+    TRY(intern_text(trace, &symbol->name));
+    TRY(intern_text(trace, &symbol->function_file));
+    TRY(intern_text(trace, &symbol->source_file));
+    TRY(intern_bytes(trace, &symbol->row));
+    return array_push(&trace->symbols, *symbol);
+}
+
 static struct error *add_thread_times(struct trace *trace, struct trace_thread_times more) {
     size_t position = 0;
     if (!trace_position(trace, RECORD_THREAD_TIMES, more.thread, &position)) {
@@ -117,8 +125,7 @@ static struct error *take_record(struct trace *trace, struct trace_record *recor
         TRY(intern_text(trace, &record->marker.text));
         return array_push(&trace->markers, record->marker);
     case RECORD_SYMBOL:
-        TRY(intern_text(trace, &record->symbol.name));
-        return array_push(&trace->symbols, record->symbol);
+        return take_symbol(trace, &record->symbol);
     case RECORD_RETURN_ADDRESSES:
         trace->return_address_bytes += 1 + record->return_addresses.steps.size;
         TRY(intern_bytes(trace, &record->return_addresses.steps));

@@ -113,6 +113,28 @@ def seed_perf():
         keep("perf", run(f"{record} -o - ./graph 0.001"))
 
 
+def seed_jitdump():
+    def record(kind, time, body):
+        return struct.pack("<IIQ", kind, 16 + len(body), time) + body
+
+    def load(time, start, name):
+        code = bytes.fromhex("55 4157 4883ec10 488d6c2418").ljust(99, b"\x90") + b"\xc3"
+        return record(0, time, struct.pack("<II4Q", 1, 1, start, start, 100, time) + name + code)
+
+    frames = section("graph", ".eh_frame")[1]
+    frames = frames[:32] + struct.pack("<iI", -104 - 32, 100) + frames[40:120]
+    records = [struct.pack("<6IQQ", 0x4a695444, 1, 40, 62, 0, 1, 1, 0),
+               record(2, 9, struct.pack("<3QII5sQII2s", 0x1000, 2, 0x1040, 3, 0, b"a.jl", 0x1050, 4,
+                                        0, b"\xff")),
+               load(10, 0x1000, b"julia_f_1\0"),
+               record(4, 19, struct.pack("<3Q", len(frames), 0, 0) + frames),
+               load(20, 0x1100, b"void [A] A.B::C(int32)[Optimized]\0"),
+               record(1, 50, struct.pack("<II5Q", 1, 1, 0x1080, 0x1000, 0x1080, 100, 10)),
+               load(60, 0x1000, b"py::f:/a.py\0")]
+    keep("jitdump", b"\1" + b"".join(map(part, records)))
+    keep("jitdump", b"\xfa" + part(b"".join(records)[:-120]) + part(b"") + part(b"".join(records)))
+
+
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
     run(f"gcc -D_GNU_SOURCE -O2 -g {TESTS}/programs/graph.c -o graph")
@@ -120,6 +142,7 @@ with tempfile.TemporaryDirectory() as scratch:
     seed_binaries()
     seed_go()
     seed_perf()
+    seed_jitdump()
     for text in FILTERS:
         keep("filters", text)
     keep("jit", JIT_MAP)

@@ -9,12 +9,10 @@ static const struct {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    {"cfi", fuzz_cfi},     {"code", fuzz_code},
-    {"elf", fuzz_elf},     {"filters", fuzz_filters},
-    {"go", fuzz_go},       {"jit", fuzz_jit},
-    {"lines", fuzz_lines}, {"manifest", fuzz_manifest},
-    {"perf", fuzz_perf},   {"profile", fuzz_profile},
-    {"trace", fuzz_trace},
+    {"cfi", fuzz_cfi},         {"code", fuzz_code},       {"elf", fuzz_elf},
+    {"filters", fuzz_filters}, {"go", fuzz_go},           {"jit", fuzz_jit},
+    {"jitdump", fuzz_jitdump}, {"lines", fuzz_lines},     {"manifest", fuzz_manifest},
+    {"perf", fuzz_perf},       {"profile", fuzz_profile}, {"trace", fuzz_trace},
 };
 
 fuzz_target *fuzz_find(const char *name) {

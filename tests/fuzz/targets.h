@@ -7,8 +7,8 @@
 
 typedef void fuzz_target(struct bytes input);
 
-fuzz_target fuzz_cfi, fuzz_code, fuzz_elf, fuzz_filters, fuzz_go, fuzz_jit, fuzz_lines,
-    fuzz_manifest, fuzz_perf, fuzz_profile, fuzz_trace;
+fuzz_target fuzz_cfi, fuzz_code, fuzz_elf, fuzz_filters, fuzz_go, fuzz_jit, fuzz_jitdump,
+    fuzz_lines, fuzz_manifest, fuzz_perf, fuzz_profile, fuzz_trace;
 
 /* NULL if no target has that name. */
 fuzz_target *fuzz_find(const char *name);

@@ -2,6 +2,7 @@
 import ctypes
 import mmap
 import os
+import struct
 import sys
 import time
 
@@ -21,7 +22,8 @@ def map_file(descriptor, flags):
     """From now on, the code is in this file."""
     global memory, base
     os.ftruncate(descriptor, 4096)
-    address = ctypes.CFUNCTYPE(*[ctypes.c_long] * 7)(("mmap", libc))(0, 4096, 7, flags, descriptor, 0)
+    call_mmap = ctypes.CFUNCTYPE(*[ctypes.c_long] * 7)(("mmap", libc))
+    address = call_mmap(0, 4096, 7, flags, descriptor, 0)
     memory, base = memoryview((ctypes.c_ubyte * 4096).from_address(address)).cast("B"), address
 
 
@@ -34,6 +36,37 @@ def write(text):
 
 def name(slot, text):
     write(f"{base + slot * SLOT:x} {SLOT:x} {text}\n")
+
+
+def open_dump(folder="."):
+    """Begins a jitdump file, and gives its path."""
+    global dump, indexes
+    indexes = {}
+    dump = open(f"{folder}/jit-{os.getpid()}.dump", "w+b", buffering=0)
+    dump.write(struct.pack("<6IQQ", 0x4a695444, 1, 40, 62, 0, os.getpid(), time.monotonic_ns(), 0))
+    dump.marker = mmap.mmap(dump.fileno(), 40, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+    return dump.name
+
+
+def put_record(kind, body):
+    dump.write(struct.pack("<IIQ", kind, 16 + len(body), time.monotonic_ns()) + body)
+
+
+def load(slot, text, line=None):
+    """Enters LOOP in the jitdump file. Its loop has that line of toy.c, and its prologue the line
+    before."""
+    start = base + slot * SLOT
+    indexes[slot] = dump.tell()
+    if line:
+        put_record(2, struct.pack("<3QII6sQII2s", start, 2, start, line - 1, 0, b"toy.c",
+                                  start + 4, line, 0, b"\xff"))
+    put_record(0, struct.pack("<II4Q", os.getpid(), 0, start, start, len(LOOP), indexes[slot]) +
+               text.encode() + b"\0" + LOOP)
+
+
+def move(slot, to):
+    old, new = base + slot * SLOT, base + to * SLOT
+    put_record(1, struct.pack("<II5Q", os.getpid(), 0, new, old, new, len(LOOP), indexes[slot]))
 
 
 def run(slot, truth, caller=None):

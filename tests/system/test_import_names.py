@@ -221,6 +221,21 @@ def test_the_map_of_a_parent_does_not_name_the_code_of_its_child(prof, jit_recor
     assert samples_by_function(prof, jit_recording) == {"hot": 2, "[unknown]": 2}
 
 
+@pytest.mark.parametrize("same_file, wanted", [(True, {"hot": 2, "[unknown]": 1}),
+                                               (False, {"[unknown]": 3})])
+def test_the_mapped_jitdump_file_names_its_code(prof, jit_map, jit_recording, same_file, wanted):
+    """perf's clock is not that of the file, so nothing tells the two names apart."""
+    jit_map.write_text("")
+    pid = os.getpid()
+    loads = [(START, b"hot"), (START + 0x40, b"earlier"), (START + 0x40, b"later")]
+    path = prof.folder / f"jit-{pid}.dump"
+    path.write_bytes(struct.pack("<6IQQ", 0x4a695444, 1, 40, 62, 0, pid, 1, 0) + b"".join(
+        struct.pack("<IIQII4Q8s", 0, 64, 1 + index, pid, pid, start, start, 16, index, name)
+        for index, (start, name) in enumerate(loads)))
+    jit_recording.map(path, 2 * START, pid=pid, inode=inode_of(path if same_file else jit_map))
+    assert samples_by_function(prof, jit_recording) == wanted
+
+
 @pytest.mark.parametrize("moved, name", [(0, "schedule"), (1 << 21, "[unknown]")],
                          ids=["this boot", "another"])
 def test_the_running_kernel_names_its_own_recording(prof, moved, name):

@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from answers import raw_trace
-from harness import PYTHON, TIMEOUT, calls, needs_x86_64
+from harness import PYTHON, TIMEOUT, calls, needs_x86_64, prof_as
 from running import (PIPES, attach, catch_up, control, on_one_cpu, release, service, started,
-                     wait_for)
+                     unshare, wait_for)
 from stored import inflated_chunks
 from writer import MS, RawResult
 
@@ -222,3 +222,62 @@ def test_a_child_that_was_forked_before_the_attach(either_prof, toy):
                 run(0, "worker")""")) as target:
         attach(either_prof, target, target.greeting.split()[0], LIGHT)
     assert names_by_truth(either_prof) == {"worker": {"inherited"}}
+
+
+REUSED_AND_MOVED = """
+    load(0, "first", line=7)
+    load(1, "idle")
+    run(0, "first")
+    move(0, 2)
+    load(0, "second")
+    run(0, "second")
+    run(2, "moved")"""
+
+
+def check_reused_and_moved(prof):
+    assert names_by_truth(prof) == {"first": {"first"}, "second": {"second"}, "moved": {"first"}}
+    assert stored_names(prof) == {"first", "second"}
+    rows = prof.rows("--group-by=thread,function,source-line")
+    assert {(row["thread"], row["source_file"], row["line"]) for row in rows
+            if row["function"] == "first" and row["line"] != "6"} == {
+                ("first", "toy.c", "7"), ("moved", "toy.c", "7")}
+
+
+def test_a_jitdump_file_names_reused_and_moved_code_at_once(either_prof, toy):
+    """The file is deleted, as by node --perf-prof-delete-file."""
+    profile_toy(either_prof, *toy("""
+    os.unlink(open_dump())""" + REUSED_AND_MOVED))
+    check_reused_and_moved(either_prof)
+
+
+@pytest.mark.slow
+def test_a_jitdump_file_in_namespaces_with_another_clock(public_folder, toy):
+    prof = prof_as("root", public_folder)
+    command = unshare("-mpfT", "--monotonic=-5", "sh", "-ec", 'mount -t tmpfs none /mnt; "$@"', "-")
+    profile_toy(prof, *command, *toy("""
+    open_dump("/mnt")
+    ready()""" + REUSED_AND_MOVED))
+    check_reused_and_moved(prof)
+
+
+def test_an_attached_process_and_its_child_have_the_names_of_its_jitdump_file(user_prof, toy):
+    with service(user_prof, *toy("""
+            open_dump()
+            load(0, "replaced")
+            load(0, "inherited")
+            ready()
+            reused, tell_reused = os.pipe()
+            if os.fork():
+                load(0, "reused")
+                run(0, "reused")
+                os.write(tell_reused, b".")
+                os.wait()
+            else:
+                os.read(reused, 1)
+                open_dump()
+                load(1, "own")
+                run(0, "child")
+                run(1, "own")""")) as target:
+        attach(user_prof, target, target.pid, LIGHT)
+    assert names_by_truth(user_prof) == {"reused": {"reused"}, "child": {"inherited"},
+                                         "own": {"own"}}

@@ -25,7 +25,14 @@ TEST(jit_names_are_parsed) {
         {"JS:~broken", "JS:~broken", "", 0},
         {"long app.Parser.parse(int, java.lang.String)", "app.Parser.parse", "", 0},
         {"StubRoutines (2)", "StubRoutines (2)", "", 0},
-        {"py::main:/x.py", "py::main:/x.py", "", 0},
+        {"py::Parser.parse:/a:b.py", "Parser.parse", "/a:b.py", 0},
+        {"uint64 [App] App.Hot::Mix(uint64)[OptimizedTier1]", "App.Hot::Mix", "", 0},
+        {"instance class [Lib]Lib.Text[] [App] App.List`1[System.Int32]::Get(int32[])[PreJIT]",
+         "App.List`1[System.Int32]::Get", "", 0},
+        {"stub Allocate<FixupPrecode>", "stub Allocate<FixupPrecode>", "", 0},
+        {"julia_dot_product!_1234", "dot_product!", "", 0},
+        {"julia_main", "julia_main", "", 0},
+        {"wasm[0]::function[3]::fib", "wasm[0]::function[3]::fib", "", 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct jit_name read = jit_name_read(cases[i].text);
@@ -34,6 +41,7 @@ TEST(jit_names_are_parsed) {
         assert_int_equal(read.line, cases[i].line);
     }
     assert_true(jit_names_agree("JS:~f /a.js:1:1", "JS:*f /a.js:1:1"));
+    assert_true(jit_names_agree("void [A] B::C()[QuickJitted]", "void [A] B::C()[Optimized]"));
     assert_false(jit_names_agree("JS:~f /a.js:1:1", "JS:~f /a.js:2:1"));
 }
 

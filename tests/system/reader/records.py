@@ -30,7 +30,8 @@ def read_steps(body):
     return tuple(offsets[1:])
 
 
-FIELD_READERS = {"": Cursor.varint, "string": Cursor.string, "segments": read_segments,
+FIELD_READERS = {"": Cursor.varint, "string": Cursor.string, "bytes": Cursor.bytes,
+                 "segments": read_segments,
                  "steps": read_steps}
 
 
@@ -49,7 +50,8 @@ STATE_RECORDS = {
     4: record("Usage", "start_time end_time time_paused user_cpu_time system_cpu_time lost_samples "
                        "other_lost_records throttles threads_without_sample"),
     5: record("Marker", "time kind amount text:string"),
-    6: record("Symbol", "module_id start_offset size time name:string"),
+    6: record("Symbol", "module_id start_offset size time name:string code_start "
+                        "function_file:string function_line source_file:string line row:bytes"),
     9: record("ThreadTimes", "thread_id time_running time_waiting_for_cpu time_blocked waits "
                              "preemptions"),
     10: record("Concurrency", "threads time"),
