@@ -108,10 +108,12 @@ static enum runtime_gap load_code(struct python_heap heap, struct runtime_names 
         !python_read_text(heap, name_string, name, &code->ranges[1]) ||
         !python_read_text(heap, file_string, file, &code->ranges[2]))
         return RUNTIME_GAP_INCONSISTENT;
-    if (minor < FIRST_WITH_CODE_VERSION) {
-        code->ranges[3] = line_table_of(heap, frame->code, MAX_CHECKED_LINE_TABLE_SIZE);
-        code->range_count = 4;
-    }
+    if (minor < FIRST_WITH_CODE_VERSION)
+        code->range_count = 3;
+    /* For code from a file, the name and the first line settle the other lines. */
+    if (minor < FIRST_WITH_CODE_VERSION && *file != '/' && !text_starts_with(file, "<frozen "))
+        code->ranges[code->range_count++] =
+            line_table_of(heap, frame->code, MAX_CHECKED_LINE_TABLE_SIZE);
     if (minor <= 10)
         qualify(heap, frame, code, name);
     code->hash = hash_ranges(heap, code);

@@ -7,12 +7,9 @@
 /* What is read of a frame. */
 struct python_frame {
     uint64_t address;
-    uint64_t previous;
     uint64_t code;
     uint64_t instruction; /* as FRAME_INSTRUCTION has it */
     uint32_t copy_index;
-    bool is_entry; /* the outermost frame of one call of _PyEval_EvalFrameDefault */
-    bool has_code;
 };
 
 /* A zeroed cache is empty. */

@@ -3,7 +3,10 @@
 #include <sys/param.h>
 
 enum {
+    WORD = sizeof(uint64_t),
+    OWNED_BY_GENERATOR = 1,
     FIRST_OWNER_WITHOUT_CODE = 3, /* the C stack or the interpreter */
+    GENERATOR_EXECUTING = 0,
     REFERENCE_TAG_MASK = 3,
     MAX_STEPS = 4 * MAX_RUNTIME_FRAMES,
     MAX_PROLOGUE_SIZE = 512,
@@ -14,34 +17,48 @@ struct walk {
     struct python_heap heap;
     const struct runtime_read *read;
     size_t frame_size; /* how much of a frame is read */
-    size_t steps;      /* frames visited, with or without code */
-    uint64_t thread_state;
     uint64_t root_cframe;
-    uint64_t cycle_check;      /* the frame of the last step that was a power of two */
-    struct python_frame frame; /* the last one visited */
-    size_t placed;             /* the read's frames before this index have their address */
-    uint64_t min_address;      /* for the next native frame */
+    uint64_t chunk;        /* the thread's present piece of memory for frames */
+    uint64_t unused_start; /* the part of it that has only dead frames */
+    uint64_t unused_end;
+
+    size_t steps;         /* frames visited, with or without code */
+    uint64_t cycle_check; /* the frame of the last step that was a power of two */
+    size_t placed;        /* the read's frames before this index have their address */
+    uint64_t min_address; /* for the next native frame */
+
+    /* The last frame visited. */
+    struct python_frame frame;
+    uint64_t previous;
+    uint8_t owner;
+    bool is_entry; /* the outermost frame of one call of the evaluator */
 };
 
+/* Where a walk begins. `cframe` is 0 from 3.13 on. */
+struct innermost {
+    uint64_t cframe;
+    uint64_t frame;
+};
+
+/* ---- Frames */
+
 static bool read_frame(struct walk *walk, uint64_t address) {
-    const struct python_layout *layout = walk->heap.layout;
-    const uint16_t *at = layout->offsets;
-    uint8_t bytes[MAX_PYTHON_FRAME_OFFSET + sizeof(uint64_t)] = {0};
-    if (address % sizeof(uint64_t) ||
+    const uint16_t *at = walk->heap.layout->offsets;
+    uint8_t bytes[MAX_PYTHON_FRAME_OFFSET + WORD] = {0};
+    if (address % WORD || (address >= walk->unused_start && address < walk->unused_end) ||
         !target_read(walk->heap.memory, address, bytes, walk->frame_size))
         return false;
-    bool has_code = layout->minor < 12 || bytes[at[FRAME_ENTRY]] < FIRST_OWNER_WITHOUT_CODE;
     walk->frame = (struct python_frame){
         .address = address,
-        .previous = bytes_load(bytes + at[FRAME_PREVIOUS], sizeof(uint64_t)),
-        .code =
-            bytes_load(bytes + at[FRAME_CODE], sizeof(uint64_t)) & ~(uint64_t)REFERENCE_TAG_MASK,
-        .instruction = bytes_load(bytes + at[FRAME_INSTRUCTION], sizeof(uint64_t)),
-        .is_entry = layout->minor == 11 ? bytes[at[FRAME_ENTRY]] : !has_code,
-        .has_code = has_code,
+        .code = bytes_load(bytes + at[FRAME_CODE], WORD) & ~(uint64_t)REFERENCE_TAG_MASK,
+        .instruction = bytes_load(bytes + at[FRAME_INSTRUCTION], WORD),
     };
     if (at[FRAME_COPY_INDEX])
         walk->frame.copy_index = (uint32_t)bytes_load(bytes + at[FRAME_COPY_INDEX], 4);
+    walk->previous = bytes_load(bytes + at[FRAME_PREVIOUS], WORD);
+    walk->owner = at[FRAME_OWNER] ? bytes[at[FRAME_OWNER]] : 0;
+    walk->is_entry =
+        at[FRAME_IS_ENTRY] ? bytes[at[FRAME_IS_ENTRY]] : walk->owner >= FIRST_OWNER_WITHOUT_CODE;
     return true;
 }
 
@@ -51,7 +68,7 @@ static enum runtime_gap visit(struct walk *walk, uint64_t address) {
         return RUNTIME_GAP_INCONSISTENT;
     if (!(walk->steps & (walk->steps - 1)))
         walk->cycle_check = address;
-    if (!walk->frame.has_code)
+    if (walk->owner >= FIRST_OWNER_WITHOUT_CODE)
         return RUNTIME_GAP_NONE;
     struct runtime_frame frame = {.kind = RUNTIME_FRAME_HEAP};
     enum runtime_gap gap =
@@ -59,6 +76,15 @@ static enum runtime_gap visit(struct walk *walk, uint64_t address) {
     if (gap || !frame.location)
         return gap;
     return runtime_read_add(walk->read, frame) ? RUNTIME_GAP_NONE : RUNTIME_GAP_TOO_DEEP;
+}
+
+static enum runtime_gap visit_until(struct walk *walk, uint64_t frame, uint64_t end) {
+    for (; frame != end; frame = walk->previous) {
+        enum runtime_gap gap = visit(walk, frame);
+        if (gap)
+            return gap;
+    }
+    return RUNTIME_GAP_NONE;
 }
 
 /* Gives an address to the frames before index `end` that have none. Native frames must ascend. */
@@ -75,17 +101,14 @@ static bool place_all(struct walk *walk, uint64_t address) {
     return place(walk, walk->read->frames->count, address);
 }
 
-static enum runtime_gap visit_until(struct walk *walk, uint64_t frame, uint64_t end) {
-    for (; frame != end; frame = walk->frame.previous) {
-        enum runtime_gap gap = visit(walk, frame);
-        if (gap)
-            return gap;
-    }
-    return RUNTIME_GAP_NONE;
-}
+/* ---- The lists of each version */
 
 static uint64_t outer_cframe(const struct walk *walk, uint64_t cframe) {
     return python_word(walk->heap, cframe, CFRAME_PREVIOUS);
+}
+
+static uint64_t current_frame(const struct walk *walk, uint64_t cframe) {
+    return python_word(walk->heap, cframe, CFRAME_FRAME);
 }
 
 /* In 3.10 each frame has a cframe, but the two lists do not point to each other, and do not change
@@ -103,109 +126,127 @@ static void pair_with_cframes(struct walk *walk, uint64_t innermost) {
             return;
 }
 
-static uint64_t current_frame(const struct walk *walk, uint64_t cframe) {
-    return python_word(walk->heap, cframe, CFRAME_FRAME);
+/* In 3.11, the frame of such a generator looks like a thread's outermost one. */
+static bool is_stopped_generator(const struct walk *walk) {
+    uint64_t distance = walk->heap.layout->offsets[FRAME_STATE_BEFORE];
+    return distance && walk->owner == OWNED_BY_GENERATOR &&
+           target_number(walk->heap.memory, walk->frame.address - distance, 1) !=
+               GENERATOR_EXECUTING;
 }
 
-struct innermost {
-    uint64_t cframe;
-    uint64_t frame;
-};
-
-/* In 3.11 and 3.12, a cframe runs the frames from its own current one up to the next cframe's.
- * `walk` is a copy, and the frames of an earlier attempt are dropped. */
-static enum runtime_gap walk_cframes(struct walk walk, struct innermost from) {
-    walk.read->frames->count = walk.placed;
-    uint64_t free_start = python_word(walk.heap, walk.thread_state, THREAD_FREE_START);
-    if (from.frame - free_start <
-        python_word(walk.heap, walk.thread_state, THREAD_FREE_END) - free_start)
-        return RUNTIME_GAP_INCONSISTENT;
-    while (from.cframe != walk.root_cframe) {
-        uint64_t outer = outer_cframe(&walk, from.cframe);
-        if (outer <= from.cframe && outer != walk.root_cframe)
+/* In 3.11 and 3.12, a cframe runs the frames from its own current one up to the next cframe's. */
+static enum runtime_gap walk_cframes(struct walk *walk, struct innermost from) {
+    while (from.cframe != walk->root_cframe) {
+        uint64_t outer = outer_cframe(walk, from.cframe);
+        if (outer <= from.cframe && outer != walk->root_cframe)
             return RUNTIME_GAP_INCONSISTENT;
-        uint64_t end = current_frame(&walk, outer);
-        walk.frame.is_entry = true;
-        enum runtime_gap gap = visit_until(&walk, from.frame, end);
-        if (!place_all(&walk, from.cframe) || (!gap && !walk.frame.is_entry))
+        uint64_t end = current_frame(walk, outer);
+        walk->is_entry = true;
+        enum runtime_gap gap = visit_until(walk, from.frame, end);
+        if (!place_all(walk, from.cframe) || (!gap && !walk->is_entry))
             return RUNTIME_GAP_INCONSISTENT;
         if (gap)
             return gap;
         from = (struct innermost){outer, end};
     }
-    return from.frame ? RUNTIME_GAP_INCONSISTENT : RUNTIME_GAP_NONE;
-}
-
-struct longest_walk {
-    struct innermost from;
-    size_t count; /* of the read's frames; 0 until a walk has passed the checks */
-};
-
-static void try_walk(const struct walk *walk, struct innermost from, struct longest_walk *longest) {
-    if (!walk_cframes(*walk, from) && walk->read->frames->count > longest->count)
-        *longest = (struct longest_walk){from, walk->read->frames->count};
-}
-
-/* The evaluator links its cframe before it has filled that in, and a compiler may reorder the
- * stores that link or unlink a generator's frame. For those few instructions the innermost link
- * is broken, and the callee is not running. The caller's frame or cframe is then in a register, or
- * in the new cframe. Any others there are further out. */
-static enum runtime_gap walk_past_broken_link(const struct walk *walk, uint64_t cframe) {
-    const struct runtime_thread *thread = walk->read->thread;
-    const struct runtime_symbol *evaluator = &walk->heap.layout->evaluator;
-    uint64_t position = thread->pc - evaluator->address;
-    if (position >= evaluator->size)
-        return RUNTIME_GAP_INCONSISTENT;
-    struct longest_walk longest = {0};
-    for (size_t i = 0; i <= MAX_REGISTERS; i++) {
-        if (i < MAX_REGISTERS && !(thread->register_mask >> i & 1))
-            continue;
-        uint64_t value = i < MAX_REGISTERS ? thread->registers[i] : outer_cframe(walk, cframe);
-        if (position < MAX_PROLOGUE_SIZE && value > cframe)
-            try_walk(walk, (struct innermost){value, current_frame(walk, value)}, &longest);
-        try_walk(walk, (struct innermost){cframe, value}, &longest);
-    }
-    return longest.count ? walk_cframes(*walk, longest.from) : RUNTIME_GAP_INCONSISTENT;
+    return from.frame || is_stopped_generator(walk) ? RUNTIME_GAP_INCONSISTENT : RUNTIME_GAP_NONE;
 }
 
 /* From 3.13 on, entry frames stand among the others. From 3.15 on, the list ends with one more
  * frame without code, which is part of the thread state. */
 static enum runtime_gap walk_entry_frames(struct walk *walk, uint64_t frame) {
-    for (; frame; frame = walk->frame.previous) {
+    for (; frame; frame = walk->previous) {
         enum runtime_gap gap = visit(walk, frame);
         if (gap)
             return gap;
-        bool is_base = walk->heap.layout->minor >= 15 && !walk->frame.previous;
-        if (is_base ? walk->frame.has_code : walk->frame.is_entry && !place_all(walk, frame))
+        bool is_base = walk->heap.layout->minor >= 15 && !walk->previous;
+        if (walk->is_entry && !is_base && !place_all(walk, frame))
             return RUNTIME_GAP_INCONSISTENT;
     }
     return walk->placed == walk->read->frames->count ? RUNTIME_GAP_NONE : RUNTIME_GAP_INCONSISTENT;
 }
 
+/* From 3.11 on. The frames of an earlier attempt from the same `start` are dropped. */
+static enum runtime_gap walk_from(const struct walk *start, struct innermost from) {
+    struct walk walk = *start;
+    walk.read->frames->count = walk.placed;
+    return from.cframe ? walk_cframes(&walk, from) : walk_entry_frames(&walk, from.frame);
+}
+
+/* ---- Links that are being changed
+ *
+ * The evaluator links its cframe before it has filled that in, and a compiler may reorder the
+ * stores that push or pop a frame. So for a few instructions, the innermost link is broken or
+ * stale. The callee is not running then, and the caller's frame or cframe is in a register or in
+ * the new cframe. Any other live one there is further out, so the longest walk is the right one. */
+
+static bool has_started(const struct walk *start, uint64_t address) {
+    struct walk walk = *start;
+    return !read_frame(&walk, address) || walk.owner >= FIRST_OWNER_WITHOUT_CODE ||
+           walk.frame.copy_index ||
+           walk.frame.instruction > walk.frame.code + walk.heap.layout->offsets[CODE_BYTECODE];
+}
+
+struct longest_walk {
+    struct innermost from;
+    size_t min_count; /* of the read's frames, for a walk to take its place */
+};
+
+static void try_walk(const struct walk *start, struct innermost from, struct longest_walk *best) {
+    if (!walk_from(start, from) && start->read->frames->count >= best->min_count)
+        *best = (struct longest_walk){from, start->read->frames->count + 1};
+}
+
+static enum runtime_gap walk_checking_link(const struct walk *start, struct innermost linked) {
+    const struct runtime_thread *thread = start->read->thread;
+    const struct runtime_symbol *evaluator = &start->heap.layout->evaluator;
+    uint64_t position = thread->pc - evaluator->address;
+    enum runtime_gap gap = walk_from(start, linked);
+    if (position >= evaluator->size || gap == RUNTIME_GAP_TOO_DEEP ||
+        (!gap && has_started(start, linked.frame)))
+        return gap;
+
+    /* The memory of a new frame can still hold parts of dead ones. */
+    struct walk callers = *start;
+    if (linked.frame >= start->chunk && linked.frame < start->unused_start)
+        callers.unused_start = linked.frame;
+    /* If the new frame's link is right, no other frame has as many callers. */
+    struct longest_walk best = {linked, gap ? start->placed + 1 : start->read->frames->count};
+    for (size_t i = 0; i <= MAX_REGISTERS; i++) {
+        uint64_t value = i == MAX_REGISTERS               ? outer_cframe(start, linked.cframe)
+                         : thread->register_mask >> i & 1 ? thread->registers[i]
+                                                          : 0;
+        if (linked.cframe && position < MAX_PROLOGUE_SIZE && value > linked.cframe)
+            try_walk(start, (struct innermost){value, current_frame(start, value)}, &best);
+        if (value > UINT16_MAX && value != linked.frame)
+            try_walk(&callers, (struct innermost){linked.cframe, value}, &best);
+    }
+    return walk_from(start, best.from);
+}
+
 enum runtime_gap python_walk_frames(struct python_code_cache *cache, struct python_heap heap,
                                     const struct runtime_read *read, uint64_t thread_state) {
+    const uint16_t *at = heap.layout->offsets;
     struct walk walk = {.cache = cache,
                         .heap = heap,
                         .read = read,
-                        .thread_state = thread_state,
                         .root_cframe = python_root_cframe(heap, thread_state),
                         .placed = read->frames->count,
                         .min_address = read->thread->sp};
     for (size_t field = FRAME_PREVIOUS; field <= FRAME_COPY_INDEX; field++)
-        walk.frame_size = MAX(walk.frame_size, heap.layout->offsets[field] + sizeof(uint64_t));
-
-    unsigned minor = heap.layout->minor;
-    uint64_t cframe = python_word(heap, thread_state, THREAD_CFRAME);
-    if (minor == 11 || minor == 12) {
-        enum runtime_gap gap =
-            walk_cframes(walk, (struct innermost){cframe, current_frame(&walk, cframe)});
-        return gap == RUNTIME_GAP_INCONSISTENT ? walk_past_broken_link(&walk, cframe) : gap;
+        walk.frame_size = MAX(walk.frame_size, at[field] + (size_t)WORD);
+    struct innermost linked = {at[THREAD_CFRAME] ? python_word(heap, thread_state, THREAD_CFRAME)
+                                                 : 0};
+    linked.frame = at[THREAD_FRAME] ? python_word(heap, thread_state, THREAD_FRAME)
+                                    : current_frame(&walk, linked.cframe);
+    if (heap.layout->minor >= 11) {
+        walk.chunk = python_word(heap, thread_state, THREAD_FRAME_CHUNK);
+        walk.unused_start = python_word(heap, thread_state + WORD, THREAD_FRAME_CHUNK);
+        walk.unused_end = python_word(heap, thread_state + WORD + WORD, THREAD_FRAME_CHUNK);
+        return walk_checking_link(&walk, linked);
     }
-    uint64_t innermost = python_word(heap, thread_state, THREAD_FRAME);
-    if (minor >= 13)
-        return walk_entry_frames(&walk, innermost);
-    enum runtime_gap gap = visit_until(&walk, innermost, 0);
-    if (minor == 10 && !gap)
-        pair_with_cframes(&walk, cframe);
+    enum runtime_gap gap = visit_until(&walk, linked.frame, 0);
+    if (linked.cframe && !gap)
+        pair_with_cframes(&walk, linked.cframe);
     return gap;
 }

@@ -24,17 +24,18 @@ enum python_field {
     THREAD_FRAME,       /* all but 3.11 and 3.12 */
     THREAD_CFRAME,      /* 3.10 to 3.12 */
     THREAD_ROOT_CFRAME, /* 3.10 to 3.12: the last of the list, which is no native frame's */
-    THREAD_FREE_START,  /* 3.11 and 3.12: the unused part of the memory for frames */
-    THREAD_FREE_END,
-    CFRAME_PREVIOUS, /* 3.10 to 3.12 */
-    CFRAME_FRAME,    /* 3.11 and 3.12 */
+    THREAD_FRAME_CHUNK, /* from 3.11; the start and the end of its unused part follow */
+    CFRAME_PREVIOUS,    /* 3.10 to 3.12 */
+    CFRAME_FRAME,       /* 3.11 and 3.12 */
 
     FRAME_PREVIOUS,
     FRAME_CODE,
-    FRAME_INSTRUCTION, /* a 32-bit index until 3.10, and then a pointer */
-    FRAME_ENTRY,       /* a byte: is_entry in 3.11, and then the owner */
-    FRAME_COPY_INDEX,  /* free-threaded, from 3.14: which thread's copy of the bytecode runs */
-    FRAME_LOCALS,      /* until 3.10 */
+    FRAME_INSTRUCTION,  /* a 32-bit index until 3.10, and then a pointer */
+    FRAME_IS_ENTRY,     /* 3.11 */
+    FRAME_OWNER,        /* from 3.11 */
+    FRAME_COPY_INDEX,   /* free-threaded, from 3.14: which thread's copy of the bytecode runs */
+    FRAME_LOCALS,       /* until 3.10 */
+    FRAME_STATE_BEFORE, /* 3.11: how far a generator's state lies before its frame */
 
     CODE_FIRST_LINE,
     CODE_FILE,

@@ -34,7 +34,7 @@ struct target_range {
 };
 
 enum {
-    MAX_FETCHED_RANGES = 64
+    MAX_FETCHED_RANGES = 192
 };
 
 /* Where the memory comes from: a live process, or a recording. */
