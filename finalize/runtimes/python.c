@@ -1,21 +1,115 @@
-/* The rules for CPython. */
+/* The rules for CPython. What the interpreter does to run a line, such as adding, allocating or
+ * calling, counts as that line's own time. The C code of built-in functions, of modules and of the
+ * garbage collector stays, as far as it has names. */
 #include "finalize/runtimes/runtimes.h"
 
-static const char *const call_functions[] = {"_PyEval_Eval*",        "_PyEval_Vector",
-                                             "PyEval_Eval*",         "_PyFunction_Vectorcall",
-                                             "PyObject_Call*",       "_PyObject_Call*",
-                                             "PyObject_Vectorcall*", "_PyObject_Vectorcall*",
-                                             "_PyObject_MakeTpCall", "_PyObject_FastCall*",
-                                             "PyVectorcall_Call",    "_PyVectorcall_Call",
-                                             "method_vectorcall*",   "cfunction_vectorcall*",
-                                             "cfunction_call",       NULL};
+/* The exported functions, and the families of static ones that implement calls and basic types. */
+static const char *const internal_functions[] = {"Py*",
+                                                 "_Py*",
+                                                 "_TAIL_CALL_*",
+                                                 "pymain_*",
+                                                 "pyrun_*",
+                                                 "run_mod",
+                                                 "run_eval_*",
+                                                 "call_*",
+                                                 "do_call_core",
+                                                 "function_*",
+                                                 "func_*",
+                                                 "method*",
+                                                 "cfunction_*",
+                                                 "vectorcall_*",
+                                                 "object_*",
+                                                 "type_*",
+                                                 "subtype_*",
+                                                 "slot_*",
+                                                 "wrap_*",
+                                                 "wrapper*",
+                                                 "lookup_*",
+                                                 "super_*",
+                                                 "do_super_*",
+                                                 "property_*",
+                                                 "member_*",
+                                                 "getset_*",
+                                                 "module_*",
+                                                 "meth_*",
+                                                 "frame_*",
+                                                 "gen_*",
+                                                 "cell_*",
+                                                 "code_*",
+                                                 "binary_*",
+                                                 "ternary_*",
+                                                 "do_richcompare",
+                                                 "long_*",
+                                                 "x_add",
+                                                 "x_sub",
+                                                 "x_mul",
+                                                 "x_divrem",
+                                                 "k_mul",
+                                                 "l_*",
+                                                 "float_*",
+                                                 "bool_*",
+                                                 "list*",
+                                                 "tuple*",
+                                                 "dict*",
+                                                 "lookdict*",
+                                                 "insertdict",
+                                                 "insert_*",
+                                                 "new_*",
+                                                 "free_*",
+                                                 "set_*",
+                                                 "setiter_*",
+                                                 "unicode*",
+                                                 "bytes_*",
+                                                 "striter_*",
+                                                 "slice_*",
+                                                 "range*",
+                                                 "make_*",
+                                                 "enum_*",
+                                                 "zip_*",
+                                                 "map_*",
+                                                 "filter_*",
+                                                 "iter_*",
+                                                 "unpack_*",
+                                                 "initialize_locals",
+                                                 "clear_*",
+                                                 "gc_alloc",
+                                                 "pymalloc_*",
+                                                 "mi_*",
+                                                 "_mi_*",
+                                                 "allocate_from_new_pool",
+                                                 "specialize_*",
+                                                 "vgetargs*",
+                                                 "convertitem",
+                                                 "convertsimple",
+                                                 "do_mk*",
+                                                 "siphash*",
+                                                 "find_*",
+                                                 "get_*",
+                                                 "maybe_*",
+                                                 NULL};
 
-/* In a stripped interpreter, most functions that lead from one Python frame to the next have no
- * name. */
+/* Among those, the ones that tell a Python programmer something. */
+static const char *const informative_functions[] = {
+    "list_sort*", "Py_BytesMain", "Py_Initialize*", "Py_Finalize*", "_PyGC_Collect*", NULL};
+
+/* A program that embeds the interpreter can have functions of its own in the same file. */
+static bool is_interpreter_alone(const char *module) {
+    return text_starts_with(module, "python") || text_starts_with(module, "libpython");
+}
+
 static bool is_replaced(const struct native_function *function) {
-    return function->is_in_interpreter_file &&
-           (*function->name ? name_matches_any(function->name, call_functions)
-                            : function->relation == RELATION_BETWEEN);
+    static const char *const exported[] = {"Py*", "_Py*", "_TAIL_CALL_*", NULL};
+    static const char *const roots[] = {"_start", "main", NULL};
+    const char *name = function->name;
+    if (!function->is_in_interpreter_file)
+        return false;
+    if (!is_interpreter_alone(function->module))
+        return *name ? name_matches_any(name, exported) : function->relation == RELATION_BETWEEN;
+    if (function->relation == RELATION_BETWEEN || !*name)
+        return true;
+    if (name_matches_any(name, informative_functions) || name_matches_any(name, roots))
+        return false;
+    return function->relation == RELATION_OUTSIDE || name_matches_any(name, internal_functions);
 }
 
 const struct runtime_rules python_rules = {"[python]", "_PyEval_EvalFrameDefault", is_replaced};
