@@ -12,8 +12,8 @@ import subprocess
 import pytest
 
 from harness import TIMEOUT, prof_as, unavailable
-from running import (Running, children_of, collecting, control, cpu_seconds, start, unshare,
-                     wait_for)
+from running import (Running, await_samples, children_of, collecting, control, cpu_seconds, start,
+                     unshare, wait_for)
 
 # The program of each of conda-forge's packages.
 PROGRAM_NAMES = {"python": "python3", "openjdk": "java", "nodejs": "node"}
@@ -73,8 +73,10 @@ def family_seconds(pid):
     return seconds
 
 
-def let_work(pid, seconds):
+def let_work(prof, pid, seconds, samples):
     goal = family_seconds(pid) + seconds
+    if samples:
+        await_samples(prof, samples)
     wait_for(lambda: family_seconds(pid) >= goal)
 
 
@@ -93,18 +95,20 @@ def in_namespaces(prof, runtime):
     return [*command, "sh", "-ec", 'mount --rbind "$0" private; exec "$@"', runtime.prefix, program]
 
 
-def profile(prof, runtime, *arguments, way="launched", seconds=0.5, options=(), env=None):
+def profile(prof, runtime, *arguments, way="launched", seconds=0.5, samples=0, options=(),
+            env=None):
     """Profiles the runtime with `arguments` into the result r, and finalizes that.
 
     The program must print the line "ready", and then work until it is killed. It is sampled for
-    `seconds` of CPU time after that line; a launched one is also sampled before. `options` are the
-    collector's. Gives the program's pid, by which to filter the result of the way "system"."""
+    `seconds` of CPU time after that line, and until the result has `samples` more; a launched one
+    is also sampled before. `options` are the collector's. Gives the program's pid, by which to
+    filter the result of the way "system"."""
     arguments = [str(word) for word in arguments]
     if way == "launched":
         with start(prof, "-q", "-r", "r", *options, "--", "sh", "-c", 'echo $$; exec "$@"', "sh",
                    runtime.program(), *arguments, env=env).meet_target() as run:
             await_ready(run)
-            let_work(run.target, seconds)
+            let_work(prof, run.target, seconds, samples)
             control(prof, "detach")
             assert run.process.wait(TIMEOUT) == 0
         prof.finalize("r")
@@ -115,7 +119,7 @@ def profile(prof, runtime, *arguments, way="launched", seconds=0.5, options=(), 
         [pid] = children_of(run.pid) if way == "namespaces" else [run.pid]
         target = ["-a"] if way == "system" else ["-p", pid]
         with collecting(prof, *target, *options) as collector:
-            let_work(pid, seconds)
+            let_work(prof, pid, seconds, samples)
             control(prof, "detach")
             assert collector.wait(TIMEOUT) == 0
             run.process.kill()
@@ -123,6 +127,7 @@ def profile(prof, runtime, *arguments, way="launched", seconds=0.5, options=(), 
 
 
 def bytes_per_sample(prof):
-    """The size of the trace and of the names in it."""
-    size = sum(len(data) for data in prof.contents("r/raw").values() if data)
+    """The size of the trace and of the names in it, without the bundled files."""
+    size = sum(len(data) for name, data in prof.contents("r/raw").items()
+               if data and not name.startswith("files/"))
     return size / prof.summary()["samples"]

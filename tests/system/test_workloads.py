@@ -5,7 +5,7 @@ import os
 import pytest
 
 import bounds
-from harness import PYTHON
+from harness import PYTHON, calls
 from running import profile_samples
 
 SAMPLES = 5000
@@ -43,5 +43,5 @@ def test_the_main_job_in_three_lines(prof, subjects):
     prof.finalize("r.tar.gz")
     stacks = prof.stacks(result="r.tar.gz")
     bounds.assert_mostly(stacks, lambda frames: "Py_BytesMain" in frames, 0.97)
-    assert any("_PyEval_EvalFrameDefault" in frames for frames, _ in stacks)
+    assert any(calls(frames, "Py_BytesMain", "<module>", "parse") for frames, _ in stacks)
     assert prof.names() == ["r.tar.gz"]
