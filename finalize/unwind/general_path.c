@@ -326,6 +326,10 @@ static struct error *follow_chain(struct unwind_state *state) {
     for (; passed < chain.count && state->rule->kind != RULE_ROOT; passed++) {
         uint32_t entry = chain.entries[chain.count - 1 - passed];
         enum rule_kind kind = state->rule->kind;
+        const unwound_frame_list *frames = &state->stack->frames;
+        if (!allows_gaps && frames->items[frames->count - 1].type == FRAME_JIT &&
+            needs_machine_frames(state->walk.sample))
+            return NULL;
         if (kind == RULE_ROW ? !state->rule->has_frame_record : kind != RULE_NONE) {
             if (!allows_gaps)
                 return NULL;
