@@ -92,7 +92,7 @@ help:
 	@echo 'make test-address, make test-thread'
 	@echo '                run them under ASan and UBSan, or the threaded ones under TSan'
 	@echo 'make test-languages'
-	@echo '                test the names of Zig, D and OCaml; with deps, from conda-forge'
+	@echo '                test the names of Zig, D, OCaml and Julia; with deps, from conda-forge'
 	@echo 'make test-runtimes'
 	@echo '                test each version of Python, Java and Node; with deps, from conda-forge'
 	@echo 'make test-filesystems'
@@ -244,6 +244,7 @@ test-languages: $(PROGRAMS) | $(AFTER_DEPS)
 	@$(call from_conda_forge,zig,zig)
 	@$(call from_conda_forge,ldc2,ldc)
 	@$(call from_conda_forge,ocamlopt,ocaml)
+	@$(call from_conda_forge,julia,julia)
 	$(PYTEST)/languages.py $(PYTEST_FLAGS)
 
 # Each version is a folder of RUNTIMES_DIR. A Python that ends in t is free-threaded.

@@ -144,14 +144,17 @@ static const char *describe_unnamed(const struct module *module, bool imported,
         if (imported) {
             buffer_put_text(
                 out,
-                "this code was generated at run time, and no /tmp/perf-PID.map on this machine "
-                "names it for certain; run node with --perf-basic-prof and import where it "
+                "this code was generated at run time, and no /tmp/perf-PID.map or jitdump file on "
+                "this machine names it for certain; run node with --perf-basic-prof and import "
+                "where it "
                 "ran, or name the code with perf inject --jit, or use prof-collect");
             return "no-jit-symbols";
         }
         buffer_put_text(
-            out, "this code was generated at run time, and no /tmp/perf-PID.map of its process "
-                 "names it for certain; run node with --perf-basic-prof, or java with "
+            out, "this code was generated at run time, and no /tmp/perf-PID.map or jitdump file of "
+                 "its process names it for certain; run dotnet with DOTNET_PerfMapEnabled=1, julia "
+                 "with ENABLE_JITPROFILING=1, wasmtime with --profile=jitdump, node with "
+                 "--perf-basic-prof, or java with "
                  "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer, "
                  "and with -XX:-MethodFlushing -Xnoclassgc if it drops code before it exits");
         return "no-jit-symbols";

@@ -132,7 +132,11 @@ static bool is_replaced(struct replacer *replacer, const struct stack_node *node
             &input->modules->items[input->stacks->frames.items[node->frame].module];
         struct native_function native = {is_unnamed ? "" : profile_text(profile, function->name),
                                          module->name, module->interpreter.count, node->relation};
-        *answer = 1 + runtime_rules_of(node->runtime)->is_replaced(&native);
+        /* A trampoline has the name of the Python frame that follows it. */
+        bool is_trampoline =
+            node->runtime == RUNTIME_PYTHON &&
+            jit_name_is_python_trampoline(profile_text(profile, function->full_name));
+        *answer = is_trampoline || runtime_rules_of(node->runtime)->is_replaced(&native) ? 2 : 1;
     }
     return *answer > 1;
 }

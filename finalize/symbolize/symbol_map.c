@@ -211,6 +211,8 @@ static bool parse_javascript(const char *text, struct jit_name *parts) {
             name = text + strlen(kinds[i]);
     if (!name)
         return false;
+    /* An o before the tier marks code that replaced a running loop. */
+    name += name[0] == 'o' && (name[1] == '+' || name[1] == '*');
     name += strspn(name, "~^+*'");
     const char *end = name + strlen(name);
     const char *last = number_before(name, end);

@@ -1,5 +1,7 @@
 #include "format/jitdump/details.h"
 
+#include "format/support/text.h"
+
 #include <elf.h>
 #include <sys/param.h>
 
@@ -54,25 +56,37 @@ static void fill_in_code(struct code_details *details, const struct jitdump_proc
         code->size = 0;
 }
 
-/* Reads the entries for as long as they are in order. */
+static bool is_path(const char *text) {
+    uint32_t code_point = 0;
+    for (size_t size = 0; *text; text += size)
+        if (!(size = text_decode(text, &code_point)) || code_point < ' ')
+            return false;
+    return true;
+}
+
+/* A record counts only as a whole. Node.js 20 writes other memory in place of the files' names, and
+ * a zero byte in that would shift all further entries. */
 static struct error *read_positions(struct code_details *details, uint64_t first_address) {
     struct cursor cursor = cursor_over(buffer_bytes(&details->lines_body));
     (void)cursor_u64(&cursor); /* the code's address */
     struct source_position last = {.file = ""};
-    for (uint64_t count = cursor_u64(&cursor); count; count--) {
+    for (uint64_t count = cursor_u64(&cursor); count && !cursor.problem; count--) {
         struct source_position next = {cursor_u64(&cursor) - first_address};
         next.line = cursor_u32(&cursor);
         (void)cursor_u32(&cursor); /* the column */
         next.file = read_text(&cursor, &details->lines_body);
         if (!strcmp(next.file, "\xff"))
             next.file = last.file;
-        /* The rest of the code has no known line. */
-        if (cursor.problem || next.offset < last.offset) {
-            details->positions.count -= details->positions.count > 0;
-            return array_push(&details->positions, (struct source_position){last.offset, 0, ""});
-        }
+        else if (!*next.file || !is_path(next.file))
+            cursor_fail(&cursor, "a file has no name");
+        if (next.offset < last.offset)
+            cursor_fail(&cursor, "the entries are out of order");
         TRY(array_push(&details->positions, last = next));
     }
+    while (cursor_left(&cursor))
+        (void)cursor_bounded(&cursor, 0); /* padding */
+    if (cursor.problem)
+        details->positions.count = 0;
     return NULL;
 }
 
@@ -84,7 +98,8 @@ static struct error *read_cfi(struct code_details *details) {
     size -= cursor_u64(&cursor);
     (void)cursor_u64(&cursor); /* how much of it is mapped */
     struct cfi_section section = {cursor_bytes(&cursor, size),
-                                  details->cfi_start + roundup(details->size, UINT64_C(8)), 8, true};
+                                  details->cfi_start + roundup(details->size, UINT64_C(8)), 8,
+                                  true};
     return cfi_index(&details->cfi, section);
 }
 

@@ -1,4 +1,6 @@
-"""Zig, D and OCaml from conda-forge, stepped through. `make test-languages` runs this file."""
+"""Zig, D and OCaml from conda-forge, stepped through, and Julia, sampled.
+
+`make test-languages` runs this file."""
 import os
 import re
 import shutil
@@ -49,3 +51,14 @@ def test_ocaml_names_are_demangled(prof):
     stacks = compile_copy(prof, "ocamlopt", "mill.ml", "-g", "mill.ml", "-o", "subject")
     wanted = r"Mill\.entry;Mill\.outer_\d+;Mill\.hot_\d+"
     assert stacks and all(re.search(wanted, ";".join(frames)) for frames in stacks), stacks
+
+
+def test_julia_is_named_by_its_jitdump_file(prof):
+    prof.collect("-r", "r", "--", "env", "ENABLE_JITPROFILING=1", f"JITDUMPDIR={prof.folder}",
+                 from_conda_forge("julia"), "--startup-file=no", PROGRAMS / "hot.jl")
+    prof.finalize("r")
+    stacks = [frames for frames, _ in prof.stacks() if "mix" in frames]
+    assert stacks and all(calls(frames, "hot", "mix") for frames in stacks), stacks
+    assert ("hot", str(PROGRAMS / "hot.jl"), "7") in {
+        (row["function"], row["source_file"], row["line"])
+        for row in prof.rows("--group-by=function,source-line", "--limit=0")}

@@ -43,6 +43,18 @@ def test_node(user_prof, subjects):
 
 @pytest.mark.slow
 @pytest.mark.live
+def test_node_with_a_jitdump_file(user_prof, subjects):
+    user_prof.collect("-r", "r", "--runtimes=none", "--", need("node"), "--perf-prof",
+                      "--no-turbo-inlining", "--interpreted-frames-native-stack",
+                      subjects.source("jit_hot.js"), 0.3)
+    user_prof.finalize("r")
+    top = user_prof.rows(SAMPLED)[0]
+    assert (top["function"], top["module"]) == ("hotLoop", "[jit]")
+    assert_called_by(user_prof, "outer", "middle", "hotLoop")
+
+
+@pytest.mark.slow
+@pytest.mark.live
 def test_java(prof, subjects):
     subprocess.run([need("javac"), "-d", prof.folder, subjects.source("JitHot.java")], check=True)
     profile_and_drop_map(prof, need("java"), *JAVA_MAP, "-XX:-UseOnStackReplacement", "-Xbatch",

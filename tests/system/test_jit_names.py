@@ -89,7 +89,8 @@ def test_code_in_a_file_without_a_name_is_generated_code(either_prof, toy):
             ready()
             name(1, text)
             run(1, text)"""))
-    assert names_by_truth(either_prof) == {text: {text} for text in ("shared", "private", "deleted")}
+    texts = "shared", "private", "deleted"
+    assert names_by_truth(either_prof) == {text: {text} for text in texts}
 
 
 def test_a_snapshot_and_a_killed_flight_recorder_have_their_names(prof, toy):
@@ -248,6 +249,16 @@ def test_a_jitdump_file_names_reused_and_moved_code_at_once(either_prof, toy):
     profile_toy(either_prof, *toy("""
     os.unlink(open_dump())""" + REUSED_AND_MOVED))
     check_reused_and_moved(either_prof)
+
+
+def test_a_jitdump_file_names_the_precompiled_code_of_dotnet(prof, toy):
+    profile_toy(prof, *toy("""
+        open_dump()
+        map_file(os.open("System.dll", os.O_RDWR | os.O_CREAT), mmap.MAP_PRIVATE)
+        ready()
+        load(0, "precompiled")
+        run(0, "precompiled")"""))
+    assert names_by_truth(prof) == {"precompiled": {"precompiled"}}
 
 
 @pytest.mark.slow

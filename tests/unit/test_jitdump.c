@@ -239,6 +239,18 @@ TEST(lines_as_v8_and_llvm_shift_them) {
     check_lines(0x40);
 }
 
+TEST(lines_with_other_bytes_for_a_name_are_not_used) {
+    for (uint8_t byte = 0; byte <= 1; byte++) {
+        lines(CODE, 0);
+        fixture.pending.data[fixture.pending.size - 4] = byte;
+        load(10 * byte, CODE, byte, "f");
+    }
+    sample(CODE, 0, 99);
+    write_and_update(END);
+    assert_name(CODE, 5, "f");
+    assert_int_equal(symbol_at(CODE, 5).line + symbol_at(CODE, 15).line, 0);
+}
+
 TEST(the_file_may_end_at_any_byte) {
     lines(CODE, 0);
     load(0, CODE, 1, "first");
@@ -407,6 +419,7 @@ int main(void) {
         WITH_FILE(moved_code_takes_its_name_and_lines_along),
         WITH_FILE(lines_as_specified),
         WITH_FILE(lines_as_v8_and_llvm_shift_them),
+        WITH_FILE(lines_with_other_bytes_for_a_name_are_not_used),
         WITH_FILE(the_file_may_end_at_any_byte),
         WITH_FILE(code_whose_record_is_held_back_does_not_get_the_old_name),
         WITH_FILE(a_file_that_is_written_anew),

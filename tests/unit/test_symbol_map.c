@@ -22,6 +22,7 @@ TEST(jit_names_are_parsed) {
         {"LazyCompile:~get size /my app/a.js:10:2", "get size", "/my app/a.js", 10},
         {"JS:^ node:internal/timers:7:1", "(anonymous)", "node:internal/timers", 7},
         {"LazyCompile:*old /a.js:2", "old", "/a.js", 2},
+        {"JS:o*other /a.js:2:1", "other", "/a.js", 2},
         {"JS:~broken", "JS:~broken", "", 0},
         {"long app.Parser.parse(int, java.lang.String)", "app.Parser.parse", "", 0},
         {"StubRoutines (2)", "StubRoutines (2)", "", 0},
