@@ -4,6 +4,7 @@
 
 #include "collect/runtimes/hotspot/hotspot.h"
 #include "collect/runtimes/python/python.h"
+#include "collect/runtimes/v8/v8.h"
 #include "format/elf/segments.h"
 
 #include <sys/param.h>
@@ -11,6 +12,7 @@
 /* A runtime is a folder beside this file, and a row here. */
 static const struct runtime_reader *const readers[] = {
     &python_reader,
+    &v8_reader,
     &hotspot_reader,
 };
 

@@ -1,11 +1,46 @@
 /* The rules for V8. */
 #include "finalize/runtimes/runtimes.h"
 
-static const char *const call_functions[] = {"Builtins_InterpreterEntryTrampoline",
-                                             "Builtins_JSEntry*", NULL};
+/* Builtins that do work of their own, such as Builtins_ArrayPrototypeSort or Builtins_LoadIC, stay.
+ */
+static const char *const call_functions[] = {"Builtins_AdaptorWithBuiltinExitFrame*",
+                                             "Builtins_AsyncFunctionAwait*",
+                                             "Builtins_Baseline*",
+                                             "Builtins_CEntry*",
+                                             "Builtins_Call*",
+                                             "Builtins_Construct*",
+                                             "Builtins_FunctionPrototypeApply",
+                                             "Builtins_FunctionPrototypeCall",
+                                             "Builtins_Interpreter*",
+                                             "Builtins_JSBuiltinsConstructStub",
+                                             "Builtins_JSConstruct*",
+                                             "Builtins_JSEntry*",
+                                             "Builtins_JSRunMicrotasksEntry",
+                                             "Builtins_JSToWasm*",
+                                             "Builtins_PromiseFulfillReactionJob",
+                                             "Builtins_ReflectApply",
+                                             "Builtins_ResumeGeneratorTrampoline",
+                                             "Builtins_WasmToJs*",
+                                             "v8::Function::Call*",
+                                             "v8::internal::(anonymous namespace)::HandleApiCall*",
+                                             "v8::internal::(anonymous namespace)::Invoke*",
+                                             "v8::internal::Builtin_HandleApi*",
+                                             "v8::internal::Execution::*",
+                                             "v8::internal::FunctionCallbackArguments::Call*",
+                                             NULL};
 
+static bool is_bytecode_handler(const char *name) {
+    return text_starts_with(name, "Builtins_") && text_ends_with(name, "Handler");
+}
+
+/* In a stripped file, the builtins that lead from one function to the next have no names. */
 static bool is_replaced(const struct native_function *function) {
-    return name_matches_any(function->name, call_functions);
+    if (*function->name)
+        return is_bytecode_handler(function->name) ||
+               name_matches_any(function->name, call_functions);
+    return function->relation == RELATION_BETWEEN &&
+           (text_starts_with(function->module, "node") ||
+            text_starts_with(function->module, "libnode"));
 }
 
 const struct runtime_rules js_rules = {"[js]", NULL, is_replaced};

@@ -17,7 +17,8 @@ JAVA_MAP = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:+Pr
 
 def profile_and_drop_map(prof, *command):
     """Finalizes only once the map has gone, as it would on another machine."""
-    prof.collect("-r", "r", "--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command)
+    prof.collect("-r", "r", "--runtimes=none", "--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh",
+                 *command)
     pid = (prof.folder / "pid").read_text().strip()
     pathlib.Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
     prof.finalize("r")
