@@ -3,90 +3,31 @@
  * garbage collector stays, as far as it has names. */
 #include "finalize/runtimes/runtimes.h"
 
-/* The exported functions, and the families of static ones that implement calls and basic types. */
-static const char *const internal_functions[] = {"Py*",
-                                                 "_Py*",
-                                                 "_TAIL_CALL_*",
-                                                 "pymain_*",
-                                                 "pyrun_*",
-                                                 "run_mod",
-                                                 "run_eval_*",
-                                                 "call_*",
-                                                 "do_call_core",
-                                                 "function_*",
-                                                 "func_*",
-                                                 "method*",
-                                                 "cfunction_*",
-                                                 "vectorcall_*",
-                                                 "object_*",
-                                                 "type_*",
-                                                 "subtype_*",
-                                                 "slot_*",
-                                                 "wrap_*",
-                                                 "wrapper*",
-                                                 "lookup_*",
-                                                 "super_*",
-                                                 "do_super_*",
-                                                 "property_*",
-                                                 "member_*",
-                                                 "getset_*",
-                                                 "module_*",
-                                                 "meth_*",
-                                                 "frame_*",
-                                                 "gen_*",
-                                                 "cell_*",
-                                                 "code_*",
-                                                 "binary_*",
-                                                 "ternary_*",
-                                                 "do_richcompare",
-                                                 "long_*",
-                                                 "x_add",
-                                                 "x_sub",
-                                                 "x_mul",
-                                                 "x_divrem",
-                                                 "k_mul",
-                                                 "l_*",
-                                                 "float_*",
-                                                 "bool_*",
-                                                 "list*",
-                                                 "tuple*",
-                                                 "dict*",
-                                                 "lookdict*",
-                                                 "insertdict",
-                                                 "insert_*",
-                                                 "new_*",
-                                                 "free_*",
-                                                 "set_*",
-                                                 "setiter_*",
-                                                 "unicode*",
-                                                 "bytes_*",
-                                                 "striter_*",
-                                                 "slice_*",
-                                                 "range*",
-                                                 "make_*",
-                                                 "enum_*",
-                                                 "zip_*",
-                                                 "map_*",
-                                                 "filter_*",
-                                                 "iter_*",
-                                                 "unpack_*",
-                                                 "initialize_locals",
-                                                 "clear_*",
-                                                 "gc_alloc",
-                                                 "pymalloc_*",
-                                                 "mi_*",
-                                                 "_mi_*",
-                                                 "allocate_from_new_pool",
-                                                 "specialize_*",
-                                                 "vgetargs*",
-                                                 "convertitem",
-                                                 "convertsimple",
-                                                 "do_mk*",
-                                                 "siphash*",
-                                                 "find_*",
-                                                 "get_*",
-                                                 "maybe_*",
-                                                 NULL};
+// clang-format off
+static const char *const internal_functions[] = {
+    /* Exported */
+    "Py*", "_Py*", "_TAIL_CALL_*",
+    /* Calls and frames */
+    "call_*", "do_call_core", "func_*", "function_*", "meth_*", "method*", "cfunction_*",
+    "vectorcall_*", "frame_*", "gen_*", "cell_*", "code_*", "run_mod", "run_eval_*",
+    "initialize_locals", "specialize_*", "vgetargs*", "convertitem", "convertsimple", "do_mk*",
+    "BaseException_*",
+    /* Attributes and operators */
+    "object_*", "type_*", "subtype_*", "slot_*", "wrap_*", "wrapper*", "lookup_*", "super_*",
+    "do_super_*", "property_*", "member_*", "getset_*", "module_*", "binary_*", "ternary_*",
+    "do_richcompare", "compare_*", "unpack_*",
+    /* Numbers */
+    "long_*", "x_add", "x_sub", "x_mul", "x_divrem", "k_mul", "l_*", "float_*", "_float_*",
+    "bool_*",
+    /* Containers, strings and iterators */
+    "list*", "_list_*", "tuple*", "dict*", "lookdict*", "insertdict", "build_indices_*", "siphash*",
+    "set_*", "setiter_*", "unicode*", "intern_*", "resize_compact", "bytes_*", "striter_*",
+    "slice_*", "range*", "enum_*", "zip_*", "map_*", "filter_*", "iter_*",
+    /* Allocation, and small helpers */
+    "gc_alloc", "pymalloc_*", "allocate_from_new_pool", "mi_*", "_mi_*", "new_*", "make_*",
+    "free_*", "clear_*", "insert_*", "find_*", "get_*", "maybe_*",
+    NULL};
+// clang-format on
 
 /* Among those, the ones that tell a Python programmer something. */
 static const char *const informative_functions[] = {
@@ -101,8 +42,9 @@ static bool is_replaced(const struct native_function *function) {
     static const char *const exported[] = {"Py*", "_Py*", "_TAIL_CALL_*", NULL};
     static const char *const roots[] = {"_start", "main", NULL};
     const char *name = function->name;
+    /* The code of CPython's JIT compiler has no names. */
     if (!function->is_in_interpreter_file)
-        return false;
+        return !*name && !strcmp(function->module, "[jit]");
     if (!is_interpreter_alone(function->module))
         return *name ? name_matches_any(name, exported) : function->relation == RELATION_BETWEEN;
     if (function->relation == RELATION_BETWEEN || !*name)

@@ -109,6 +109,7 @@ def test_zlib_stands_under_its_caller_alone(public_folder, runtime, run, who):
 def test_threads_generators_coroutines_and_callbacks(prof, run):
     """The result is finalized without the runtime's files, so Debian's interpreter is stripped."""
     run(prof, "ways", 400)
+    (prof.folder / "nothing").mkdir()
     prof.finalize("r", "--afresh", *ALONE)
     stacks = prof.stacks()
     assert burners(stacks, 1) == {(name,) for name in (
@@ -200,6 +201,7 @@ def test_with_the_jit_compiler(prof, runtime, run):
     bounds.assert_mostly([(frames, 1) for frames, _ in samples],
                          lambda frames: calls(frames, "<module>", "split"), 0.98)
     assert_split(samples)
+    assert prof.rows()[0]["function"] == "spin"
 
 
 @pytest.mark.slow
