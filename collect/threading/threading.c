@@ -328,8 +328,9 @@ struct error *threading_take_switch(struct threading *threading,
         return follow(threading, record);
     struct followed_thread *thread = NULL;
     TRY(find_sampled(threading, record, &thread));
-    return thread ? blocked_stack_from_sample(&threading->reader, record, &thread->account.stack)
-                  : NULL;
+    return thread && !record->sample.unread
+               ? blocked_stack_from_sample(&threading->reader, record, &thread->account.stack)
+               : NULL;
 }
 
 struct error *threading_flush(struct threading *threading, bool everything) {

@@ -25,7 +25,9 @@ MUST_USE struct error *threading_add_existing_threads(struct threading *threadin
 /* Call it in place of recording_take(), to which it passes the record on. */
 MUST_USE struct error *threading_take(struct threading *threading,
                                       const struct kernel_record *record);
-/* Takes the record of a context switch, or a sample that was taken at one. */
+/* Takes the record of a context switch, or a sample that was taken at one. A sample with an unread
+ * cause gives its wait no stack, so that the wait is polled, or gets the whole stack of a like one.
+ */
 MUST_USE struct error *threading_take_switch(struct threading *threading,
                                              const struct kernel_record *record);
 /* Tells that every record from before `clock`, a reading of clock_now(), has been taken. */

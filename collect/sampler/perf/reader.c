@@ -193,10 +193,9 @@ void reader_take_switch(struct reader *reader, struct kernel_record *record) {
     if (!since || !reader->may_read_switches)
         return;
     keep_threads_running(reader, record->pid);
-    if (reader->threads)
-        (void)reader_threads_apply(
-            reader->threads, record,
-            (struct sample_needs){.is_at_switch = true, .runtime_since = since});
+    struct sample_needs needs = {.is_at_switch = true, .runtime_since = since};
+    if (reader->threads && reader_threads_apply(reader->threads, record, needs) != READ_DONE)
+        record->sample.unread = UNREAD_LATE;
 }
 
 /* ---- The threads */

@@ -27,7 +27,8 @@ bool reader_destroy(struct reader *reader);
  * memory that is valid until the next call, and change its weight. */
 MUST_USE struct error *reader_take(struct reader *reader, struct kernel_record *record,
                                    bool *is_dropped);
-/* Likewise for the samples that are taken at context switches. None is dropped. */
+/* Likewise for the samples that are taken at context switches. None is dropped, but one whose
+ * runtime's frames the threads have missed gets UNREAD_LATE. */
 void reader_take_switch(struct reader *reader, struct kernel_record *record);
 /* Starts or stops the threads. Call it before sampling begins, and after each drain. `may_run`
  * is false while the collector is short of CPU time, when they would come too late. */
