@@ -24,6 +24,9 @@ static const struct {
     {"UncommonTrapBlob", BLOB_UNCOMMON_TRAP},
     {"StubRoutines (cont", BLOB_CONTINUATIONS},
     {"StubRoutines", BLOB_INTRINSICS},
+    {"UpcallStub", BLOB_CALLED_BY_NATIVE},
+    {"upcall_stub", BLOB_CALLED_BY_NATIVE},
+    {"jni_fast_Get", BLOB_CALLED_BY_NATIVE},
     {"vtable chunks", BLOB_DISPATCH},
     {"InlineCacheBuffer", BLOB_DISPATCH},
 };
@@ -83,6 +86,7 @@ static bool read_blob(const struct jvm *jvm, uint64_t block, struct blob *blob) 
     uint64_t frame_words = jvm_number(jvm, blob->address, BLOB_FRAME_SIZE, 4);
     blob->frame_size = frame_words < MAX_FRAME_WORDS ? 8 * (uint32_t)frame_words : 0;
     blob->code_start = blob_address_field(jvm, blob, BLOB_CODE_START);
+    blob->body_start = blob->code_start + jvm_number(jvm, blob->address, BLOB_FRAME_COMPLETE, 2);
     blob->code_end = blob_address_field(jvm, blob, BLOB_CODE_END);
     blob->identity = blob_identity(jvm, blob);
     return blob->identity && name[0] && blob->code_start > blob->address &&

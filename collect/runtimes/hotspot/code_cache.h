@@ -14,6 +14,7 @@ enum blob_kind {
     BLOB_CONTINUATIONS, /* the stubs of virtual threads */
     BLOB_INTRINSICS,
     BLOB_DISPATCH, /* the stubs of virtual and interface calls */
+    BLOB_CALLED_BY_NATIVE,
     BLOB_OTHER_STUB,
 };
 
@@ -27,6 +28,7 @@ struct blob {
     enum blob_kind kind;
     uint32_t frame_size; /* in bytes, with the return address; 0 if it has none or varies */
     uint64_t code_start;
+    uint64_t body_start; /* in a method, where its prologue has made the frame */
     uint64_t code_end;
 };
 

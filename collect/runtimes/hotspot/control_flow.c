@@ -5,18 +5,19 @@
 enum {
     MAX_CODE_SIZE = 1 << 18,
     MAX_NEAREST = 32,
-    MAX_TRAP_STEPS = 48, /* from a failed check to its call, to save what the interpreter needs */
     NO_NODE = UINT32_MAX,
 };
 
 enum node_kind {
     NODE_PLAIN,
     NODE_EXIT,  /* it returns, or jumps to where it cannot be followed */
-    NODE_STOP,  /* it is never reached */
-    NODE_CALL,  /* all from here on have a scope */
-    NODE_POLL,  /* of a loop */
-    NODE_TRAP,  /* a call that never returns */
-    NODE_CHECK, /* a branch to a trap, whose scope it has; or an implicit null check */
+    NODE_POLL,  /* of a loop; it has a scope */
+    NODE_SCOPE, /* another one with a scope: a call, or a load that stands for a null check */
+};
+
+enum loop_mark {
+    MARK_IN_LOOP = 1,
+    MARK_BEFORE_LOOP = 2,
 };
 
 /* One instruction. */
@@ -28,13 +29,15 @@ struct flow_node {
     uint32_t first_source;
     uint32_t next_source;
     uint8_t kind;
+    uint8_t mark; /* enum loop_mark, or 0 */
     bool falls_through;
     bool is_visited;
+    uint32_t reached_from;
 };
 
 /* ---- Building the graph */
 
-/* The call of a trap has the reason in esi, as a negative number. */
+/* The call of an uncommon trap never returns. It has the reason in esi, as a negative number. */
 static bool is_trap(struct control_flow *flow, const struct jvm *jvm, uint64_t target,
                     bool has_reason) {
     struct blob blob;
@@ -51,20 +54,20 @@ static struct flow_node plain_node(const struct instruction *instruction, uint64
     node.falls_through = flow == FLOW_NEXT || flow == FLOW_BRANCH || flow == FLOW_CALL;
     if (flow != FLOW_CALL && instruction->target - code_start < code_size)
         node.target = (uint32_t)(instruction->target - code_start);
-    else if (!node.falls_through)
-        node.kind = flow == FLOW_STOP && instruction->x86.size ? NODE_STOP : NODE_EXIT;
+    else if (!node.falls_through && (flow != FLOW_STOP || !instruction->x86.size))
+        node.kind = NODE_EXIT;
     return node;
 }
 
 /* The JVM patches its code, and not always with whole instructions. So decoding starts anew at each
  * safepoint. */
 static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
-                            const struct blob *blob, uint64_t start) {
+                            const struct blob *blob) {
     struct pc_desc_table descs = pc_descs_of(jvm, blob);
     struct pc_desc desc = {0};
     size_t next_desc = 0;
     bool has_reason = false;
-    for (size_t offset = start - blob->code_start; offset < flow->code.size;) {
+    for (size_t offset = blob->body_start - blob->code_start; offset < flow->code.size;) {
         uint64_t pc = blob->code_start + offset;
         uint32_t own_scope = desc.pc == pc ? desc.scope : 0;
         while (desc.pc <= pc)
@@ -78,14 +81,14 @@ static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
         struct flow_node node = plain_node(&instruction, offset, blob->code_start, flow->code.size);
         has_reason |= instruction.opcode == 0xb8 + ENCODED_RSI && instruction.x86.immediate < -1;
         if (instruction.flow == FLOW_CALL && pc + size == desc.pc && desc.scope) {
-            node.kind = is_trap(flow, jvm, instruction.target, has_reason) ? NODE_TRAP : NODE_CALL;
-            node.falls_through = node.kind == NODE_CALL;
+            node.kind = NODE_SCOPE;
+            node.falls_through = !is_trap(flow, jvm, instruction.target, has_reason);
             node.scope = desc.scope;
             desc.scope = 0;
             has_reason = false;
         } else if (own_scope && node.kind == NODE_PLAIN) {
             /* test [POLLING PAGE], eax */
-            node.kind = instruction.opcode == 0x85 ? NODE_POLL : NODE_CHECK;
+            node.kind = instruction.opcode == 0x85 ? NODE_POLL : NODE_SCOPE;
             node.scope = own_scope;
         }
         TRY(array_push(&flow->nodes, node));
@@ -97,17 +100,6 @@ static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
 static uint32_t node_at(const struct control_flow *flow, uint64_t offset) {
     size_t count = array_count_up_to(&flow->nodes, offset, offset);
     return count && flow->nodes.items[count - 1].offset == offset ? (uint32_t)count - 1 : NO_NODE;
-}
-
-/* The scope of the trap that the node leads to without a choice, or 0. */
-static uint32_t trap_scope(const struct control_flow *flow, uint32_t at) {
-    for (unsigned steps = 0; steps < MAX_TRAP_STEPS && at < flow->nodes.count; steps++) {
-        const struct flow_node *node = &flow->nodes.items[at];
-        if (node->kind != NODE_PLAIN || (node->falls_through && node->target != NO_NODE))
-            return node->kind == NODE_TRAP ? node->scope : 0;
-        at = node->falls_through ? at + 1 : node->target;
-    }
-    return 0;
 }
 
 static void link_nodes(struct control_flow *flow) {
@@ -123,13 +115,6 @@ static void link_nodes(struct control_flow *flow) {
         nodes[i].next_source = nodes[target].first_source;
         nodes[target].first_source = i;
     }
-    for (uint32_t i = 0; i < flow->nodes.count; i++) {
-        if (nodes[i].kind != NODE_PLAIN || !nodes[i].falls_through || nodes[i].target == NO_NODE)
-            continue;
-        uint32_t scope = trap_scope(flow, nodes[i].target);
-        nodes[i].scope = scope ? scope : trap_scope(flow, i + 1);
-        nodes[i].kind = nodes[i].scope ? NODE_CHECK : NODE_PLAIN;
-    }
 }
 
 static bool build(struct control_flow *flow, const struct jvm *jvm, const struct blob *blob) {
@@ -138,12 +123,11 @@ static bool build(struct control_flow *flow, const struct jvm *jvm, const struct
     flow->identity = flow->nodes.count = flow->code.size = 0;
     size_t size =
         blob->address + jvm_number(jvm, blob->address, NMETHOD_STUBS, 4) - blob->code_start;
-    uint64_t body = blob->code_start + jvm_number(jvm, blob->address, BLOB_FRAME_COMPLETE, 2);
     uint8_t *code = size <= MAX_CODE_SIZE ? buffer_extend(&flow->code, size) : NULL;
     if (!code || size > blob->code_end - blob->code_start ||
         !target_read(jvm->memory, blob->code_start, code, size))
         return false;
-    struct error *error = decode(flow, jvm, blob, body);
+    struct error *error = decode(flow, jvm, blob);
     if (!error) /* a node is pending at most once */
         error = array_reserve(&flow->pending, flow->nodes.count);
     error_destroy(error);
@@ -170,6 +154,21 @@ static void visit(struct control_flow *flow, uint32_t at) {
     }
 }
 
+static void visit_targets(struct control_flow *flow, uint32_t at) {
+    const struct flow_node *node = &flow->nodes.items[at];
+    visit(flow, node->falls_through ? at + 1 : NO_NODE);
+    visit(flow, node->target);
+}
+
+/* Gives `mark` to the visited nodes that have none. */
+static void end_search(struct control_flow *flow, uint8_t mark) {
+    while (flow->pending.count) {
+        struct flow_node *node = &flow->nodes.items[flow->pending.items[--flow->pending.count]];
+        node->is_visited = false;
+        node->mark = node->mark ? node->mark : mark;
+    }
+}
+
 static void visit_sources(struct control_flow *flow, uint32_t at, struct nearest *nearest) {
     const struct flow_node *nodes = flow->nodes.items;
     nearest->is_open |= !at;
@@ -181,7 +180,7 @@ static void visit_sources(struct control_flow *flow, uint32_t at, struct nearest
 }
 
 static struct nearest search(struct control_flow *flow, uint32_t start, bool is_forward,
-                             bool passes_checks) {
+                             bool only_polls) {
     struct nearest nearest = {0};
     if (is_forward)
         visit(flow, start);
@@ -192,19 +191,17 @@ static struct nearest search(struct control_flow *flow, uint32_t start, bool is_
         const struct flow_node *node = &flow->nodes.items[at];
         if (node->kind == NODE_EXIT) {
             nearest.is_open = true;
-        } else if (node->kind >= NODE_CALL && !(passes_checks && node->kind >= NODE_TRAP)) {
+        } else if (node->kind == NODE_POLL || (node->kind == NODE_SCOPE && !only_polls)) {
             nearest.is_open |= nearest.count == MAX_NEAREST;
             if (nearest.count < MAX_NEAREST)
                 nearest.nodes[nearest.count++] = at;
         } else if (is_forward) {
-            visit(flow, node->falls_through ? at + 1 : NO_NODE);
-            visit(flow, node->target);
+            visit_targets(flow, at);
         } else {
             visit_sources(flow, at, &nearest);
         }
     }
-    while (flow->pending.count)
-        flow->nodes.items[flow->pending.items[--flow->pending.count]].is_visited = false;
+    end_search(flow, 0);
     return nearest;
 }
 
@@ -227,21 +224,54 @@ static void find_shared_scope(struct control_flow *flow, const struct jvm *jvm,
         chain->count = 1;
 }
 
-/* The instruction is in a loop if it leads to the loop's poll, and that leads back to it. */
+/* Visits all that can be reached from the pending nodes, in order of distance, and notes how. It
+ * does not go on from a node with a mark. Gives the marks of those that it has met. */
+static unsigned visit_reachable(struct control_flow *flow) {
+    struct flow_node *nodes = flow->nodes.items;
+    unsigned marks = 0;
+    for (size_t done = 0; done < flow->pending.count; done++) {
+        uint32_t at = flow->pending.items[done];
+        size_t first = flow->pending.count;
+        marks |= nodes[at].mark;
+        if (!nodes[at].mark)
+            visit_targets(flow, at);
+        while (first < flow->pending.count)
+            nodes[flow->pending.items[first++]].reached_from = at;
+    }
+    return marks;
+}
+
+/* A loop around the poll's own may have no poll, so it is not enough that the two nodes lead to
+ * each other. The shortest way from the poll back to itself is within its loop. A node belongs to
+ * that loop too if it leads there, but not by way of what comes before the loop. */
+static bool is_in_loop_of(struct control_flow *flow, uint32_t start, uint32_t poll) {
+    struct flow_node *nodes = flow->nodes.items;
+    visit(flow, poll + 1);
+    (void)visit_reachable(flow);
+    bool is_inside = nodes[poll].is_visited;
+    end_search(flow, 0);
+    for (uint32_t at = poll; is_inside && !nodes[poll + 1].mark; at = nodes[at].reached_from)
+        nodes[at].mark = MARK_IN_LOOP;
+    visit(flow, 0);
+    is_inside = visit_reachable(flow) & MARK_IN_LOOP;
+    end_search(flow, MARK_BEFORE_LOOP);
+    visit(flow, start);
+    is_inside &= visit_reachable(flow) & MARK_IN_LOOP;
+    end_search(flow, 0);
+    for (size_t i = 0; i < flow->nodes.count; i++)
+        nodes[i].mark = 0;
+    return is_inside;
+}
+
 static void find_loop_scope(struct control_flow *flow, const struct jvm *jvm,
                             const struct blob *blob, uint32_t start, struct scope_chain *chain) {
     struct nearest after = search(flow, start, true, true);
-    struct nearest before = search(flow, start, false, true);
     for (size_t i = 0; i < after.count; i++) {
         const struct flow_node *node = &flow->nodes.items[after.nodes[i]];
-        for (size_t j = 0; node->kind == NODE_POLL && j < before.count; j++) {
-            if (before.nodes[j] != after.nodes[i])
-                continue;
-            struct scope_chain loop;
-            scope_chain_read(jvm, blob, node->scope, &loop);
-            if (loop.count > chain->count)
-                *chain = loop;
-        }
+        struct scope_chain loop;
+        scope_chain_read(jvm, blob, node->scope, &loop);
+        if (loop.count > chain->count && is_in_loop_of(flow, start, after.nodes[i]))
+            *chain = loop;
     }
 }
 

@@ -69,9 +69,10 @@ static bool is_in_body(const struct jvm *jvm, const struct blob *blob, const str
                        const struct instruction *instruction) {
     if (!blob_is_method(blob) || !blob->frame_size)
         return false;
+    if (path->pc == blob->body_start)
+        return true;
     if (instruction->flow == FLOW_CALL)
-        return blob->kind == BLOB_NATIVE_WRAPPER ||
-               scope_at(jvm, blob, path->pc + instruction->x86.size);
+        return scope_at(jvm, blob, path->pc + instruction->x86.size);
     bool is_switch =
         instruction->flow == FLOW_JUMP && !instruction->target && !instruction->x86.is_register;
     return is_switch || instruction->opcode == 0xc9 || instruction->flow == FLOW_STOP ||
@@ -100,14 +101,19 @@ struct frame_rule frame_rule_at(const struct jvm *jvm, const struct blob *blob, 
     struct targets targets = {0};
     struct path path = {pc, {BASE_SP}, {BASE_FP}};
     bool is_method = blob_is_method(blob);
+    /* Some stubs keep their frame when they jump to another, so a return is better evidence. */
+    struct frame_rule at_jump = {BASE_UNKNOWN};
     for (unsigned steps = 0; steps < MAX_STEPS; steps++) {
         struct instruction instruction = instruction_read(jvm, path.pc);
         if (is_in_body(jvm, blob, &path, &instruction))
             return plus(path.sp, blob->frame_size);
         bool stays = blob_holds(blob, instruction.target);
         bool leaves = instruction.flow == FLOW_RETURN || (instruction.flow == FLOW_JUMP && !stays);
-        if (leaves && path.sp.base != BASE_UNKNOWN)
-            return plus(path.sp, 8);
+        if (leaves && path.sp.base != BASE_UNKNOWN) {
+            if (is_method || instruction.flow == FLOW_RETURN)
+                return plus(path.sp, 8);
+            at_jump = at_jump.base ? at_jump : plus(path.sp, 8);
+        }
         int32_t before = path.sp.offset;
         apply(&path, &instruction, is_method);
         path.steps_with_same_sp = path.sp.offset == before ? path.steps_with_same_sp + 1 : 0;
@@ -129,5 +135,5 @@ struct frame_rule frame_rule_at(const struct jvm *jvm, const struct blob *blob, 
         else
             break;
     }
-    return (struct frame_rule){BASE_UNKNOWN};
+    return at_jump;
 }

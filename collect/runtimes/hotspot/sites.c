@@ -119,8 +119,7 @@ static bool describe_method_site(struct site_cache *cache, const struct jvm *jvm
         return false;
     if (!scope && is_compiled)
         control_flow_scope(&cache->control_flow, jvm, blob, address, &chain);
-    bool is_prologue =
-        address < blob->code_start + jvm_number(jvm, blob->address, BLOB_FRAME_COMPLETE, 2);
+    bool is_prologue = address < blob->body_start;
     site->location = add_locations(cache, jvm, blob, &chain, is_prologue ? 0 : NO_BYTECODE);
     return site->location;
 }
@@ -168,7 +167,13 @@ bool site_find(struct site_cache *cache, const struct jvm *jvm, uint64_t address
 
 static void stub_name(const struct jvm *jvm, const struct blob *blob, uint64_t entry,
                       char name[MAX_BLOB_NAME]) {
+    if (blob->kind <= BLOB_ADAPTER) { /* code between a caller and its callee */
+        (void)stpcpy(name, "call");
+        return;
+    }
     blob_name(jvm, blob, name);
+    if (blob->kind == BLOB_CALLED_BY_NATIVE && name[0] != 'j')
+        (void)stpcpy(name, "upcall");
     if (blob->kind == BLOB_DISPATCH)
         (void)stpcpy(name, "virtual call");
     if (blob->kind == BLOB_CONTINUATIONS)

@@ -27,6 +27,10 @@ enum {
     MAX_LOCALS_SIZE = 1 << 19,
     /* The interpreter pushes this much between noting its sp and calling the JVM. */
     MAX_CALL_PADDING = 64,
+    MAX_ALIGNMENT = 16,
+    MAX_STALE_DISTANCE = 160, /* less than the frames of the call stub and its caller */
+    MIN_ENTER_FRAME_SIZE = 64,
+    CALL_STUB_SIZE = 512, /* it lies within so many bytes around its return address */
 };
 
 uint64_t stack_word(struct stack_walk *walk, uint64_t address) {
@@ -119,11 +123,16 @@ static bool has_bytecode(const struct method *method, uint64_t address) {
     return address - method->bytecodes <= method->bytecode_size;
 }
 
+/* The callee's locals lie between. A method handle may have taken an argument off the stack. */
+static bool is_caller_sp(uint64_t sp, uint64_t callee_cfa) {
+    return is_just_above(sp, callee_cfa - 8, MAX_LOCALS_SIZE);
+}
+
 /* NULL unless a whole interpreted frame is at `fp`. A native method has no bytecode. */
 static const struct method *interpreted_frame_at(struct stack_walk *walk, uint64_t fp) {
     if (!jvm_is_generated_code(walk->jvm, stack_word(walk, fp + RETURN_ADDRESS)) ||
-        !is_just_above(stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
-                       fp + FRAME_RECORD_SIZE, MAX_LOCALS_SIZE))
+        !is_caller_sp(stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
+                      fp + FRAME_RECORD_SIZE))
         return NULL;
     const struct method *method =
         method_at(walk, stack_word(walk, fp + (uint64_t)INTERPRETED_METHOD));
@@ -133,8 +142,7 @@ static const struct method *interpreted_frame_at(struct stack_walk *walk, uint64
 
 static bool return_to_sp(struct stack_walk *walk, uint64_t pc, uint64_t cfa, uint64_t caller_sp,
                          struct step *step) {
-    if (!return_to(walk, pc, cfa, step) || !has_java_caller(step) ||
-        !is_just_above(caller_sp, cfa, MAX_LOCALS_SIZE))
+    if (!return_to(walk, pc, cfa, step) || !has_java_caller(step) || !is_caller_sp(caller_sp, cfa))
         return false;
     step->caller.own_sp = caller_sp;
     return true;
@@ -146,25 +154,45 @@ static bool return_by_record(struct stack_walk *walk, uint64_t fp, uint64_t call
                         caller_sp, step);
 }
 
+/* False if the return address at `position` is a stale one, or that of a removed frame. A frame
+ * notes its sp only while it calls a method. An adapter may copy the arguments below that. */
+static bool has_made_call(struct stack_walk *walk, uint64_t fp, const struct position *position) {
+    uint64_t sp = stack_word(walk, fp + (uint64_t)INTERPRETED_SP_AT_CALL);
+    if (position->site.callee != CALLEE_JAVA || !sp)
+        return position->site.callee != CALLEE_JAVA && !sp;
+    if ((int64_t)sp < 0) /* in Java 25, a number of words from fp */
+        sp = fp + 8 * sp;
+    uint64_t arguments = fp + (uint64_t)INTERPRETED_FIXED_PART - sp;
+    return sp + MAX_ALIGNMENT - position->own_sp <= arguments + 3 * MAX_ALIGNMENT;
+}
+
+/* The fp of the first interpreted frame that lies at most `size` above `sp`, or 0. */
+static uint64_t find_interpreted_frame(struct stack_walk *walk, uint64_t sp, uint64_t size) {
+    uint64_t first = sp - (uint64_t)INTERPRETED_FIXED_PART;
+    for (uint64_t fp = first; fp <= first + size && !walk->is_past_copy; fp += 8)
+        if (interpreted_frame_at(walk, fp))
+            return fp;
+    return 0;
+}
+
 /* Compiled callees use fp as any other register, and a polled thread has none. So the frame is
  * sought: it is the first above sp. */
 static bool step_from_interpreted_caller(struct stack_walk *walk, const struct position *position,
                                          struct step *step) {
-    uint64_t first = position->sp - (uint64_t)INTERPRETED_FIXED_PART;
-    for (uint64_t fp = first; fp < first + MAX_FRAME_SIZE && !walk->is_past_copy; fp += 8) {
-        const struct method *method = interpreted_frame_at(walk, fp);
-        if (!method)
-            continue;
-        uint64_t bytecode = stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE);
-        step->frame.location = interpreted_location(walk, method, bytecode);
-        /* This frame is not the one that has made the call, which was a stale or removed one. */
-        if (position->site.callee == CALLEE_NATIVE && !step->frame.sp &&
-            stack_word(walk, fp + (uint64_t)INTERPRETED_SP_AT_CALL))
-            return false;
-        return return_by_record(walk, fp, stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP),
-                                step);
+    uint64_t fp = find_interpreted_frame(walk, position->sp, MAX_FRAME_SIZE);
+    /* The room for a native method's arguments is not cleared, and can hold a stale frame. That is
+     * so if the next one is not calling a method either. */
+    for (uint64_t next = fp;
+         next && position->site.callee != CALLEE_JAVA && has_made_call(walk, next, position);) {
+        fp = next;
+        next = find_interpreted_frame(walk, fp + FRAME_RECORD_SIZE, MAX_STALE_DISTANCE);
     }
-    return false;
+    const struct method *method = fp ? interpreted_frame_at(walk, fp) : NULL;
+    if (!method || !has_made_call(walk, fp, position))
+        return false;
+    step->frame.location =
+        interpreted_location(walk, method, stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE));
+    return return_by_record(walk, fp, stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP), step);
 }
 
 /* While arguments are moved or locals are pushed, the return address is in rax. */
@@ -223,15 +251,31 @@ static bool step_from_adapter(struct stack_walk *walk, struct step *step) {
 
 /* ---- Stubs */
 
-uint64_t find_call_stub_frame(struct stack_walk *walk, uint64_t from, uint64_t to) {
-    const struct runtime_image *image = walk->jvm->image;
+static bool is_in_libjvm(const struct stack_walk *walk, uint64_t pc) {
+    return pc >= walk->jvm->image->code_start && pc < walk->jvm->image->code_end;
+}
+
+/* The fp of the first frame of the call stub in [from, to), or 0. */
+static uint64_t find_call_stub_frame(struct stack_walk *walk, uint64_t from, uint64_t to) {
     for (uint64_t fp = from; fp < to && !walk->is_past_copy; fp += 8) {
-        uint64_t pc = stack_word(walk, fp + RETURN_ADDRESS);
-        if (pc >= image->code_start && pc < image->code_end &&
+        if (is_in_libjvm(walk, stack_word(walk, fp + RETURN_ADDRESS)) &&
             jvm_is_generated_code(walk->jvm, stack_word(walk, fp + (uint64_t)CALL_STUB_CALLEE)) &&
             is_just_above(stack_word(walk, fp + (uint64_t)CALL_STUB_WRAPPER),
                           fp + FRAME_RECORD_SIZE, MAX_FRAME_SIZE))
             return fp;
+    }
+    return 0;
+}
+
+uint64_t follow_frame_pointers(struct stack_walk *walk) {
+    uint64_t below = walk->thread->sp;
+    for (uint64_t fp = register_value(walk, RBP); is_just_above(fp, below, MAX_LOCALS_SIZE);
+         below = fp + FRAME_RECORD_SIZE, fp = stack_word(walk, fp)) {
+        if (jvm_is_generated_code(walk->jvm, stack_word(walk, fp + RETURN_ADDRESS)))
+            return fp + RETURN_ADDRESS;
+        /* Compiled methods have left this in fp, so the chain has skipped them. */
+        if (find_call_stub_frame(walk, fp, fp + 8))
+            break;
     }
     return 0;
 }
@@ -248,16 +292,13 @@ static enum step_result end_run(struct stack_walk *walk, uint64_t fp, struct ste
     return STEP_TO_NATIVE;
 }
 
-/* A virtual thread gets its frames back from the heap a few at a time, and the lowest returns to a
- * stub that fetches more. Above that is the frame of the carrier's Continuation.enterSpecial, which
- * holds no return address but its own. */
-static bool step_from_return_barrier(struct stack_walk *walk, struct step *step) {
-    step->frame.location = jvm_add_label(walk->jvm, "[frames on the heap]");
-    for (uint64_t size = 8; size <= MAX_FRAME_SIZE && !walk->is_past_copy; size += 8)
+/* Takes the first return address of a Java call between these distances from sp. */
+static bool return_from_java_call(struct stack_walk *walk, uint64_t min_size, uint64_t max_size,
+                                  struct step *step) {
+    for (uint64_t size = min_size; size <= max_size && !walk->is_past_copy; size += 8)
         if (return_from(walk, step->frame.sp + size, step) &&
             step->caller.site.callee == CALLEE_JAVA &&
-            step->caller.pc != step->caller.blob.blob.code_start &&
-            step->caller.blob.blob.kind != BLOB_CONTINUATIONS && size > 64)
+            step->caller.blob.blob.kind != BLOB_CONTINUATIONS)
             return true;
     return false;
 }
@@ -274,36 +315,52 @@ static uint64_t stub_cfa(struct stack_walk *walk, const struct position *positio
     return is_just_above(fp, sp, MAX_FRAME_SIZE) ? fp + (uint64_t)rule.offset : 0;
 }
 
+/* A stub's frame has the size that its blob states only around its calls, and only in some. */
+static bool return_from_stub(struct stack_walk *walk, const struct position *position, uint64_t cfa,
+                             struct step *step) {
+    const struct blob *blob = &position->blob.blob;
+    uint64_t sp = position->own_sp;
+    if ((!position->is_sampled && blob->frame_size &&
+         return_from(walk, sp + blob->frame_size, step)) ||
+        (cfa > sp && return_from(walk, cfa, step)) ||
+        (blob->frame_size && return_from(walk, sp + blob->frame_size, step)))
+        return true;
+    /* One that passes an exception on was reached by a jump, and has at most aligned sp. */
+    return position->site.rule.base != BASE_FP && return_from_java_call(walk, 8, 24, step);
+}
+
+/* The last resort, for a stub that uses fp for data and has aligned sp. */
+static bool return_from_call_into(struct stack_walk *walk, const struct blob *blob,
+                                  struct step *step) {
+    for (uint64_t size = 8; size <= MAX_FRAME_SIZE && !walk->is_past_copy; size += 8)
+        if (return_from(walk, step->frame.sp + size, step) &&
+            blob_holds(blob, step->caller.site.call_target))
+            return true;
+    walk->is_past_copy = false;
+    return false;
+}
+
 static enum step_result step_from_stub(struct stack_walk *walk, const struct position *position,
                                        struct step *step) {
     const struct blob *blob = &position->blob.blob;
     uint64_t sp = position->own_sp;
-    uint64_t cfa = stub_cfa(walk, position);
-    if (!position->is_sampled && blob->frame_size && return_from(walk, sp + blob->frame_size, step))
-        return STEP_TO_CALLER;
-    if (cfa > sp && return_from(walk, cfa, step))
-        return STEP_TO_CALLER;
-    if (blob->frame_size && return_from(walk, sp + blob->frame_size, step))
-        return STEP_TO_CALLER;
     uint64_t fp = register_value(walk, RBP);
     if (position->is_sampled &&
-        is_just_above(position->pc & ~UINT64_C(7),
-                      (walk->jvm->call_stub_return & ~UINT64_C(7)) - 256, 384) &&
+        position->pc - walk->jvm->call_stub_return + CALL_STUB_SIZE / 2 < CALL_STUB_SIZE &&
         is_just_above(fp, sp, MAX_FRAME_SIZE) && find_call_stub_frame(walk, fp, fp + 8))
         return end_run(walk, fp, step);
+    uint64_t cfa = stub_cfa(walk, position);
+    if (return_from_stub(walk, position, cfa, step))
+        return STEP_TO_CALLER;
     /* Native code calls some stubs too, as for a callback of the foreign function API. */
     uint64_t pc = cfa > sp ? stack_word(walk, cfa - 8) : 0;
-    if (pc && !jvm_is_generated_code(walk->jvm, pc) && !blob->frame_size &&
-        (position->site.rule.base == BASE_FP || cfa == sp + 8) && blob->kind != BLOB_DISPATCH) {
+    if (pc && !jvm_is_generated_code(walk->jvm, pc) &&
+        (blob->kind == BLOB_CALLED_BY_NATIVE || is_in_libjvm(walk, pc))) {
         step->frame.kind = cfa == sp + 8 ? RUNTIME_FRAME_NO_RECORD : RUNTIME_FRAME_MACHINE;
         step->earlier_run = step->frame.cfa = cfa;
         return STEP_TO_NATIVE;
     }
-    for (cfa = sp + 8; cfa <= sp + MAX_FRAME_SIZE && !walk->is_past_copy; cfa += 8)
-        if (return_from(walk, cfa, step) && blob_holds(blob, step->caller.site.call_target))
-            return STEP_TO_CALLER;
-    walk->is_past_copy = false;
-    return STEP_FAILED;
+    return return_from_call_into(walk, blob, step) ? STEP_TO_CALLER : STEP_FAILED;
 }
 
 static enum step_result step_from_other_code(struct stack_walk *walk,
@@ -314,25 +371,28 @@ static enum step_result step_from_other_code(struct stack_walk *walk,
         uint64_t fp = find_call_stub_frame(walk, first, first + MAX_FRAME_SIZE);
         return fp ? end_run(walk, fp, step) : STEP_FAILED;
     }
-    if (position->site.callee == CALLEE_JAVA)
-        return step_from_return_barrier(walk, step) ? STEP_TO_CALLER : STEP_FAILED;
+    if (position->site.callee == CALLEE_JAVA) {
+        /* A virtual thread gets its frames back from the heap a few at a time, and the outermost
+         * returns to a stub that fetches more. Above that, and its arguments, is the frame of
+         * Continuation.enterSpecial, which holds no return address but its own. */
+        step->frame.location = jvm_add_label(walk->jvm, "[frames on the heap]");
+        return return_from_java_call(walk, MIN_ENTER_FRAME_SIZE, MAX_FRAME_SIZE, step)
+                   ? STEP_TO_CALLER
+                   : STEP_FAILED;
+    }
     if (blob->kind == BLOB_ADAPTER && position->is_sampled && step_from_adapter(walk, step))
         return STEP_TO_CALLER;
     enum step_result result = step_from_stub(walk, position, step);
-    if (result != STEP_TO_CALLER)
-        return result;
     /* A deoptimizer's interpreted frames are not filled in yet. */
-    if ((blob->kind == BLOB_DEOPTIMIZER || blob->kind == BLOB_UNCOMMON_TRAP) &&
+    if (result == STEP_TO_CALLER &&
+        (blob->kind == BLOB_DEOPTIMIZER || blob->kind == BLOB_UNCOMMON_TRAP) &&
         step->caller.blob.blob.kind != BLOB_COMPILED)
         return STEP_FAILED;
-    if (position->is_sampled && blob->kind != BLOB_ADAPTER)
-        step->frame.location =
-            site_stub_location(walk->cache, walk->jvm, blob, step->caller.site.call_target);
-    return STEP_TO_CALLER;
+    return result;
 }
 
-enum step_result step_from(struct stack_walk *walk, const struct position *position,
-                           struct step *step) {
+static enum step_result find_caller(struct stack_walk *walk, const struct position *position,
+                                    struct step *step) {
     const struct blob *blob = &position->blob.blob;
     bool is_found = false;
     if (blob_is_method(blob))
@@ -343,10 +403,19 @@ enum step_result step_from(struct stack_walk *walk, const struct position *posit
         is_found = step_from_sampled_interpreter(walk, &position->site, step);
     else if (position->site.state == INTERPRETER_ENTERING && position->site.callee != CALLEE_JAVA)
         /* The entry of an intrinsic, such as Math.sin, makes no frame. */
-        for (uint64_t size = 8; size <= MAX_CALL_PADDING && !is_found; size += 8)
-            is_found = return_from(walk, position->sp + size, step) &&
-                       step->caller.site.callee == CALLEE_JAVA;
+        is_found = return_from_java_call(walk, 8, MAX_CALL_PADDING, step);
     else
         is_found = step_from_interpreted_caller(walk, position, step);
     return is_found ? STEP_TO_CALLER : STEP_FAILED;
+}
+
+enum step_result step_from(struct stack_walk *walk, const struct position *position,
+                           struct step *step) {
+    enum step_result result = find_caller(walk, position, step);
+    /* A stub is named only where the time is its own. */
+    if (result != STEP_FAILED && position->is_sampled && !step->frame.location)
+        step->frame.location =
+            site_stub_location(walk->cache, walk->jvm, &position->blob.blob,
+                               result == STEP_TO_CALLER ? step->caller.site.call_target : 0);
+    return result;
 }

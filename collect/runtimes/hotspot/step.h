@@ -40,7 +40,8 @@ uint64_t stack_word(struct stack_walk *walk, uint64_t address);
 /* False unless `pc` is a return address in generated code. */
 bool position_of_return(struct stack_walk *walk, uint64_t pc, uint64_t sp,
                         struct position *position);
-/* The fp of the first frame of the call stub in [from, to), or 0. */
-uint64_t find_call_stub_frame(struct stack_walk *walk, uint64_t from, uint64_t to);
+/* Where the sampled native code's chain of frame records has its first return address in generated
+ * code; 0 if it has none. */
+uint64_t follow_frame_pointers(struct stack_walk *walk);
 enum step_result step_from(struct stack_walk *walk, const struct position *position,
                            struct step *step);

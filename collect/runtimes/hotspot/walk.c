@@ -24,9 +24,10 @@ static struct run walk_run(struct stack_walk *walk, const struct runtime_read *r
     for (uint64_t sp = first_sp;; sp = position.sp) {
         struct step step = {.frame = {.kind = RUNTIME_FRAME_MACHINE, .sp = sp}};
         enum step_result result = step_from(walk, &position, &step);
-        if (result == STEP_FAILED)
+        if (result == STEP_FAILED &&
+            (!walk->is_past_copy || !step.frame.location || !step.frame.cfa))
             return (struct run){walk->is_past_copy ? RUN_CUT : RUN_BROKEN};
-        if (!runtime_read_add(read, step.frame))
+        if (!runtime_read_add(read, step.frame) || result == STEP_FAILED)
             return (struct run){RUN_CUT};
         if (result == STEP_TO_NATIVE)
             return (struct run){walk->is_past_copy ? RUN_CUT : RUN_WHOLE, step.earlier_run};
@@ -47,18 +48,17 @@ static size_t join_runs(runtime_frame_list *frames, size_t start, size_t second)
     return end;
 }
 
-/* Seeks the run that has called native code, from `from` up. A stale candidate below the true one
- * has the true one within its first frames, so the search goes on to the end of those. */
-static struct run find_run(struct stack_walk *walk, const struct runtime_read *read,
-                           uint64_t from) {
+/* Seeks the run that has called native code, in [from, to). A stale candidate below the true one
+ * has the true one within its first frames, so the search goes on to the end of those. Finding none
+ * is no gap: most threads of a JVM have no run, and the finalizer notices one that was missed. */
+static struct run find_run(struct stack_walk *walk, const struct runtime_read *read, uint64_t from,
+                           uint64_t to) {
     runtime_frame_list *frames = read->frames;
-    uint64_t end = walk->thread->sp + walk->thread->stack.size;
     size_t start = frames->count;
     struct run found = {RUN_WHOLE};
     bool is_found = false;
     unsigned candidates = 0;
-    /* The ABI has sp a multiple of 16 at a call, but a stub's call of a leaf may not. */
-    for (uint64_t slot = from & ~UINT64_C(7); slot + 8 <= end && candidates < MAX_CANDIDATES;
+    for (uint64_t slot = from & ~UINT64_C(7); slot + 8 <= to && candidates < MAX_CANDIDATES;
          slot += 8) {
         uint64_t pc = stack_word(walk, slot);
         struct position position;
@@ -81,17 +81,13 @@ static struct run find_run(struct stack_walk *walk, const struct runtime_read *r
         if (!is_found) {
             bool is_stub = !frames->items[first].location && count > 1;
             uint64_t limit = frames->items[first + is_stub].cfa - 8;
-            end = limit < end ? limit : end;
+            to = limit < to ? limit : to;
         }
         start = join_runs(frames, start, first);
         found = is_found && found.end == RUN_WHOLE ? found : run;
         is_found = true;
     }
-    if (is_found)
-        return found;
-    walk->is_past_copy = false;
-    bool has_run = find_call_stub_frame(walk, from, end);
-    return (struct run){has_run ? RUN_BROKEN : RUN_WHOLE};
+    return found;
 }
 
 enum runtime_gap walk_stack(struct site_cache *cache, const struct jvm *jvm,
@@ -104,10 +100,15 @@ enum runtime_gap walk_stack(struct site_cache *cache, const struct jvm *jvm,
         if (!site_find(cache, jvm, thread->pc, false, &position.site, &position.blob))
             return RUNTIME_GAP_INCONSISTENT;
         run = walk_run(&walk, read, position, thread->sp);
+    } else {
+        /* The JVM's own code keeps frame pointers, which leave no doubt. */
+        uint64_t slot = follow_frame_pointers(&walk);
+        struct run exact = slot ? find_run(&walk, read, slot, slot + 8) : run;
+        run = read->frames->count ? exact : run;
     }
     for (uint64_t searched = 0; run.end == RUN_WHOLE && run.earlier > searched;) {
         searched = run.earlier;
-        run = find_run(&walk, read, searched);
+        run = find_run(&walk, read, searched, thread->sp + thread->stack.size);
     }
     return run.end == RUN_WHOLE ? RUNTIME_GAP_NONE
            : run.end == RUN_CUT ? RUNTIME_GAP_TOO_DEEP
