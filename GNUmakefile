@@ -65,7 +65,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/prof-,collect finalize report)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 UNIT_TESTS += $(BUILD)/tests/replay
 UNIT_HELPERS := $(filter-out $(BUILD)/obj/tests/unit/test_%,$(call objects,tests/unit))
-FUZZ_OBJECTS := $(filter-out %/entry.o %/replay.o,$(call objects,tests/fuzz))
+FUZZ_OBJECTS := $(filter-out %/entry.o %/record.o %/replay.o,$(call objects,tests/fuzz))
 # For unit tests. A test takes from an archive only what it uses, so no main() comes along.
 ARCHIVES := $(patsubst %,$(BUILD)/lib/lib%.a,collect finalize report format)
 
@@ -221,7 +221,12 @@ endef
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_HELPERS) $(ARCHIVES)
 	$(LINK_TEST)
 
-$(BUILD)/tests/replay: $(BUILD)/obj/tests/fuzz/replay.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)
+# See tests/fuzz/runtimes.c.
+FUZZ_TOOLS := $(BUILD)/tests/replay $(BUILD)/tests/record
+$(FUZZ_TOOLS) $(BUILD)/fuzz: LDLIBS += $(patsubst %,-Xlinker --wrap=target_%,read number string)
+
+$(FUZZ_TOOLS): $(BUILD)/tests/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) \
+		$(ARCHIVES)
 	$(LINK_TEST)
 
 # Installs conda-forge's package $(2), whose program is $(1), into $(BUILD)/$(1). Only `make deps`
@@ -319,7 +324,7 @@ test-thread: build-thread
 
 # ---- Fuzzing
 
-FUZZ_TARGETS ?= trace profile manifest perf go jit jitdump cfi code filters elf lines
+FUZZ_TARGETS ?= trace profile manifest perf go jit jitdump cfi code filters elf lines python hotspot v8
 FUZZ_SECONDS ?= 300
 
 $(BUILD)/fuzz: $(BUILD)/obj/tests/fuzz/entry.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)
@@ -334,6 +339,13 @@ $(BUILD)/fuzzing/seeds: tests/fuzz/seeds.py | $(PROGRAMS)
 	@rm -rf $@ $@.part
 	@PATH=$(abspath $(BUILD))/bin:$$PATH $(PYTHON) -B $< $@.part
 	@mv $@.part $@
+
+# Records Debian's runtimes, and those in PROF_RUNTIMES, for the replay and the readers' fuzzers.
+FUZZ_RECORDINGS ?= tests/fuzz/recordings
+.PHONY: recordings
+recordings: $(BUILD)/tests/record
+	@mkdir -p $(FUZZ_RECORDINGS)
+	$(PYTHON) -B tests/fuzz/record.py $< $(FUZZ_RECORDINGS)
 
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
 

@@ -3,6 +3,8 @@
 # grows in FOLDER/corpus, and an input that fails is left in FOLDER/found.
 set -euo pipefail
 folder=$(realpath "$1") target=$2 seconds=$3
+FUZZ_RECORDINGS=$(realpath "${FUZZ_RECORDINGS:-tests/fuzz/recordings}")
+export FUZZ_RECORDINGS
 
 # In memory where possible, since finalizing waits for the disk.
 scratch=$(mktemp -d -p /dev/shm 2>/dev/null || mktemp -d)

@@ -13,6 +13,7 @@ static const struct {
     {"filters", fuzz_filters}, {"go", fuzz_go},           {"jit", fuzz_jit},
     {"jitdump", fuzz_jitdump}, {"lines", fuzz_lines},     {"manifest", fuzz_manifest},
     {"perf", fuzz_perf},       {"profile", fuzz_profile}, {"trace", fuzz_trace},
+    {"python", fuzz_python},   {"hotspot", fuzz_hotspot}, {"v8", fuzz_v8},
 };
 
 fuzz_target *fuzz_find(const char *name) {

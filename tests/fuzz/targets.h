@@ -10,6 +10,8 @@ typedef void fuzz_target(struct bytes input);
 fuzz_target fuzz_cfi, fuzz_code, fuzz_elf, fuzz_filters, fuzz_go, fuzz_jit, fuzz_jitdump,
     fuzz_lines, fuzz_manifest, fuzz_perf, fuzz_profile, fuzz_trace;
 
+fuzz_target fuzz_hotspot, fuzz_python, fuzz_v8;
+
 /* NULL if no target has that name. */
 fuzz_target *fuzz_find(const char *name);
 

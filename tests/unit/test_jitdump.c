@@ -12,10 +12,11 @@ enum {
     ZERO = 1000000, /* time 0 of the trace, on the process's clock */
     PID = 7,
     CHILD = 8,
-    CODE = 0x1000,
     CODE_SIZE = 0x80,
     END = 9999, /* a time after all records */
 };
+
+#define CODE UINT64_C(0x1000)
 
 static struct {
     int descriptor;
