@@ -8,6 +8,7 @@ import pytest
 from harness import TOP
 from known_results import finalized
 from manual import Shell, build_examples
+from runtime_stacks import Runs, RuntimeResult
 from writer import MS, SECOND, THREADING_EVENTS, Event, RawResult
 
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
@@ -58,12 +59,12 @@ def known_result():
     return raw
 
 
-def demo_result():
-    raw = RawResult()
-    demo, libc = raw.made_up_file("/opt/test/demo"), raw.made_up_file("/opt/test/libc.so.6")
-    for frame, samples in ((demo["compare_keys"], 400), (libc["msort_with_tmp"], 300),
-                           (demo["bsearch"], 200), (demo["checksum"], 100)):
-        raw.sample([frame], samples)
+def work_result():
+    raw = RuntimeResult()
+    zlib = raw.made_up_file("/opt/test/libz.so.1.2.13")
+    raw.add("_start", Runs([raw.location("Parser.parse")]), count=400)
+    raw.sample([zlib["crc32_z"]], 300)
+    raw.add("_start", Runs([raw.location("summarize")]), count=200)
     return raw
 
 
@@ -93,7 +94,7 @@ EXAMPLE_RESULTS = {
     "reports": (known_result, r"(?<=,)(b\.h|0x\w+)|(?<=address\": )[^}]+|(?<=\"warnings\": ).*|"
                               r"(?<=fast) \(.*|(?<=Hz,).*|(?<=complete),.*|(?<=sampled),.*|"
                               r"too-deep|frame-pointer"),
-    "README": (demo_result, NUMBERS_AND_BARS),
+    "README": (work_result, NUMBERS_AND_BARS),
     "events": (faults_result, NUMBERS_AND_BARS),
     "threading": (waiter_result, rf"0x\w+|ledger_lock|work_ready|{NUMBERS_AND_BARS}")}
 
