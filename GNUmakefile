@@ -148,15 +148,14 @@ $(BUILD)/obj/%.o: %.c | check-packages
 	@echo "  CC  $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
-# The collector must stay within 1.5 MB, so the parts that no sample passes through are built small.
-$(call objects,$(addprefix collect/,bundle/bundle.c bundle/jit_maps.c bundle/skeleton.c \
-	collection.c control events modules options.c output recording/crashes.c \
-	recording/trace_writer.c sampler/backend sampler/perf/evlist.c sampler/ptrace session system \
-	target) $(addprefix format/,command_words.c elf/reader.c elf/synthetic_sections.c events \
-	manifest result warning.c) $(patsubst %,format/support/%.c,command_line console error file \
-	nearest staged thread_pool values)): CFLAGS += -Os
-$(call objects,collect/runtimes/hotspot): CFLAGS += -Os
-$(call objects,format/jitdump $(wildcard collect/bundle/jit_*.c)): CFLAGS += -Os
+# The collector must stay within 1.5 MB, so only the code that does most for a sample is built for
+# speed.
+FAST_COLLECTOR_PARTS := $(addprefix collect/,runtimes/reader sampler/perf/ring_buffer.c \
+	sampler/perf/rings.c sampler/perf/spill_queue.c stacks/signal_context.c)
+$(filter-out $(call objects,$(FAST_COLLECTOR_PARTS)),$(call objects,collect)) \
+	$(call objects,$(addprefix format/,command_words.c elf/reader.c elf/synthetic_sections.c events \
+	jitdump manifest result warning.c) $(patsubst %,format/support/%.c,command_line console error \
+	file nearest staged thread_pool values)): CFLAGS += -Os
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/report/page/page.o: $(wildcard $(addprefix report/page/*.,html css js))

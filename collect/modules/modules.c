@@ -513,6 +513,11 @@ struct runtime_file *module_runtime(const struct tracked_module *module) {
     return own->is_opening ? NULL : own->runtime;
 }
 
+enum runtime_id module_expected_runtime(const struct tracked_module *module) {
+    const struct module *own = (const struct module *)module;
+    return own->is_opening ? runtime_file_guess(own->path) : RUNTIME_NONE;
+}
+
 uint32_t module_jit_pid(const struct tracked_module *module) {
     return ((const struct module *)module)->request.mapper.pid;
 }

@@ -83,6 +83,8 @@ bool module_is_of_copies(const struct tracked_module *module);
 struct raw_mapping module_raw_mapping(const struct mapping *mapping);
 /* The runtime that the module's file holds; NULL if it has none, or is still being opened. */
 struct runtime_file *module_runtime(const struct tracked_module *module);
+/* The runtime that a file which is still being opened probably holds; otherwise RUNTIME_NONE. */
+enum runtime_id module_expected_runtime(const struct tracked_module *module);
 /* The pid of the process that a JIT module belongs to. */
 uint32_t module_jit_pid(const struct tracked_module *module);
 /* False while a module's file is being opened. Then gives its descriptor, which lives as long as

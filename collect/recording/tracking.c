@@ -47,12 +47,23 @@ bool recording_is_finding_runtimes(const struct recording *recording) {
     return recording->runtimes && module_table_is_busy(recording->modules);
 }
 
+/* A sample that comes before its process's runtime is recognized must not pass for a whole one. */
+static void mark_if_too_early(const struct recording *recording, struct kernel_record *record) {
+    struct raw_sample *sample = &record->sample;
+    const struct tracked_process *process = tracker_process(&recording->tracker, record->pid);
+    for (size_t i = 0; process && i < process->space.count && !sample->runtime; i++)
+        if ((sample->runtime = module_expected_runtime(process->space.items[i].module)))
+            sample->runtime_gap = RUNTIME_GAP_LATE;
+}
+
 void recording_apply_runtimes(struct recording *recording, struct kernel_record *record) {
-    if (record->kind == KERNEL_SAMPLE && recording->sampling)
-        runtimes_complete(recording->runtimes, record, &recording->runtime_frames);
-    else if (record->kind == KERNEL_EXEC ||
-             (record->kind == KERNEL_FORK && record->pid == record->tid))
+    if (record->kind == KERNEL_EXEC || (record->kind == KERNEL_FORK && record->pid == record->tid))
         runtimes_forget_process(recording->runtimes, record->pid);
+    if (record->kind != KERNEL_SAMPLE || !recording->sampling)
+        return;
+    runtimes_complete(recording->runtimes, record, &recording->runtime_frames);
+    if (recording_is_finding_runtimes(recording))
+        mark_if_too_early(recording, record);
 }
 
 /* ---- The dispatcher's hooks, which ask /proc */

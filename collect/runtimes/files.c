@@ -10,10 +10,13 @@
 #include <sys/param.h>
 
 /* A runtime is a folder beside this file, and a row here. */
-static const struct runtime_reader *const readers[] = {
-    &python_reader,
-    &v8_reader,
-    &hotspot_reader,
+static const struct {
+    const struct runtime_reader *reader;
+    const char *usual_names[2]; /* what the name of its file begins with, as a rule */
+} known[] = {
+    {&python_reader, {"python", "libpython3"}},
+    {&v8_reader, {"node", "libnode."}},
+    {&hotspot_reader, {"libjvm."}},
 };
 
 enum {
@@ -225,8 +228,19 @@ struct error *runtime_file_find(const struct elf_reader *elf, struct runtime_fil
     *file = NULL;
     if (gelf_getclass(elf->elf) != ELFCLASS64)
         return NULL;
-    for (size_t i = 0; i < COUNT_OF(readers) && !*file; i++)
-        if (may_have_marker(elf, readers[i]))
-            TRY(error_tolerate(read_file(elf, readers[i], file)));
+    for (size_t i = 0; i < COUNT_OF(known) && !*file; i++)
+        if (may_have_marker(elf, known[i].reader))
+            TRY(error_tolerate(read_file(elf, known[i].reader, file)));
     return NULL;
+}
+
+enum runtime_id runtime_file_guess(const char *path) {
+    const char *name = basename(path);
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        for (size_t j = 0; j < COUNT_OF(known[i].usual_names); j++) {
+            const char *usual = known[i].usual_names[j];
+            if (usual && !strncmp(name, usual, strlen(usual)))
+                return known[i].reader->id;
+        }
+    return RUNTIME_NONE;
 }

@@ -18,6 +18,9 @@ struct runtime_file;
 
 /* Gives NULL for a file that holds no runtime. It reads the file, and any thread may call it. */
 MUST_USE struct error *runtime_file_find(const struct elf_reader *elf, struct runtime_file **file);
+/* The runtime that a file of this name probably holds, for as long as the file has not been read.
+ */
+enum runtime_id runtime_file_guess(const char *path);
 /* The file lives on while a process uses it. */
 void runtime_file_destroy(struct runtime_file *file);
 
