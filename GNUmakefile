@@ -156,6 +156,8 @@ $(filter-out $(call objects,$(FAST_COLLECTOR_PARTS)),$(call objects,collect)) \
 	$(call objects,$(addprefix format/,command_words.c elf/reader.c elf/synthetic_sections.c events \
 	jitdump manifest result warning.c) $(patsubst %,format/support/%.c,command_line console error \
 	file nearest staged thread_pool values)): CFLAGS += -Os
+# Its unwind tables then go into the debug info, and are stripped with that.
+$(call objects,collect): CFLAGS += -fno-asynchronous-unwind-tables -fno-unwind-tables
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/report/page/page.o: $(wildcard $(addprefix report/page/*.,html css js))
