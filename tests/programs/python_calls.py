@@ -68,7 +68,9 @@ def from_c():
 
 def with_objects():
     box = Box()
-    return box[0] + box.content
+    total = box[0] + box.content
+    del box
+    return total
 
 
 def with_generators():

@@ -1,4 +1,4 @@
-/* python_stepper SYMBOL=ADDRESS,SIZE... -- PYTHON ARGUMENT...
+/* python_stepper SYMBOL=ADDRESS... -- PYTHON ARGUMENT...
  *
  * Single-steps an x86-64 Python between two SIGUSR1, and runs the collector's reader at each
  * instruction. Prints each run of equal answers as "STEPS STACK". The symbols come sorted, and are
@@ -112,9 +112,8 @@ int main(int count, char **words) {
     int at = 1;
     for (char *sign; at < count && at < MAX_SYMBOLS && (sign = strchr(words[at], '=')); at++) {
         *sign = '\0';
-        uint64_t address = strtoull(sign + 1, &sign, 16);
         symbols[image.symbol_count++] =
-            (struct runtime_symbol){words[at], address, strtoull(sign + 1, NULL, 16)};
+            (struct runtime_symbol){words[at], strtoull(sign + 1, NULL, 16)};
     }
     if (at + 1 >= count)
         return 2;

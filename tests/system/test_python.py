@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 
 import bounds
-from harness import ALONE, PROGRAMS, TIMEOUT, calls, line_with, need, slow, unavailable
+from harness import ALONE, PROGRAMS, TIMEOUT, calls, line_with, need, slow
 from running import PIPES, collecting, control, profile_samples, started, status_of
 from runtimes import bytes_per_sample, debian, each_version, each_way, prof_for, profile
 from stored import inflated_chunks
@@ -207,10 +207,10 @@ def test_with_the_jit_compiler(prof, runtime, run):
 @pytest.mark.slow
 @each_python
 def test_an_interpreter_in_a_shared_library(prof, runtime, subjects):
-    libraries = [*runtime.prefix.glob("lib/libpython3.*.so.1.0"),
-                 *runtime.prefix.glob(f"lib/*/libpython3.{minor_of(runtime)}.so.1.0")]
+    name = f"libpython3.{minor_of(runtime)}*.so.1.0"
+    libraries = sorted([*runtime.prefix.glob(f"lib/{name}"), *runtime.prefix.glob(f"lib/*/{name}")])
     if not libraries:
-        unavailable("needs libpython")
+        pytest.skip("needs libpython")
     program = subjects.build("python_embedded.c", libraries[0], f"-Wl,-rpath,{libraries[0].parent}")
     source = os.path.dirname(subjects.source(SOURCE.name))
     profile_samples(prof, 600, "--", program,

@@ -157,10 +157,10 @@ def test_each_instruction_has_the_line_that_python_gives_it(runtime, subjects):
 # The callees of each function of python_calls.py.
 CALLEES = {
     "<module>": {"main"}, "main": {"each_way"},
-    "each_way": {"directly", "from_c", "with_objects", "with_generators", "Box.__del__"},
+    "each_way": {"directly", "from_c", "with_objects", "with_generators"},
     "directly": {"leaf", "other_leaf", "failing"},
     "from_c": {"leaf", "other_leaf", "inner_generator"},
-    "with_objects": {"Box.__init__", "Box.__getitem__", "Box.content"},
+    "with_objects": {"Box.__init__", "Box.__getitem__", "Box.content", "Box.__del__"},
     "Box.__init__": {"leaf"}, "Box.__getitem__": {"other_leaf"},
     "with_generators": {"outer_generator", "inner_generator", "outer_coroutine"},
     "outer_generator": {"inner_generator"}, "inner_generator": {"leaf", "other_leaf"},
@@ -170,9 +170,9 @@ CALLEES = {
 
 def symbol_arguments(program):
     rows = [line.split() for line in subprocess.check_output(
-        ["nm", "-DS", "--defined-only", program], text=True).splitlines()]
+        ["nm", "-D", "--defined-only", program], text=True).splitlines()]
     wanted = re.findall(r'"(_?Py\w+)"', (READER / "python.c").read_text())
-    return [f"{row[-1]}={row[0]},{row[1]}" for row in sorted(rows, key=lambda row: row[-1])
+    return [f"{row[-1]}={row[0]}" for row in sorted(rows, key=lambda row: row[-1])
             if row[-1] in wanted]
 
 

@@ -9,7 +9,11 @@ enum {
     GENERATOR_EXECUTING = 0,
     REFERENCE_TAG_MASK = 3,
     MAX_STEPS = 4 * MAX_RUNTIME_FRAMES,
+    /* Bytes of the evaluator's code, and of its native frame. Compilers put their temporary values
+     * lowest there. */
     MAX_PROLOGUE_SIZE = 512,
+    MAX_EVALUATOR_LOCALS = 1024,
+    SEARCHED_LOCALS = 128,
 };
 
 struct walk {
@@ -177,8 +181,9 @@ static enum runtime_gap walk_from(const struct walk *start, struct innermost fro
  *
  * The evaluator links its cframe before it has filled that in, and a compiler may reorder the
  * stores that push or pop a frame. So for a few instructions, the innermost link is broken or
- * stale. The callee is not running then, and the caller's frame or cframe is in a register or in
- * the new cframe. Any other live one there is further out, so the longest walk is the right one. */
+ * stale. The callee is not running then, and the evaluator has the caller's frame or cframe in a
+ * register or among its locals. Any other live one there is further out, so the longest walk that
+ * passes the checks is the right one. */
 
 static bool has_started(const struct walk *start, uint64_t address) {
     struct walk walk = *start;
@@ -187,41 +192,72 @@ static bool has_started(const struct walk *start, uint64_t address) {
            walk.frame.instruction > walk.frame.code + walk.heap.layout->offsets[CODE_BYTECODE];
 }
 
-struct longest_walk {
-    struct innermost from;
-    size_t min_count; /* of the read's frames, for a walk to take its place */
+/* True if the last walk's innermost frame is run by the sampled native frame, or one close by. The
+ * pc cannot tell that, since the evaluator's cold part may have no symbol. */
+static bool is_at_evaluator(const struct walk *start) {
+    const struct runtime_read *read = start->read;
+    return read->frames->count > start->placed &&
+           read->frames->items[start->placed].sp - read->thread->sp < MAX_EVALUATOR_LOCALS;
+}
+
+struct search {
+    struct walk start;
+    struct innermost linked;
+    bool is_in_prologue;
+    struct innermost best;
+    size_t min_count; /* of the read's frames, for a walk to become the best */
 };
 
-static void try_walk(const struct walk *start, struct innermost from, struct longest_walk *best) {
-    if (!walk_from(start, from) && start->read->frames->count >= best->min_count)
-        *best = (struct longest_walk){from, start->read->frames->count + 1};
+static void keep_if_longest(struct search *search, struct innermost from) {
+    size_t count = search->start.read->frames->count;
+    if (count >= search->min_count) {
+        search->best = from;
+        search->min_count = count + 1;
+    }
+}
+
+static void try_as_caller(struct search *search, uint64_t value) {
+    struct walk walk = search->start;
+    if (value <= UINT16_MAX || value % WORD || value == search->linked.frame)
+        return;
+    struct innermost from = {search->linked.cframe, value};
+    if (read_frame(&walk, value) && !is_stopped_generator(&walk) &&
+        !walk_from(&search->start, from) && is_at_evaluator(&search->start))
+        keep_if_longest(search, from);
+    if (!search->is_in_prologue || value <= search->linked.cframe)
+        return;
+    from = (struct innermost){value, current_frame(&walk, value)};
+    if (!walk_from(&search->start, from))
+        keep_if_longest(search, from);
 }
 
 static enum runtime_gap walk_checking_link(const struct walk *start, struct innermost linked) {
-    const struct runtime_thread *thread = start->read->thread;
-    const struct runtime_symbol *evaluator = &start->heap.layout->evaluator;
-    uint64_t position = thread->pc - evaluator->address;
     enum runtime_gap gap = walk_from(start, linked);
-    if (position >= evaluator->size || gap == RUNTIME_GAP_TOO_DEEP ||
-        (!gap && has_started(start, linked.frame)))
+    if (gap == RUNTIME_GAP_TOO_DEEP ||
+        (!gap && (!is_at_evaluator(start) || has_started(start, linked.frame))))
         return gap;
 
+    const struct runtime_thread *thread = start->read->thread;
+    /* If a new frame's link is right, no other frame has as many callers. */
+    struct search search = {
+        .start = *start,
+        .linked = linked,
+        .is_in_prologue =
+            gap && linked.cframe && thread->pc - start->heap.layout->evaluator < MAX_PROLOGUE_SIZE,
+        .best = linked,
+        .min_count = gap ? start->placed + 1 : start->read->frames->count,
+    };
     /* The memory of a new frame can still hold parts of dead ones. */
-    struct walk callers = *start;
     if (linked.frame >= start->chunk && linked.frame < start->unused_start)
-        callers.unused_start = linked.frame;
-    /* If the new frame's link is right, no other frame has as many callers. */
-    struct longest_walk best = {linked, gap ? start->placed + 1 : start->read->frames->count};
-    for (size_t i = 0; i <= MAX_REGISTERS; i++) {
-        uint64_t value = i == MAX_REGISTERS               ? outer_cframe(start, linked.cframe)
-                         : thread->register_mask >> i & 1 ? thread->registers[i]
-                                                          : 0;
-        if (linked.cframe && position < MAX_PROLOGUE_SIZE && value > linked.cframe)
-            try_walk(start, (struct innermost){value, current_frame(start, value)}, &best);
-        if (value > UINT16_MAX && value != linked.frame)
-            try_walk(&callers, (struct innermost){linked.cframe, value}, &best);
-    }
-    return walk_from(start, best.from);
+        search.start.unused_start = linked.frame;
+    for (size_t i = 0; i < MAX_REGISTERS; i++)
+        if (thread->register_mask >> i & 1)
+            try_as_caller(&search, thread->registers[i]);
+    for (uint64_t at = 0; at < SEARCHED_LOCALS; at += WORD)
+        try_as_caller(&search, target_pointer(start->heap.memory, thread->sp + at));
+    if (search.is_in_prologue)
+        try_as_caller(&search, outer_cframe(start, linked.cframe));
+    return walk_from(start, search.best);
 }
 
 enum runtime_gap python_walk_frames(struct python_code_cache *cache, struct python_heap heap,

@@ -87,12 +87,7 @@ enum attach_outcome python_layout_learn(const struct runtime_image *image,
     unsigned major = version >> 24, minor = version >> 16 & 0xff;
     *layout = (struct python_layout){.minor = minor,
                                      .runtime = runtime_image_address(image, "_PyRuntime")};
-    const struct runtime_symbol *evaluator =
-        runtime_image_symbol(image, "_PyEval_EvalFrameDefault");
-    if (evaluator) {
-        layout->evaluator = *evaluator;
-        layout->evaluator.address += image->bias;
-    }
+    layout->evaluator = runtime_image_address(image, "_PyEval_EvalFrameDefault");
     const char *cause;
     if (major != 3 || minor < OLDEST_PYTHON || minor > NEWEST_PYTHON)
         cause = "an unknown version";

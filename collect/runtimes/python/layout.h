@@ -14,7 +14,7 @@ struct python_layout {
     unsigned minor; /* of the version */
     bool is_free_threaded;
     uint64_t runtime;                /* the address of _PyRuntime */
-    struct runtime_symbol evaluator; /* _PyEval_EvalFrameDefault, with its address in the process */
+    uint64_t evaluator;              /* that of _PyEval_EvalFrameDefault */
     uint16_t offsets[PYTHON_FIELDS]; /* in bytes; those of frames and code are within the limits */
 };
 
