@@ -20,21 +20,21 @@ enum {
 };
 
 /* In place of the collector's table. A location is its function. */
-static char *names[MAX_NAMES];
+static char *functions[MAX_NAMES];
 static uint32_t name_count;
 
-uint32_t runtime_names_add_function(struct runtime_names *table,
+uint32_t runtime_names_add_function(struct runtime_names *names,
                                     struct trace_runtime_function function) {
-    (void)table;
+    (void)names;
     if (name_count + 1 == MAX_NAMES)
         return 0;
-    names[++name_count] = strdup(function.name);
+    functions[++name_count] = strdup(function.name);
     return name_count;
 }
 
-uint32_t runtime_names_add_location(struct runtime_names *table,
+uint32_t runtime_names_add_location(struct runtime_names *names,
                                     struct trace_runtime_location location) {
-    (void)table;
+    (void)names;
     return (uint32_t)location.function;
 }
 
@@ -67,7 +67,7 @@ static uint64_t find_bias(pid_t pid) {
 static void describe(enum runtime_gap gap, const runtime_frame_list *frames, char *text) {
     char *end = stpcpy(text, gap ? "[gap]" : "");
     for (size_t i = frames->count; i-- && end < text + STACK_TEXT_SIZE / 2;)
-        end = stpcpy(stpcpy(end, ";"), names[frames->items[i].location]);
+        end = stpcpy(stpcpy(end, ";"), functions[frames->items[i].location]);
 }
 
 static void step_and_read(pid_t pid, const struct runtime_image *image) {
