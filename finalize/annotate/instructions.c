@@ -248,6 +248,9 @@ static const char *explain_missing_code(const struct module *module, bool has_bo
     case MODULE_KERNEL_MODULE:
         return "a kernel module's code is only complete once it is loaded; use objdump -dr on its "
                ".ko file";
+    case MODULE_RUNTIME:
+        return "it is interpreted or compiled at run time, and a result has no machine code of it; "
+               "use -R source";
     default:
         return "its code was made at run time and is in no file; ask the runtime to print it";
     }

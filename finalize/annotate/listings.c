@@ -2,6 +2,7 @@
  * hash, the range of lines of each function and, if it is bundled, the text. */
 #include "finalize/annotate/steps.h"
 #include "format/profile/schema.h"
+#include "format/sources/runtime_source.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -102,7 +103,8 @@ static struct error *list_declarations(const struct profile *profile, struct fil
         const struct profile_function *function =
             &profile->functions.items[lines.items[i].function];
         if ((!i || lines.items[i - 1].function != lines.items[i].function) && function->line &&
-            function->source_file == lines.items[i].path)
+            function->source_file == lines.items[i].path &&
+            !profile_is_runtime_function(profile, lines.items[i].function))
             TRY(array_push(declarations, (struct declaration){profile_text(profile, function->name),
                                                               function->line}));
     }
@@ -164,6 +166,17 @@ static bool prefers_previous(const struct found_source *reused, const struct fou
     return !found->in_given_folder && found->status != SOURCE_MATCHING;
 }
 
+/* `first` is the line of the function's declaration. */
+static uint32_t function_end(const struct profile *profile, struct function_line first,
+                             const struct source_text *text) {
+    if (!profile_is_runtime_function(profile, first.function))
+        return source_text_function_end(text, first.line);
+    struct line_range body;
+    (void)runtime_source_find_function(text, profile, &profile->functions.items[first.function],
+                                       &body);
+    return body.last;
+}
+
 /* Makes one listing of the lines from `*next` on that belong together, and advances `*next` past
  * them. A function's body ends at its closing brace, where the text shows that. */
 static struct profile_listing next_listing(const struct profile *profile, struct file_lines lines,
@@ -172,7 +185,7 @@ static struct profile_listing next_listing(const struct profile *profile, struct
     const struct profile_function *function = &profile->functions.items[first.function];
     bool is_declared_here = function->source_file == first.path;
     bool is_body = !function->line || (is_declared_here && first.line == function->line);
-    uint32_t end = is_body && function->line ? source_text_function_end(text, first.line) : 0;
+    uint32_t end = is_body && function->line ? function_end(profile, first, text) : 0;
     uint32_t last = MAX(first.line, end);
     uint32_t gap = end ? 0 : is_body ? MAX_GAP_IN_BODY : MAX_GAP;
     for (; *next < lines.count && lines.items[*next].function == first.function; ++*next) {

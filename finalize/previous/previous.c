@@ -66,6 +66,17 @@ static bool has_lost_samples(const struct previous_profile *previous, const stru
     return samples > trace->samples;
 }
 
+/* Likewise for the names of a runtime's frames, unless that profile was made without them too. */
+static bool has_lost_runtime_names(const struct profile *profile, const struct trace *trace) {
+    if (!trace->damaged_symbols || !profile_has_runtime_module(profile))
+        return false;
+    for (uint32_t i = 1; i < profile->functions.count; i++)
+        if (profile_is_runtime_function(profile, i) &&
+            profile->functions.items[i].flags & FUNCTION_UNNAMED)
+            return false;
+    return true;
+}
+
 /* Without a module's unwind tables, the stacks that ran through it would now end there. */
 static bool has_lost_tables(const struct previous_profile *previous, const struct module *module,
                             size_t stack_count) {
@@ -87,6 +98,11 @@ struct error *previous_should_keep(const struct previous_profile *previous,
             warnings, "kept-profile",
             "the trace has lost samples since this result was last finalized, "
             "so the result stays as it was; --afresh does without them");
+    if (has_lost_runtime_names(&previous->profile, trace))
+        return warning_add_serious(
+            warnings, "kept-profile",
+            "the trace has lost names of a runtime's functions since this result was last "
+            "finalized, so the result stays as it was; --afresh does without them");
     for (size_t i = 0; i < modules->count; i++) {
         const struct module *module = &modules->items[i];
         if (has_lost_tables(previous, module, stack_count))

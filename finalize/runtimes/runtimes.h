@@ -4,7 +4,7 @@
 #pragma once
 
 #include "finalize/locate/locate.h"
-#include "format/trace/runtime_frame.h"
+#include "format/profile/profile.h"
 
 /* How a frame relates to the runtime's frames in its stack. */
 enum frame_relation {
@@ -44,6 +44,10 @@ extern const struct runtime_rules js_rules;
 
 /* NULL for RUNTIME_NONE, and for a later version's runtime. */
 const struct runtime_rules *runtime_rules_of(uint64_t runtime);
+
+/* What a thread waits for while it is in this function of a runtime or of its library, or
+ * WAIT_OTHER if that does not tell. */
+enum wait_kind runtime_wait_kind(const char *function, const char *source_file);
 
 /* For the rules. `patterns` ends with NULL. A pattern that ends in * is a prefix. */
 bool name_matches_any(const char *name, const char *const *patterns);

@@ -1,5 +1,6 @@
 #include "finalize/waits/classify.h"
 
+#include "finalize/runtimes/runtimes.h"
 #include "finalize/symbolize/symbolize.h"
 #include "format/events/futex_use.h"
 #include "format/trace/sample.h"
@@ -8,6 +9,7 @@ enum {
     MAX_KERNEL_NAMES = 48,
     MAX_USER_NAMES = 12, /* the locking function is never further out than this */
     MAX_CALL_DEPTH = 3,  /* how far out a system call's wrapper is looked for in a static program */
+    MAX_RUNTIME_DEPTH = 48, /* how far out a runtime's waiting function is looked for */
 };
 
 /* The function names of a stack, innermost first. */
@@ -284,12 +286,34 @@ static uint64_t futex_offset_in_lock(const struct stack_names *names, enum wait_
     return kind == WAIT_CONDITION && has_name(names, "pthread_cond_") ? address % 8 : 0;
 }
 
+/* The outermost function that tells decides, since it is built from the inner ones. WAIT_OTHER for
+ * a stack without a runtime's frames. */
+static enum wait_kind kind_in_runtime(const struct profile *profile, uint32_t stack) {
+    enum wait_kind kind = WAIT_OTHER;
+    bool has_runtime_frames = false;
+    for (size_t depth = 0; stack && depth < MAX_RUNTIME_DEPTH;
+         stack = profile->stacks.items[stack].caller) {
+        for (uint32_t at = profile->stacks.items[stack].location;
+             at && !is_kernel_location(profile, at);
+             at = profile->locations.items[at].inlined_into, depth++) {
+            has_runtime_frames |=
+                profile_is_runtime_function(profile, profile->locations.items[at].function);
+            enum wait_kind told = runtime_wait_kind(
+                location_name(profile, at),
+                profile_text(profile, profile_function_at(profile, at)->source_file));
+            kind = told ? told : kind;
+        }
+    }
+    return has_runtime_frames ? kind : WAIT_OTHER;
+}
+
 struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
                                 const struct wait_call *call) {
     struct stack_names names = {0};
     list_names(profile, stack, &names);
     struct wait_class class = classify_call(&names, call);
-    if (class.object == OBJECT_ADDRESS)
+    bool is_futex = class.object == OBJECT_ADDRESS;
+    if (is_futex)
         class.kind = classify_futex(&names, call);
     if (class.object == OBJECT_DESCRIPTOR && !class.kind)
         class.kind = classify_descriptor(call);
@@ -298,6 +322,12 @@ struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
     class.futex_offset = futex_offset_in_lock(&names, class.kind, call->argument);
     /* In musl, each waiter on a condition variable has a word of its own. */
     if (!(call->flags & SAMPLE_HAS_OBJECT) || (names.is_in_musl && class.kind == WAIT_CONDITION))
+        class.object = OBJECT_NONE;
+    enum wait_kind told = is_futex && profile_has_runtime_module(profile)
+                              ? kind_in_runtime(profile, stack)
+                              : WAIT_OTHER;
+    class.kind = told ? told : class.kind;
+    if (told == WAIT_SLEEP)
         class.object = OBJECT_NONE;
     return class;
 }

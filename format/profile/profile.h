@@ -407,6 +407,14 @@ static inline bool profile_is_runtime_function(const struct profile *profile, ui
     return profile->modules.items[profile->functions.items[function].module].kind == MODULE_RUNTIME;
 }
 
+/* Such modules come last, so the search is short where there is one. */
+static inline bool profile_has_runtime_module(const struct profile *profile) {
+    for (size_t i = profile->modules.count; i--;)
+        if (profile->modules.items[i].kind == MODULE_RUNTIME)
+            return true;
+    return false;
+}
+
 /* The name of the attribute `kind` in a row of profile.attributes; "" for the null row. */
 const char *profile_attribute_kind(const struct profile *profile, uint32_t attributes);
 

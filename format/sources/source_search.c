@@ -1,5 +1,6 @@
 #include "format/sources/source_search.h"
 
+#include "format/sources/runtime_source.h"
 #include "format/support/file.h"
 
 #include <limits.h>
@@ -109,8 +110,11 @@ struct error *source_index_find(struct source_index *index, const char *path, te
                        (struct match){common_suffix_length(index->files.items[next - 1].path, path),
                                       next - 1}));
     array_sort(&matches, compare_matches);
-    for (size_t i = 0; i < matches.count; i++)
-        TRY(text_list_add(found, index->files.items[matches.items[i].file].path));
+    for (size_t i = 0; i < matches.count; i++) {
+        const char *file = index->files.items[matches.items[i].file].path;
+        if (!runtime_source_has_extension(path) || runtime_source_likeness(file, path))
+            TRY(text_list_add(found, file));
+    }
     return NULL;
 }
 
@@ -123,7 +127,9 @@ void source_index_cleanup(struct source_index *index) {
     map_cleanup(&index->last);
 }
 
-#define CURE "give prof-report --source-search-dir DIR, where DIR has the sources of that build"
+enum {
+    UNCHECKED_FILES = 2 /* in source_lookup.files */
+};
 
 struct hashed_file {
     struct source_hashes hashes;
@@ -154,17 +160,22 @@ static struct error *read_and_hash(struct hashed_file *file, const char *path, c
     return NULL;
 }
 
+static struct error *intern_file(struct map *files, const struct stat *status,
+                                 struct hashed_file **file) {
+    if ((*file = map_get_pointer(files, status->st_dev, status->st_ino)))
+        return NULL;
+    SCOPED(memory) struct hashed_file *fresh = NULL;
+    TRY_ALLOCATE(fresh, 1);
+    TRY(map_put_pointer(files, status->st_dev, status->st_ino, fresh));
+    *file = TAKE(fresh);
+    return NULL;
+}
+
 /* Sets `search->text` if the file has the wanted hash, and fails otherwise. */
 static struct error *check_hash(struct search *search, const char *path,
                                 const struct stat *status) {
-    struct map *files = &search->lookup->files[source_hash_is_md5(search->hash)];
-    struct hashed_file *file = map_get_pointer(files, status->st_dev, status->st_ino);
-    if (!file) {
-        SCOPED(memory) struct hashed_file *fresh = NULL;
-        TRY_ALLOCATE(fresh, 1);
-        TRY(map_put_pointer(files, status->st_dev, status->st_ino, fresh));
-        file = TAKE(fresh);
-    }
+    struct hashed_file *file = NULL;
+    TRY(intern_file(&search->lookup->files[source_hash_is_md5(search->hash)], status, &file));
     if (!file->hashes.count ||
         (!file->text.lines.count && source_hashes_contain(&file->hashes, search->hash)))
         TRY(read_and_hash(file, path, search->hash));
@@ -212,11 +223,46 @@ struct error *source_lookup_find(struct source_lookup *lookup, const struct prof
     if (search.text)
         return NULL;
     if (search.rejection)
-        return text_format(problem, "%s; " CURE, search.rejection);
-    return text_format(problem, "%s %s; " CURE, path,
+        return text_format(problem, "%s; " SOURCE_CURE, search.rejection);
+    return source_lookup_explain_absence(lookup, path, problem);
+}
+
+struct error *source_lookup_explain_absence(const struct source_lookup *lookup, const char *path,
+                                            char **problem) {
+    return text_format(problem, "%s %s; " SOURCE_CURE, path,
                        lookup->only_in_folders
                            ? "is left out, since a page takes text only from folders that you name"
                            : "was not found");
+}
+
+/* The file is read once for all its functions. */
+static struct error *read_unchecked(struct source_lookup *lookup, const char *path,
+                                    struct unchecked_source *found) {
+    struct stat status;
+    if (stat(path, &status))
+        return NULL;
+    struct hashed_file *file = NULL;
+    TRY(intern_file(&lookup->files[UNCHECKED_FILES], &status, &file));
+    if (!file->text.lines.count)
+        TRY(error_tolerate(source_text_read(path, &file->text)));
+    if (file->text.lines.count)
+        *found = (struct unchecked_source){&file->text, (uint64_t)status.st_mtim.tv_sec};
+    return NULL;
+}
+
+struct error *source_lookup_find_unchecked(struct source_lookup *lookup, const char *path,
+                                           bool is_local, struct unchecked_source *found) {
+    *found = (struct unchecked_source){0};
+    if (!runtime_source_has_extension(path))
+        return NULL;
+    SCOPED(text_list) text_list candidates = {0};
+    TRY(source_index_find(&lookup->index, path, &candidates));
+    if (candidates.count)
+        TRY(read_unchecked(lookup, candidates.items[0], found));
+    found->modified = 0;
+    return !found->text && is_local && !lookup->only_in_folders && *path == '/'
+               ? read_unchecked(lookup, path, found)
+               : NULL;
 }
 
 void source_lookup_cleanup(struct source_lookup *lookup) {

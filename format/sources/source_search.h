@@ -33,12 +33,15 @@ MUST_USE struct error *source_index_find(struct source_index *index, const char 
                                          text_list *found);
 void source_index_cleanup(struct source_index *index);
 
+#define SOURCE_CURE                                                                                \
+    "give prof-report --source-search-dir DIR, where DIR has the sources of that build"
+
 /* Finds the text that a profile identifies by path and hash. A result can name any path, so a file
  * is handed out only if it has that hash. Each file is hashed once, however often it is named. */
 struct source_lookup {
     struct source_index index;
     bool only_in_folders; /* a recorded path that leads elsewhere is not followed */
-    struct map files[2];  /* for SHA-256 and for MD5: (device, inode) -> struct hashed_file */
+    struct map files[3];  /* for SHA-256, MD5 and no hash: (device, inode) -> struct hashed_file */
 };
 
 static inline void source_lookup_init(struct source_lookup *lookup, const text_list *folders,
@@ -53,4 +56,18 @@ MUST_USE struct error *source_lookup_find(struct source_lookup *lookup,
                                           const struct profile *profile,
                                           const struct profile_source *source,
                                           const struct source_text **text, char **problem);
+/* The cause and the cure for a file that was not found, to be freed. */
+MUST_USE struct error *source_lookup_explain_absence(const struct source_lookup *lookup,
+                                                     const char *path, char **problem);
+
+struct unchecked_source {
+    const struct source_text *text; /* NULL if there is none; it lasts as long as the lookup */
+    /* Seconds since 1970. 0 for a file in the folders, since a fresh checkout is new too. */
+    uint64_t modified;
+};
+
+/* For a runtime's source that has no hash. It is looked for in the folders, and then, if the result
+ * `is_local` to this machine, at its path. Only a file with a source's extension is opened. */
+MUST_USE struct error *source_lookup_find_unchecked(struct source_lookup *lookup, const char *path,
+                                                    bool is_local, struct unchecked_source *found);
 void source_lookup_cleanup(struct source_lookup *lookup);

@@ -67,9 +67,11 @@ enum runtime_gap {
 /* The state records that name the frames. Each is stored once for a result. */
 struct trace_runtime_function {
     uint64_t id;
-    uint64_t runtime;      /* enum runtime_id */
-    const char *name;      /* qualified, as reports show it */
-    const char *full_name; /* with what tells namesakes apart, such as parameter types; or "" */
+    uint64_t runtime; /* enum runtime_id */
+    const char *name; /* qualified, as reports show it */
+    /* With what tells namesakes apart, such as parameter types; or "". It may end in
+     * SOURCE_FILE:LINE:COLUMN. */
+    const char *full_name;
     const char *source_file;
     uint64_t line; /* of its definition; 0 if unknown */
 };

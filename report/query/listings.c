@@ -1,8 +1,9 @@
 #include "report/query/listings.h"
 
-#include "format/sources/source_text.h"
+#include "format/sources/runtime_source.h"
 
 #include <sys/param.h>
+#include <sys/utsname.h>
 
 /* What the current result may add to the listing of one of its functions: the parts that no earlier
  * result has supplied. */
@@ -15,6 +16,7 @@ struct listing_needs {
 struct listing_copier {
     struct listings *listings;
     const struct profile *profile;
+    const struct manifest *manifest;
     struct listing_needs *needs_by_function;
 };
 
@@ -57,19 +59,35 @@ static struct error *add_line(const struct listing_copier *copier,
     return array_push(&listing->lines, line);
 }
 
+static struct error *note_other_source(const struct listing_copier *copier,
+                                       const struct profile_listing *stored, const char *sign,
+                                       struct listing *listing) {
+    const struct profile *profile = copier->profile;
+    SCOPED(memory) char *problem = NULL;
+    TRY(text_format(&problem, "%s %s; " SOURCE_CURE,
+                    profile_text(profile, profile->sources.items[stored->source].path), sign));
+    listing->source_differs = true;
+    return interner_add(&copier->listings->texts, bytes_of_text(problem), &listing->source_problem);
+}
+
 /* Copies a listing's lines from the source file. Finalizing may not have found that file, and so
- * not have known where the function's body ends. */
+ * not have known where the function's body lies. */
 static struct error *copy_from_file(const struct listing_copier *copier,
                                     const struct profile_listing *stored,
                                     const struct source_text *text, struct listing *listing) {
     const struct profile_function *function = &copier->profile->functions.items[stored->function];
     bool is_body = stored->first_line == function->line &&
                    copier->profile->sources.items[stored->source].path == function->source_file;
-    uint32_t end = is_body ? source_text_function_end(text, function->line) : 0;
+    struct line_range body = {stored->first_line};
+    if (is_body && !profile_is_runtime_function(copier->profile, stored->function))
+        body.last = source_text_function_end(text, function->line);
+    else if (is_body && (!runtime_source_find_function(text, copier->profile, function, &body) ||
+                         !source_text_line(text, stored->last_line)))
+        TRY(note_other_source(copier, stored, "does not have it on the lines that ran", listing));
     SCOPED(buffer) struct buffer shown = {0};
     const struct text_line *line = NULL;
-    for (uint32_t number = stored->first_line;
-         number <= MAX(stored->last_line, end) && (line = source_text_line(text, number));
+    for (uint32_t number = body.first;
+         number <= MAX(stored->last_line, body.last) && (line = source_text_line(text, number));
          number++) {
         shown.size = 0;
         text_line_put(&shown, line);
@@ -78,12 +96,37 @@ static struct error *copy_from_file(const struct listing_copier *copier,
     return buffer_check(&shown);
 }
 
+static bool was_collected_here(const struct manifest *manifest) {
+    struct utsname here;
+    return !uname(&here) && !strcmp(here.nodename, manifest->host.name);
+}
+
+/* For a runtime's function whose file finalizing did not see, so that there is no hash of it. */
+static struct error *copy_unchecked(const struct listing_copier *copier,
+                                    const struct profile_listing *stored, struct listing *listing) {
+    const struct profile *profile = copier->profile;
+    const char *path = profile_text(profile, profile->sources.items[stored->source].path);
+    struct source_lookup *files = &copier->listings->files;
+    struct unchecked_source found;
+    TRY(source_lookup_find_unchecked(files, path, was_collected_here(copier->manifest), &found));
+    if (found.modified > copier->manifest->start_seconds)
+        TRY(note_other_source(copier, stored, "was modified after the collection began", listing));
+    if (found.text)
+        return copy_from_file(copier, stored, found.text, listing);
+    SCOPED(memory) char *problem = NULL;
+    TRY(source_lookup_explain_absence(files, path, &problem));
+    return interner_add(&copier->listings->texts, bytes_of_text(problem), &listing->source_problem);
+}
+
 static struct error *copy_lines(const struct listing_copier *copier,
                                 const struct profile_listing *stored, struct listing *listing) {
     const struct profile *profile = copier->profile;
     const struct profile_source *source = &profile->sources.items[stored->source];
     struct stored_lines stored_text = source_lines_of_listing(profile, stored);
     bool differs = stored_text.count && source->status == SOURCE_DIFFERING;
+    if (!stored_text.count && !source->hash && stored->source &&
+        profile_is_runtime_function(profile, stored->function))
+        return copy_unchecked(copier, stored, listing);
     bool is_complete = stored_text.count > stored->last_line - stored->first_line;
     const struct source_text *text = NULL;
     SCOPED(memory) char *problem = NULL;
@@ -156,7 +199,7 @@ struct error *listings_add(struct listings *listings, struct key_table *keys,
     TRY(opened_explain_damage(opened, profile_load_annotations(profile)));
     SCOPED(memory) struct listing_needs *needs_by_function = NULL;
     TRY_ALLOCATE(needs_by_function, profile->functions.count);
-    struct listing_copier copier = {listings, profile, needs_by_function};
+    struct listing_copier copier = {listings, profile, opened->manifest, needs_by_function};
     uint32_t number = 0;
     TRY(copy_text(&copier, 0, &number)); /* so that 0 is "" */
     for (size_t i = 0; i < profile->listings.count; i++) {

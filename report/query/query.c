@@ -120,6 +120,7 @@ static struct error *add_result(const struct query *query, struct input *input,
     SCOPED(opened_profile) struct opened_profile opened = {0};
     TRY(input_open(input, &opened));
     TRY(opened_choose_runtime_view(&opened, query->style.runtime_view));
+    TRY(namesakes_identify(&answer->namesakes, &opened, query->baselines->count));
     TRY(off_cpu_check_event(&opened, query->event));
     TRY(answer->event ? match_event(&opened, answer) : choose_event(query, &opened, answer));
     /* If only some runs sampled kernel mode, the comparison leaves out the kernel's samples, or for
@@ -263,6 +264,7 @@ void answer_cleanup(struct answer *answer) {
     overview_cleanup(&answer->baseline);
     merged_warnings_cleanup(&answer->warnings);
     interner_cleanup(&answer->label_sets);
+    namesakes_cleanup(&answer->namesakes);
     key_table_cleanup(&answer->keys);
     rows_cleanup(&answer->rows);
     inputs_cleanup(&answer->inputs);

@@ -9,6 +9,7 @@
 
 #include "report/query/comparison.h"
 #include "report/query/flat.h"
+#include "report/query/input/namesakes.h"
 #include "report/query/listings.h"
 #include "report/query/overview.h"
 #include "report/query/stacks.h"
@@ -68,6 +69,7 @@ struct answer {
     struct undecided undecided[SIDE_COUNT];
     struct interner label_sets; /* each is keys and values in turn, all ended by a zero byte */
 
+    struct namesakes namesakes;
     struct key_table keys;
     struct rows rows;
     struct comparison comparison; /* these two are filled only if there are baselines */

@@ -44,6 +44,10 @@ void builder_put_fields(struct table_builder *builder, struct row_key key, enum 
             continue;
         struct column column = grouped->column;
         column.priority = MAX(column.priority, priority);
+        /* Many functions of a runtime share their names, so a reader of text needs the file. */
+        if (grouped->id == FIELD_DECLARING_FILE && builder->input->human_readable &&
+            builder->input->answer->namesakes.results)
+            column.priority = COLUMN_HELPFUL;
         uint32_t key_id = scope & SCOPES_OF_FRAME ? key.frame : key.context;
         builder_put(builder, column,
                     builder->in_rows ? key_table_cell(keys, key_id, i) : (struct cell){0});

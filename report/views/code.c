@@ -319,8 +319,9 @@ static struct error *list_instructions(const struct answer *answer, uint32_t fun
     TRY(listing ? list_stored(&answer->listings, listing, rows, &numbers) : NULL);
     for (size_t i = 0; i < answer->rows.list.count; i++) {
         const struct row *row = &answer->rows.list.items[i];
-        uint64_t address = key_table_field(keys, row->key.frame, FIELD_ADDRESS).number;
-        if (key_table_function(keys, row->key.frame) != function)
+        struct cell cell = key_table_field(keys, row->key.frame, FIELD_ADDRESS);
+        uint64_t address = cell.number;
+        if (key_table_function(keys, row->key.frame) != function || !cell.present)
             continue;
         if (!map_get(&numbers, address, 0)) {
             TRY(array_push(rows, (struct code_row){{address}, .address = address}));

@@ -45,7 +45,26 @@ READER(read_function) {
 
 READER(read_full_name) {
     const struct profile_function *function = function_at(ref);
-    return string_value(ref, function->full_name ? function->full_name : function->name);
+    struct field_value value =
+        string_value(ref, function->full_name ? function->full_name : function->name);
+    /* That of a runtime's function may hold a path and a line. */
+    value.only_describes = profile_is_runtime_function(&ref->opened->profile, ref->function);
+    return value;
+}
+
+static struct runtime_identity identity_at(const struct profile_ref *ref) {
+    const struct opened_profile *opened = ref->opened;
+    return opened->identities && profile_is_runtime_function(&opened->profile, ref->function)
+               ? opened->identities[ref->function]
+               : (struct runtime_identity){0};
+}
+
+READER(read_runtime_function) {
+    return number_value(identity_at(ref).function, identity_at(ref).function);
+}
+
+READER(read_runtime_file) {
+    return number_value(identity_at(ref).file, identity_at(ref).file);
 }
 
 READER(read_declaring_file) {
@@ -69,7 +88,8 @@ static const struct profile_module *module_at(const struct profile_ref *ref) {
 READER(read_position) {
     const struct profile_function *function = function_at(ref);
     bool by_line = function->line || module_at(ref)->kind == MODULE_JIT;
-    return number_value(by_line ? function->line : function->start_address, true);
+    return number_value(by_line ? function->line : function->start_address,
+                        module_at(ref)->kind != MODULE_RUNTIME);
 }
 
 READER(read_module) {
@@ -222,6 +242,9 @@ const struct field fields[FIELD_COUNT] = {
     FIELD(POSITION, {"position", "", CELL_IDENTIFIER}, read_position, SCOPE_FUNCTION,
           ROLE_SEPARATES),
     FIELD(UNNAMED_IN, {"unnamed_in", "", CELL_NAME}, read_unnamed_in, SCOPE_FUNCTION),
+    FIELD(RUNTIME_FUNCTION, {"runtime_function", "", CELL_IDENTIFIER}, read_runtime_function,
+          SCOPE_FUNCTION),
+    FIELD(RUNTIME_FILE, {"runtime_file", "", CELL_IDENTIFIER}, read_runtime_file, SCOPE_LOCATION),
     FIELD(MODULE, {"module", "Module", CELL_NAME, COLUMN_HELPFUL}, read_module, SCOPE_MODULE),
     FIELD(PATH, {"path", "Path", CELL_PATH, COLUMN_EXTRA}, read_path, SCOPE_MODULE),
     FIELD(IDENTITY, {"identity", "Identity", CELL_NAME, COLUMN_HELPFUL}, read_identity,
@@ -258,7 +281,7 @@ const struct field fields[FIELD_COUNT] = {
 #define LABEL_PREFIX "label:"
 
 enum {
-    MAX_KEY_FIELDS = 6
+    MAX_KEY_FIELDS = 7
 };
 
 static const struct key_definition {
@@ -276,7 +299,8 @@ static const struct key_definition {
       {FIELD_DECLARING_FILE, PLACE_AFTER_MEASURES},
       {FIELD_START_ADDRESS, PLACE_AFTER_MEASURES},
       {FIELD_FULL_NAME, PLACE_AFTER_MEASURES},
-      {FIELD_POSITION, PLACE_NOWHERE}}},
+      {FIELD_POSITION, PLACE_NOWHERE},
+      {FIELD_RUNTIME_FUNCTION, PLACE_NOWHERE}}},
     {"module", NULL, {{FIELD_MODULE}}},
     {"process", NULL, {{FIELD_PROCESS}}},
     {"pid", "process-id", {{FIELD_PID}}},
@@ -353,6 +377,7 @@ struct error *grouping_match_by_name(struct grouping *grouping) {
     for (size_t i = 0; i < grouping->fields.count; i++) {
         struct grouped_field *grouped = &grouping->fields.items[i];
         bool is_name = grouped->id == FIELD_FUNCTION || grouped->id == FIELD_FULL_NAME ||
+                       grouped->id == FIELD_RUNTIME_FUNCTION ||
                        (grouped->id == FIELD_MODULE && by_address);
         if (grouped->id == FIELD_SOURCE_FILE)
             grouped->role = ROLE_BASE_NAME;
@@ -360,6 +385,8 @@ struct error *grouping_match_by_name(struct grouping *grouping) {
                  grouped->place != PLACE_KEY)
             grouped->role = ROLE_DESCRIBES;
     }
+    if (grouping_find(grouping, FIELD_SOURCE_FILE, NULL))
+        TRY(grouping_add_fields(grouping, PLACE_NOWHERE, FIELD_LIST(FIELD_RUNTIME_FILE)));
     return grouping_find(grouping, FIELD_FULL_NAME, NULL)
                ? grouping_add_fields(grouping, PLACE_NOWHERE, FIELD_LIST(FIELD_UNNAMED_IN))
                : NULL;

@@ -48,6 +48,7 @@ struct field_value {
     bool present;
     struct bytes text;
     uint64_t number;
+    bool only_describes; /* whatever the field's role, this value does not identify */
 };
 
 /* What a field's value means for a key. */
@@ -66,8 +67,10 @@ enum field_id {
     FIELD_DECLARING_FILE,
     FIELD_DECLARING_LINE,
     FIELD_START_ADDRESS,
-    FIELD_POSITION,   /* a function's line, or else its start address */
-    FIELD_UNNAMED_IN, /* the module of a function whose name is made up */
+    FIELD_POSITION,         /* a function's line, or else its start address */
+    FIELD_UNNAMED_IN,       /* the module of a function whose name is made up */
+    FIELD_RUNTIME_FUNCTION, /* these two are a struct runtime_identity */
+    FIELD_RUNTIME_FILE,
     FIELD_MODULE,
     FIELD_PATH,
     FIELD_IDENTITY,

@@ -1,6 +1,8 @@
 /* Parses the names of folded functions, and tells system code from the user's. */
 #include "report/query/group/group.h"
 
+#include "format/sources/runtime_source.h"
+
 bool folded_name_next(const char *folded_name, struct bytes *member) {
     if (!text_ends_with(folded_name, NAME_FOLDED_SUFFIX))
         return false;
@@ -162,13 +164,28 @@ static bool are_all_library_functions(const char *name, const char *full_name) {
     return true;
 }
 
+/* The files of the runtimes themselves. Those of Python's modules are known by their folders. */
+static const char *const runtime_files[] = {"python3",    "libpython",  "libjvm.so", "libjava.so",
+                                            "libjli.so",  "libnio.so",  "libnet.so", "libzip.so",
+                                            "libjimage.", "libnode.so", "libuv.so",  NULL};
+
+/* Without a runtime's frames, the code of its interpreter is the best that a report can show. */
+static bool is_part_of_runtime(const struct profile *profile, const struct profile_module *module) {
+    const char *name = profile_text(profile, module->name);
+    return (starts_with_any(name, runtime_files) ||
+            continues_with(name, "", "java node nodejs python", "") ||
+            runtime_source_origin(profile_text(profile, module->path)) != ORIGIN_PROGRAM) &&
+           profile_has_runtime_module(profile);
+}
+
 bool is_system_code(const struct profile *profile, uint32_t function) {
     const struct profile_function *row = &profile->functions.items[function];
     const struct profile_module *module = &profile->modules.items[row->module];
+    if (module->kind == MODULE_RUNTIME)
+        return runtime_source_origin(profile_text(profile, row->source_file)) != ORIGIN_PROGRAM;
     if (module->kind != MODULE_FILE)
-        return module->kind != MODULE_JIT && module->kind != MODULE_UNKNOWN &&
-               module->kind != MODULE_RUNTIME;
-    if (is_system_module(profile, module))
+        return module->kind != MODULE_JIT && module->kind != MODULE_UNKNOWN;
+    if (is_system_module(profile, module) || is_part_of_runtime(profile, module))
         return true;
     const char *name = profile_text(profile, row->name);
     const char *full_name = row->full_name ? profile_text(profile, row->full_name) : name;

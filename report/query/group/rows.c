@@ -9,6 +9,7 @@
 struct slot {
     uint64_t number; /* the value, or for a text its number in key_table.texts */
     bool present;
+    bool only_describes;
     bool conflicts; /* different values were read, so the key shows none */
     bool expired;   /* the next value that is present replaces this one, without a conflict */
 };
@@ -37,8 +38,8 @@ static struct error *read_slot(struct key_table *keys, const struct grouped_fiel
                                const struct profile_ref *ref, uint64_t *names, struct slot *slot) {
     const struct field *field = &fields[grouped->id];
     struct field_value value = field->read(ref, grouped->argument);
-    *slot = (struct slot){value.present ? value.number : 0, value.present};
-    if (grouped->role == ROLE_SEPARATES)
+    *slot = (struct slot){value.present ? value.number : 0, value.present, value.only_describes};
+    if (grouped->role == ROLE_SEPARATES && value.present)
         return rank_same_name(keys, ref, *names, &slot->number);
     if (!value.present || !cell_is_text(field->column.type))
         return NULL;
@@ -81,7 +82,8 @@ static struct error *intern_slots(struct key_table *keys, unsigned scopes, uint3
     keys->identity.size = 0;
     buffer_put_varint(&keys->identity, scopes);
     for (size_t i = 0; i < width; i++) {
-        if (grouped[i].role == ROLE_DESCRIBES || grouped[i].role == ROLE_LATEST)
+        if (grouped[i].role == ROLE_DESCRIBES || grouped[i].role == ROLE_LATEST ||
+            slots[i].only_describes)
             continue;
         buffer_put_varint(&keys->identity, slots[i].present);
         if (grouped[i].role == ROLE_BASE_NAME && slots[i].present)

@@ -48,6 +48,12 @@ struct shown_unsampled {
     uint32_t first_stack;
 };
 
+/* Numbers that a runtime's function and its file have in all results; see namesakes.h. */
+struct runtime_identity {
+    uint32_t file;
+    uint32_t function;
+};
+
 /* The profile and manifest of one finalized result. */
 struct opened_profile {
     const char *path;
@@ -67,6 +73,7 @@ struct opened_profile {
     uint32_t event;     /* the index of the stored or derived event that is reported */
     uint32_t label_set; /* the number of its labels in answer.label_sets */
     struct shown_unsampled unsampled;
+    struct runtime_identity *identities; /* by function; NULL if none is a runtime's */
 
     struct result *result;
     struct mapped_file file;

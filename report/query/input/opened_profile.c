@@ -213,6 +213,7 @@ uint32_t opened_main_event(const struct opened_profile *opened) {
 
 void opened_profile_cleanup(struct opened_profile *opened) {
     clear_derived(opened);
+    free(opened->identities);
     profile_cleanup(&opened->profile);
     mapped_file_cleanup(&opened->file);
     mapped_file_cleanup(&opened->full_file);

@@ -7,13 +7,10 @@ const struct choice runtime_view_names[] = {
 
 /* The small tables tell, so a result without a runtime is not read any further. */
 static bool has_runtime(const struct profile *profile) {
-    for (size_t i = 0; i < profile->modules.count; i++)
-        if (profile->modules.items[i].kind == MODULE_RUNTIME)
-            return true;
     for (size_t i = 0; i < profile->ending_totals.count; i++)
         if (profile->ending_totals.items[i].ending >= ENDING_RUNTIME_DENIED)
             return true;
-    return false;
+    return profile_has_runtime_module(profile);
 }
 
 static uint32_t choose_native(void *context, uint32_t stack) {

@@ -1,5 +1,7 @@
 #include "report/query/select/evaluate.h"
 
+#include "format/sources/runtime_source.h"
+
 #include <math.h>
 #include <sys/param.h>
 
@@ -53,13 +55,18 @@ static struct error *list_inline_chain(struct frames_builder *builder, uint32_t 
 
 /* Ranks the frames of a stack without user code, whose sample has attributes. Such a sample is
  * taken in a blocking call. All of those end in the kernel and nearly all pass through the C
- * library, so the frames of both rank lowest. */
+ * library, so the frames of both rank lowest. A runtime's frames rank highest, and of those a
+ * package's, since the program itself may be installed as one. */
 static int fallback_rank(const struct profile *profile, uint32_t location) {
     uint32_t function = profile->locations.items[location].function;
     const struct profile_module *module =
         &profile->modules.items[profile->functions.items[function].module];
     if (!location || module_kind_is_kernel(module->kind))
         return 0;
+    if (module->kind == MODULE_RUNTIME) {
+        const char *path = profile_text(profile, profile->functions.items[function].source_file);
+        return runtime_source_origin(path) == ORIGIN_PACKAGE ? 4 : 3;
+    }
     return text_starts_with(profile_text(profile, module->name), "libc.so") ? 1 : 2;
 }
 
