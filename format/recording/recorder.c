@@ -1,5 +1,7 @@
 #include "format/recording/recorder.h"
 
+#include "format/recording/runtime_words.h"
+
 #include <linux/perf_event.h>
 #include <sys/param.h>
 
@@ -19,6 +21,7 @@ void recorder_cleanup(struct recorder *recorder) {
     for (size_t i = 0; i < STACK_CACHES; i++)
         stack_cache_cleanup(&recorder->stack_caches[i]);
     array_cleanup(&recorder->kept);
+    array_cleanup(&recorder->unpruned);
     array_cleanup(&recorder->words);
     array_cleanup(&recorder->kernel_chain);
     array_cleanup(&recorder->user_chain);
@@ -228,13 +231,8 @@ static struct error *take_user_chain(struct recorder *recorder, const struct sta
 
 /* ---- Stacks */
 
-/* Filters the bytes [from, to) of the copy, and appends the kept words to recorder->words. */
-static struct error *filter_part(struct recorder *recorder, const struct stack_filter *filter,
-                                 struct bytes stack, size_t from, size_t to, bool *cacheable) {
-    if (from == to)
-        return NULL;
-    TRY(stack_filter_words(filter, (struct bytes){stack.data + from, to - from}, filter->sp + from,
-                           &recorder->kept, cacheable));
+/* Appends recorder->kept to recorder->words. */
+static struct error *append_kept_words(struct recorder *recorder) {
     /* One word more than fits is kept, by which take_stack() sees where to end the copy. */
     size_t count = MIN(recorder->kept.count, (size_t)MAX_SAMPLE_WORDS + 1);
     const struct kept_word *kept = recorder->kept.items + recorder->kept.count - count;
@@ -246,6 +244,16 @@ static struct error *filter_part(struct recorder *recorder, const struct stack_f
     }
     recorder->words.count += count;
     return NULL;
+}
+
+/* Filters the bytes [from, to) of the copy, and appends the kept words to recorder->words. */
+static struct error *filter_part(struct recorder *recorder, const struct stack_filter *filter,
+                                 struct bytes stack, size_t from, size_t to, bool *cacheable) {
+    if (from == to)
+        return NULL;
+    TRY(stack_filter_words(filter, (struct bytes){stack.data + from, to - from}, filter->sp + from,
+                           &recorder->kept, cacheable));
+    return append_kept_words(recorder);
 }
 
 /* Appends the words that the thread's previous sample had at the addresses [from, to). */
@@ -291,47 +299,27 @@ static struct error *take_words(struct recorder *recorder, const struct stack_fi
     return NULL;
 }
 
-/* What the unwinder needs of a machine frame whose caller is `caller`, or unknown: the bytes at its
- * top. Within a run that is nothing, except for a return into a file's code that no location names,
- * such as one of V8's builtins. */
-static uint64_t needed_bytes(const struct stack_filter *filter, struct bytes stack,
-                             const struct runtime_frame *frame,
-                             const struct runtime_frame *caller) {
-    if (!caller || !runtime_frame_calls(caller, frame))
-        return 2 * filter->word_size;
-    uint64_t at = frame->cfa - filter->word_size - filter->sp;
-    if (caller->location || frame->kind != RUNTIME_FRAME_MACHINE ||
-        stack.size < filter->word_size || at > stack.size - filter->word_size)
-        return 0;
-    uint64_t returns_to = bytes_load(stack.data + at, (size_t)filter->word_size);
-    const struct mapping *mapping = stack_filter_code(filter, &returns_to);
-    return mapping && mapping->module->record.kind == MODULE_FILE ? filter->word_size : 0;
-}
-
-/* Like take_words(), but leaves out the words that a runtime's machine frames make useless. Those
- * are most of such a stack, and what is left is too little to cache. */
-static struct error *take_words_between_frames(struct recorder *recorder,
-                                               const struct stack_filter *filter,
-                                               struct bytes stack,
-                                               const struct trace_sample *sample) {
-    const struct runtime_frame *frames = sample->runtime_frames;
-    size_t count = sample->runtime_frame_count;
-    if (frames[count - 1].sp != filter->sp)
-        count -= MIN(count, (size_t)MAX_STALE_FRAMES);
+/* Like take_words(), for a process whose runtime keeps its frames on the stack. Whether a word is
+ * kept then depends on the others, so nothing is cached. */
+static struct error *take_runtime_words(struct recorder *recorder,
+                                        const struct stack_filter *filter,
+                                        const struct raw_sample *raw,
+                                        const struct trace_sample *sample) {
+    const struct architecture *architecture = recorder->tracker->architectures[false];
+    bool pushes_returns = architecture->link == NO_REGISTER;
+    uint64_t fp = 0;
+    (void)raw_sample_register(raw, architecture->perf_numbers[architecture->fp], &fp);
+    struct runtime_stack stack = {filter,
+                                  raw->stack,
+                                  fp,
+                                  sample->runtime_frames,
+                                  sample->runtime_frame_count,
+                                  .lists_all_code = raw->runtime == RUNTIME_JAVA &&
+                                                    !sample->runtime_gap && pushes_returns};
     recorder->stack_caches[sample->thread % STACK_CACHES].size = 0;
     recorder->words.count = 0;
-    bool cacheable = false;
-    size_t left = stack.size;
-    for (size_t i = 0; i < count; i++) {
-        if (frames[i].kind == RUNTIME_FRAME_HEAP || frames[i].sp - filter->sp >= left)
-            continue;
-        uint64_t needed = needed_bytes(filter, stack, &frames[i], i ? &frames[i - 1] : NULL);
-        uint64_t end = frames[i].cfa - MIN(needed, frames[i].cfa - frames[i].sp);
-        TRY(filter_part(recorder, filter, stack, (size_t)MIN(end - filter->sp, (uint64_t)left),
-                        left, &cacheable));
-        left = (size_t)(frames[i].sp - filter->sp);
-    }
-    return filter_part(recorder, filter, stack, 0, left, &cacheable);
+    TRY(runtime_words_filter(&stack, &recorder->unpruned, &recorder->kept));
+    return append_kept_words(recorder);
 }
 
 static struct error *take_stack(struct recorder *recorder, const struct stack_filter *filter,
@@ -353,8 +341,8 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
             TRY(value_of(recorder, &word, &sample->registers[i]));
         }
     }
-    TRY(sample->runtime_frame_count && sample->runtime_frames[0].kind != RUNTIME_FRAME_HEAP
-            ? take_words_between_frames(recorder, filter, raw->stack, sample)
+    TRY((raw->runtime == RUNTIME_JAVA || raw->runtime == RUNTIME_JS) && !sample->is_32_bit
+            ? take_runtime_words(recorder, filter, raw, sample)
             : take_words(recorder, filter, raw, sample->thread));
     sample->words = recorder->words.items;
     sample->word_count = recorder->words.count;
@@ -430,7 +418,10 @@ static struct error *take_user_part(struct recorder *recorder, const address_spa
         raw_sample_register(raw, architecture->perf_numbers[architecture->sp], &filter.sp) &&
         filter.sp < VALUE_CODE / 2)
         TRY(take_stack(recorder, &filter, raw, sample));
-    return take_user_chain(recorder, &filter, raw, sample);
+    /* The chain would only repeat the frames of a runtime that are all within the copy. */
+    bool is_walked = sample->runtime_frame_count && !sample->runtime_gap && sample->has_stack &&
+                     sample->runtime_frames[0].cfa - filter.sp <= filter.copied;
+    return is_walked ? NULL : take_user_chain(recorder, &filter, raw, sample);
 }
 
 /* An object may be a variable of a file, and a file's variables follow its code. Only the

@@ -58,6 +58,7 @@ struct recorder {
     struct stack_cache stack_caches[STACK_CACHES]; /* shared among threads, by their ids */
     /* Scratch space for one sample. */
     kept_word_list kept;
+    kept_word_list unpruned;
     stack_word_list words;
     position_list kernel_chain;
     position_list user_chain;

@@ -52,6 +52,11 @@ static enum call_evidence find_call(void *context, uint32_t position) {
                                      fixture->decoder.addresses.items[position].offset);
 }
 
+static enum interpreter_match find_fake_interpreter(void *context, struct unwound_frame frame) {
+    (void)context;
+    return frame.position % (INTERPRETER_FUNCTION + 1);
+}
+
 static bool is_same(const struct unwound_stack *left, const struct unwound_stack *right) {
     bool same = left->frames.count == right->frames.count && left->ending == right->ending;
     for (size_t i = 0; same && i < left->frames.count; i++)
@@ -69,8 +74,8 @@ static void unwind_on_both_paths(struct unwinder *unwinder, const struct trace_s
     must(unwinder_run(unwinder, sample, &general));
     unwinder->fast_steps = steps;
     must(is_same(&fast, &general) ? NULL : error_new("the fast and the general path disagree"));
-    array_cleanup(&fast.frames);
-    array_cleanup(&general.frames);
+    unwound_stack_cleanup(&fast);
+    unwound_stack_cleanup(&general);
 }
 
 static struct error *unwind_all(struct fixture *fixture, struct bytes samples, bool is_32_bit) {
@@ -79,15 +84,9 @@ static struct error *unwind_all(struct fixture *fixture, struct bytes samples, b
     SCOPED(memory) uint8_t *types = NULL;
     TRY_ALLOCATE(types, fixture->decoder.addresses.count);
     TRY_ALLOCATE(steps, 2 * fixture->decoder.addresses.count);
-    struct unwinder unwinder = {fixture->architecture,
-                                CALL_GRAPH_DWARF,
-                                &fixture->decoder.addresses,
-                                types,
-                                find_rule,
-                                find_fake_frame_size,
-                                find_call,
-                                fixture,
-                                steps};
+    struct unwinder unwinder = {
+        fixture->architecture, CALL_GRAPH_DWARF, &fixture->decoder.addresses, types,   find_rule,
+        find_fake_frame_size,  find_call,        find_fake_interpreter,       fixture, steps};
     struct trace_sample sample = {0};
     for (bool found = true; found;) {
         TRY(sample_decoder_next(&fixture->decoder, &sample, &found));
