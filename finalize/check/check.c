@@ -40,10 +40,35 @@ static struct error *check_files(const struct result *result, const struct trace
     return NULL;
 }
 
-static struct error *count_sample(void *count, const struct trace_sample *sample, size_t thread) {
-    (void)sample;
+static bool lacks_record(const struct trace *trace, enum record_type type, uint64_t id) {
+    return !trace_position(trace, type, id, &(size_t){0});
+}
+
+static void check_runtime_locations(struct trace *trace) {
+    for (size_t i = 0; i < trace->runtime_locations.count; i++) {
+        const struct trace_runtime_location *location = &trace->runtime_locations.items[i];
+        uint64_t outer = location->inlined_into;
+        trace->damaged_symbols |=
+            lacks_record(trace, RECORD_RUNTIME_FUNCTION, location->function) ||
+            (outer &&
+             (outer >= location->id || lacks_record(trace, RECORD_RUNTIME_LOCATION, outer)));
+    }
+}
+
+struct sample_check {
+    struct trace *trace;
+    size_t count;
+};
+
+static struct error *check_sample(void *context, const struct trace_sample *sample, size_t thread) {
     (void)thread;
-    ++*(size_t *)count;
+    struct sample_check *check = context;
+    check->count++;
+    for (size_t i = 0; i < sample->runtime_frame_count; i++) {
+        uint32_t location = sample->runtime_frames[i].location;
+        check->trace->damaged_symbols |=
+            location && lacks_record(check->trace, RECORD_RUNTIME_LOCATION, location);
+    }
     return NULL;
 }
 
@@ -53,11 +78,11 @@ static struct error *check_samples(struct trace *trace) {
     SCOPED(sample_decoder) struct sample_decoder decoder = {0};
     for (size_t i = 0; i < trace->chunks.count; i++) {
         const struct chunk *chunk = &trace->chunks.items[i];
-        size_t count = 0;
+        struct sample_check check = {trace};
         struct error *error = chunk_samples_begin(chunk, &contents, &decoder);
         TRY(error_tolerate(
-            error ? error : chunk_samples_visit(trace, chunk, &decoder, count_sample, &count)));
-        chunk_samples_count_missing(trace, chunk, count);
+            error ? error : chunk_samples_visit(trace, chunk, &decoder, check_sample, &check)));
+        chunk_samples_count_missing(trace, chunk, check.count);
     }
     return NULL;
 }
@@ -100,6 +125,7 @@ struct error *check_result(const char *path, warning_list *damage) {
     SCOPED(trace) struct trace trace = {0};
     TRY(trace_open(result, &trace));
     TRY(check_samples(&trace));
+    check_runtime_locations(&trace);
     TRY(trace_warn_of_damage(&trace, damage));
     TRY(check_files(result, &trace, damage));
     if (!result_has_member(result, MEMBER_PROFILE))

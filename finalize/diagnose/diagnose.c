@@ -158,8 +158,11 @@ static const char *describe_unnamed(const struct module *module, bool imported,
                  "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer, "
                  "and with -XX:-MethodFlushing -Xnoclassgc if it drops code before it exits");
         return "no-jit-symbols";
-    case MODULE_VDSO:
     case MODULE_RUNTIME:
+        buffer_put_text(out,
+                        MEMBER_SYMBOLS " lacks the names of these frames; copy the result again");
+        return "damaged-trace";
+    case MODULE_VDSO:
         return NULL;
     default:
         buffer_printf(out,

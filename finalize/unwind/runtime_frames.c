@@ -226,6 +226,10 @@ struct error *runtime_frames_merge(const struct unwinder *unwinder,
                                    const struct trace_sample *sample, struct unwound_stack *stack) {
     if (!runtime_rules_of(sample->runtime))
         return NULL;
+    /* The recorder has dropped the return address into a frame that the reader missed. */
+    if (!stack->placements.count && stack->ending == ENDING_BAD_RULE &&
+        stack->root_evidence < ROOT_DECLARED && has_machine_frames(sample))
+        stack->runtime_ending = ENDING_RUNTIME_INCONSISTENT;
     place_heap_frames(unwinder, sample, stack);
     if (sample->runtime_gap)
         stack->runtime_ending = ending_of_gap(sample->runtime_gap);

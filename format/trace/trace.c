@@ -354,8 +354,8 @@ struct error *trace_warn_of_damage(const struct trace *trace, warning_list *warn
     if (trace->damaged_symbols)
         TRY(warning_add_serious(warnings, "damaged-trace",
                                 MEMBER_SYMBOLS
-                                " is damaged or missing, so some kernel or JIT code has no "
-                                "name, and some stacks may be cut; copy the result again"));
+                                " is damaged or missing, so some kernel, JIT or runtime code has "
+                                "no name, and some stacks may be cut; copy the result again"));
     return NULL;
 }
 

@@ -120,6 +120,24 @@ static void write_function_names(struct page_data *data, const char *key, enum f
     json_close_array(&data->json);
 }
 
+/* The page has no column for a function's file, which tells a runtime's many namesakes apart. */
+static struct error *write_full_names(struct page_data *data) {
+    const struct key_table *keys = &data->answer->keys;
+    SCOPED(buffer) struct buffer name = {0};
+    json_open_array(&data->json, "full");
+    for (uint32_t i = 0; i < key_table_count(keys); i++) {
+        const char *full = key_table_text(keys, i, FIELD_FULL_NAME);
+        const char *file = key_table_text(keys, i, FIELD_DECLARING_FILE);
+        name.size = 0;
+        buffer_put_text(&name, full);
+        if (key_table_field(keys, i, FIELD_RUNTIME_FUNCTION).present && !strstr(full, file))
+            buffer_printf(&name, " %s", file);
+        write_printable(data, NULL, buffer_text(&name));
+    }
+    json_close_array(&data->json);
+    return buffer_check(&name);
+}
+
 static const char *frame_kind(const struct key_table *keys, uint32_t frame) {
     const char *module = key_table_text(keys, frame, FIELD_MODULE);
     if (!*module || !strcmp(module, NAME_UNKNOWN) || !strcmp(module, NAME_UNSAMPLED))
@@ -143,7 +161,7 @@ static struct error *write_functions(struct page_data *data) {
     }
     json_open_object(&data->json, "functions");
     write_function_names(data, "name", FIELD_FUNCTION);
-    write_function_names(data, "full", FIELD_FULL_NAME);
+    TRY(write_full_names(data));
     write_function_names(data, "module", FIELD_MODULE);
     json_open_array(&data->json, "kind");
     for (size_t i = 0; i < count; i++)

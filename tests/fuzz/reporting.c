@@ -28,6 +28,8 @@ static const char *const reports[] = {
     "--group-by=kind,object,thread --event=wait-time --filter=stack~a",
     "--baseline=out --group-by=module,function",
     "out -R top-down",
+    "--runtime-frames=all -R top-down",
+    "--runtime-frames=off -R source",
 };
 
 struct error *run_numbered_report(const char *result, uint8_t choice) {

@@ -17,7 +17,9 @@ FOLDER = pathlib.Path(sys.argv[1]).resolve()
 REPORTS = (TESTS / "fuzz/reporting.c").read_text().split("};")[0].count('",\n')
 LARGEST = 32768
 RUNS = {"plain": "-- ./graph 0.002", "fp": "--call-graph fp -- ./graph 0.002",
-        "waits": "--collect threading -- sleep 0.02", "events": "-e cpu-clock,page-faults true"}
+        "waits": "--collect threading -- sleep 0.02", "events": "-e cpu-clock,page-faults true",
+        "python": "-F 200 -- /usr/bin/python3 -Sc 'sorted(range(100000), key=lambda n: -n)'",
+        "node": "-F 200 -- node -e 0"}
 FILTERS = [b"\0function=mix\n\0stack!~^wa\n\1:5ms", b"\2label:rack,source-line\n\4Samples",
            b"\11timeline\n\0070.002\n\0tid!=10", b"\13csv\n\12tab\n\3function,CPU Time\n\0102",
            b"\11source\n\5walk\n\0address=0x16", b"\0source-line=a.c:22\n\6cpu-clock\n\0141.5%"]

@@ -12,6 +12,7 @@ SPANS = "wait-time", "ready-time", "running-time"
 THREAD_TIMES = {"running_seconds": "time_running", "ready_seconds": "time_waiting_for_cpu",
                 "blocked_seconds": "time_blocked"}
 ALL_FRAMES = "--call-stack-mode=all"
+RUNTIME_MODULE = 8
 
 
 def amount(row, event, part="self"):
@@ -24,12 +25,16 @@ def near(value):
     return pytest.approx(value, abs=501)
 
 
+def is_runtime(profile, place):
+    return profile.modules[profile.functions[place.function].module].kind == RUNTIME_MODULE
+
+
 def check_samples(prof, path, trace, profile, number):
     """From the trace alone."""
     event = profile.events[number]
     ours = [sample for sample in trace.samples if sample.event == number]
     rows = prof.json("-R", "samples", "--event", event.name, ALL_FRAMES, SAMPLED,
-                     result=path)["rows"]
+                     "--runtime-frames=off", result=path)["rows"]
     assert len(rows) == len(ours) == event.samples
     sampled = sum(sample.weight for sample in ours)
     for sample, row in zip(ours, rows):
@@ -91,7 +96,7 @@ def check_callers(trace, profile):
                 *sample.user_chain, *sample.kernel_chain]
         addresses = {trace.linked_address(code) for code in kept if isinstance(code, tuple)}
         assert all({place.address, place.address + 1} & addresses
-                   for place in profile.frames(stored.stack))
+                   for place in profile.frames(stored.stack) if not is_runtime(profile, place))
 
 
 def check_times(prof, path, trace, profile):

@@ -12,6 +12,7 @@ import pytest
 from browser import Browser, number
 from harness import PROGRAMS, error_line, line_with, need
 from known_results import GRAPH, PIPELINE, empty_result, finalized, graph_result
+from runtime_stacks import Runs, RuntimeResult
 from sample_sites import FLAGS, SOURCE, build_app, line_of
 from writer import MS, THREADING_EVENTS, Event, RawResult
 
@@ -242,6 +243,20 @@ def test_without_source_text_the_lines_that_have_samples_are_listed(page, toy):
         (line_of("odd"), "", 0.11), (line_of("odd>even"), "", 0.4),
         (line_with(SOURCE, " mix();"), "", 0.22), (line_of("odd>leaf"), "", 0.1)]
     assert "--source-search-dir" in page.text("#source-flag")
+
+
+def test_a_runtimes_namesakes_have_their_own_files(page, prof):
+    raw = RuntimeResult()
+    for count, name in enumerate(("a.py", "b.py"), 1):
+        (prof.folder / name).write_text(f"def main():\n    run('{name}')\n")
+        raw.add("_start", Runs([raw.location("main", f"/app/{name}", 2, 1)]), count=count)
+    raw.finalized(prof)
+    show(page, prof, "r", "--source-search-dir", ".")
+    page.click("#hotspots-tab")
+    page.click("#hotspots-grid .kind.user", "main")
+    assert page.attribute("#code-name", "title") == "main /app/b.py"
+    assert [(row["Text"].strip(), number(row["Self"])) for row in page.all_rows("source")] == [
+        ("def main():", 0), ("run('b.py')", 0.002)]
 
 
 def test_the_keyboard_alone_reaches_everything(page, toy):

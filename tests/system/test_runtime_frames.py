@@ -1,8 +1,8 @@
 """The frames of runtimes get their places among the native ones. The results are built."""
 import pytest
 
-from runtime_stacks import (EVAL, FRAME_SIZE, STACK_END, Machine, Runs, RuntimeResult, endings,
-                            folded, views)
+from agreement import check_agreement
+from runtime_stacks import EVAL, Machine, Runs, RuntimeResult, endings, folded, views
 from writer import runtimes
 from writer.runtimes import JAVA, JS, machine_frame
 
@@ -123,3 +123,51 @@ def test_machine_frames_are_found_by_fp(prof):
             Machine(0, "Builtins_ArraySort"), Machine(raw.location("compare")), addresses=False)
     raw.finalized(prof)
     assert folded(prof) == {"_start main Builtins_ArraySort compare": 1}
+
+
+def test_the_second_reader_agrees(prof):
+    raw = RuntimeResult()
+    raw.add(*python_stack(raw), count=3)
+    raw.add(*python_stack(raw), cut=4, gap=runtimes.TOO_DEEP)
+    raw.finalized(prof)
+    trace, profile = check_agreement(prof, "r")
+    assert [trace.runtime_functions[trace.runtime_locations[frame.location].function].name
+            for frame in trace.samples[0].runtime_frames] == ["main", "sort", "key"]
+    assert EVAL in {profile.functions[profile.locations[row.location].function].name
+                    for row in profile.full_stacks}
+
+
+def test_a_later_runtime_is_left_out(prof):
+    raw = RuntimeResult(runtime=99)
+    raw.add("_start", Runs([raw.location("main")]))
+    raw.finalized(prof)
+    assert folded(prof) == {f"_start {EVAL}": 1}
+
+
+def test_a_missing_name_is_unknown_and_is_told(prof):
+    raw = RuntimeResult()
+    main = raw.location("main")
+    foreign = raw.runtime(JAVA).location("Hot.main")
+    circular = raw.location("circle", inlined_into=3)
+    raw.add("_start", Runs([main, 77, foreign, circular, raw.location("inner", inlined_into=2)]))
+    raw.add("_start", Runs([main, 78]))
+    raw.finalized(prof)
+    assert folded(prof) == {"_start main" + " [unknown]" * 4 + " inner": 1,
+                            "_start main [unknown]": 1}
+    assert "[python] (50.0% of the time): raw/symbols lacks" in prof.warnings()["damaged-trace"]
+    assert "raw/symbols is damaged" in prof.finalize("--check", "r", status=1).stderr
+
+
+def test_finalizing_again_keeps_what_has_been_lost_since(prof):
+    raw = RuntimeResult()
+    raw.add(*python_stack(raw))
+    raw.finalized(prof)
+    profile, before = (prof.folder / "r/final/profile").read_bytes(), views(prof)
+    prof.finalize("--check", "r")
+    prof.finalize("r")
+    assert (prof.folder / "r/final/profile").read_bytes() == profile
+    (prof.folder / "r/raw/symbols").unlink()
+    assert "kept-profile" in prof.finalize("r").stderr
+    assert views(prof) == before
+    prof.finalize("r", "--afresh")
+    assert folded(prof) == {"_start [unknown] [unknown] list_sort [unknown] deflate": 1}

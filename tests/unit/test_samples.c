@@ -15,6 +15,7 @@ struct example {
     struct trace_sample sample;
     struct stack_word words[SLOTS];
     uint32_t chains[2][MAX_CHAIN];
+    struct runtime_frame runtime_frames[MAX_CHAIN];
 };
 
 struct batch {
@@ -82,6 +83,21 @@ static void make_attributes(struct trace_sample *sample) {
     };
 }
 
+static void make_runtime_part(struct example *example) {
+    struct trace_sample *sample = &example->sample;
+    sample->runtime = 1 + vary(0, 200);
+    sample->runtime_gap = vary(RUNTIME_GAP_NONE, 200);
+    sample->runtime_frames = example->runtime_frames;
+    sample->runtime_frame_count = random_below(MAX_CHAIN + 1);
+    for (uint64_t i = 0; i < sample->runtime_frame_count; i++) {
+        uint32_t kind = (uint32_t)vary(sample->thread % 2, RUNTIME_FRAME_NO_RECORD + 1);
+        uint64_t top = 0x7f0000 - 64 * vary(i, MAX_CHAIN);
+        example->runtime_frames[i] =
+            (struct runtime_frame){(uint32_t)vary(i, UINT32_MAX), kind,
+                                   vary(1, 2) ? top - vary(64, 100) : 0, kind ? top : 0};
+    }
+}
+
 static void make_batch(struct sample_encoder *encoder, size_t count, struct batch *batch) {
     for (uint32_t i = 0; i < ADDRESSES; i++) {
         uint32_t position = 0;
@@ -109,6 +125,8 @@ static void make_batch(struct sample_encoder *encoder, size_t count, struct batc
             make_stack(example);
         if (!random_below(3))
             make_attributes(sample);
+        if (random_below(2))
+            make_runtime_part(example);
         assert_succeeds(sample_encoder_put(encoder, sample));
     }
     assert_succeeds(sample_encoder_finish(encoder, &batch->stored));
@@ -155,10 +173,20 @@ static void spell_attributes(struct spelling *spelling,
 }
 
 static void spell(struct spelling *spelling, const struct trace_sample *sample) {
-    const uint64_t plain[] = {sample->time,      sample->thread,        sample->cpu,
-                              sample->event,     sample->weight,        sample->has_pc,
-                              sample->has_stack, sample->has_attributes};
+    const uint64_t plain[] = {sample->time,
+                              sample->thread,
+                              sample->cpu,
+                              sample->event,
+                              sample->weight,
+                              sample->has_pc,
+                              sample->has_stack,
+                              sample->has_attributes,
+                              sample->runtime,
+                              sample->runtime_gap,
+                              sample->runtime_frame_count};
     buffer_put(&spelling->text, plain, sizeof plain);
+    for (size_t i = 0; i < sample->runtime_frame_count; i++)
+        buffer_put(&spelling->text, &sample->runtime_frames[i], sizeof(struct runtime_frame));
     spell_chain(spelling, sample->kernel);
     spell_chain(spelling, sample->chain);
     if (sample->has_pc)
