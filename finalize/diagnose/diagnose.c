@@ -327,7 +327,7 @@ static const char *const ending_advice[ENDING_COUNT] = {
         "--runtime-frames off in prof-report",
     [ENDING_RUNTIME_TOO_DEEP] =
         "they have more Python, Java or JavaScript frames than the collector reads, and lack the "
-        "outer ones; self times are right, and -R bottom-up shows the nearest callers",
+        "outer ones; self times are right, and -R callstacks shows the nearest callers",
 };
 
 static struct error *warn_of_endings(const struct manifest *manifest, const struct profile *profile,

@@ -96,9 +96,11 @@ static bool may_lead_to_return(const struct word_filter *filter, struct kept_wor
     return false;
 }
 
-/* HotSpot is always built with frame pointers. */
+/* The build systems of HotSpot and Node always ask for frame pointers. */
 static bool keeps_frame_pointers(const struct mapping *mapping) {
-    return text_ends_with(mapping->module->record.path, "/libjvm.so");
+    const char *name = text_base_name(mapping->module->record.path);
+    return !strcmp(name, "libjvm.so") || !strcmp(name, "node") ||
+           text_starts_with(name, "libnode.so");
 }
 
 /* Follows frame records from `record` up to `end`. Where one returns into code that keeps frame

@@ -73,5 +73,5 @@ def views(prof):
 
 
 def endings(prof, *options):
-    return {ending: count for ending, count
-            in prof.json("-R", "summary", *options)["summary"]["incomplete_stacks"].items() if count}
+    counts = prof.json("-R", "summary", *options)["summary"]["incomplete_stacks"]
+    return {ending: count for ending, count in counts.items() if count}

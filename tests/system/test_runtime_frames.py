@@ -47,7 +47,8 @@ def test_heap_frames_are_shown_where_the_native_stack_is_cut(prof, addresses):
     raw.add(*python_stack(raw), cut=4, addresses=addresses)
     raw.finalized(prof)
     assert views(prof) == ["[incomplete] " + stack + " deflate" for stack in (
-        "main sort list_sort key", f"main sort list_sort {CALL} EVAL key", f"list_sort {CALL} EVAL")]
+        "main sort list_sort key", f"main sort list_sort {CALL} EVAL key",
+        f"list_sort {CALL} EVAL")]
     assert endings(prof) == {"too-deep": 1}
 
 

@@ -83,7 +83,8 @@ def test_namesakes_are_rows_of_their_own_and_text_shows_their_files(prof):
 
 def test_a_comparison_pairs_files_across_deployments(prof):
     def deployed(root, scale):
-        return [("main", f"{root}/main.py", 1, scale), ("main", f"{root}/tools/main.py", 1, 2 * scale),
+        return [("main", f"{root}/main.py", 1, scale),
+                ("main", f"{root}/tools/main.py", 1, 2 * scale),
                 ("<module>", f"{root}/a/__init__.py", 1, 3 * scale)]
 
     assert compared(prof, [*deployed("/srv/v1", 1), ("<module>", "/srv/v1/b/__init__.py", 1, 4),
@@ -193,7 +194,8 @@ def add_tool(prof, path, *options, host="elsewhere"):
 def source(prof, *options):
     """(line, text, milliseconds) of each row, and the codes of the warnings about the text."""
     report = prof.json("-R", "source", *options)
-    return ([(row["line"], row["text"], round(row["self_seconds"] * 1000)) for row in report["rows"]],
+    rows = report["rows"]
+    return ([(row["line"], row["text"], round(row["self_seconds"] * 1000)) for row in rows],
             [each["code"] for each in report["warnings"] if each["code"].endswith("-source")])
 
 
@@ -262,7 +264,8 @@ def test_the_other_reports_and_formats(prof):
     assert table(prof, "relation,function,total_seconds", "-R", "gprof-cc", "--function",
                  "Hot.work(int)") == [
         ("callee", "Hot.mix", 3), ("caller", "Hot.main", 5), ("function", "Hot.work", 5)]
-    assert table(prof, "module,status,self_seconds", "-R", "modules") == [("[java]", "debug-info", 5)]
+    assert table(prof, "module,status,self_seconds", "-R", "modules") == [
+        ("[java]", "debug-info", 5)]
     assert table(prof, "begin_seconds,function", "-R", "timeline", "--group-by", "function",
                  "--interval", "3ms") == [(0, "Hot.mix"), (3, "Hot.work")]
     assert table(prof, "function,address,line,stack", "-R", "samples", "--time-filter", "4ms:") == [

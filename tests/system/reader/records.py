@@ -58,7 +58,8 @@ STATE_RECORDS = {
     11: record("Count", "event count sampled_weight wanted_time running_time"),
     12: record("Interval", "start_time end_time cpu_time system_time exits first_sample carried"),
     13: record("ProcessTime", "thread_id time cpu_time system_time exits threads"),
-    14: record("RuntimeFunction", "id runtime name:string full_name:string source_file:string line"),
+    14: record("RuntimeFunction", "id runtime name:string full_name:string source_file:string "
+                                  "line"),
     15: record("RuntimeLocation", "id function line inlined_into"),
     16: record("ReturnAddresses", "module_id offsets:steps"),
 }

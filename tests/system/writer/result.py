@@ -111,7 +111,8 @@ class RawResult:
         return self.made_up_file("/opt/test/app")
 
     def sample(self, stack=(), count=1, *, kernel=(), thread=None, time=None, event=None,
-               weight=None, cpu=0, wait=None, stack_copy=None, kernel_truncated=False, runtime=None):
+               weight=None, cpu=0, wait=None, stack_copy=None, kernel_truncated=False,
+               runtime=None):
         """Adds `count` equal samples, one after another.
 
         `stack` and `kernel` list frames from the outermost to the sampled one, or are names with
