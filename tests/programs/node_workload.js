@@ -183,8 +183,8 @@ function deep(depth, rounds) {
 }
 
 const workloads = {
-    split: () => repeat(split),
-    alternate: () => repeat(alternate),
+    "70/30": () => repeat(split),
+    turns: () => repeat(alternate),
     names: () => repeat(new Parser().parse),
     regexp: () => repeat(matches),
     wasm() {
@@ -202,10 +202,10 @@ const workloads = {
         if (threads.isMainThread) new threads.Worker(__filename, { argv: ["worker"] });
         else repeat(inWorker);
     },
-    blocked() {
+    waits() {
         ready();
         for (;;) sink ^= spin(1000000) ^ blocked();
     },
-    deep: depth => repeat(rounds => deep(Number(depth), rounds)),
+    recursion: depth => repeat(rounds => deep(Number(depth), rounds)),
 };
 workloads[process.argv[2]](process.argv[3]);
