@@ -174,7 +174,11 @@ static bool is_true_caller(const struct walk *walk, struct frame caller,
          v8_untyped(walk->heap, caller.pc)))
         return false;
     struct v8_code code = v8_code_at(walk->sample, caller.pc);
-    return code.kind == V8_CODE_STUB || v8_code_runs(&code, function);
+    if (code.kind != V8_CODE_STUB)
+        return v8_code_runs(&code, function);
+    return !function->bytecode ||
+           (is_pushed(caller, V8_FRAME_BYTECODE) &&
+            v8_field(walk->heap, caller.fp, V8_FRAME_BYTECODE) == function->bytecode + 1);
 }
 
 /* Charges the sample to the function at fp. The interpreter keeps its offset in a register, and
