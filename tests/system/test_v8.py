@@ -37,10 +37,11 @@ def run(runtime, subjects):
 
 
 def samples_of(prof, *filters):
-    """From the first one that has JavaScript's frames. Until the collector has read the symbols of
-    Node, samples are marked as incomplete."""
+    """From the first one that has JavaScript's frames. Those before it were taken while the
+    collector was still reading the symbols of Node."""
     samples = [Sample(row["stack"].split(";"), float(row["self_seconds"]))
-               for row in prof.rows("-R", "samples", *filters) if row["stack"]]
+               for row in sorted(prof.rows("-R", "samples", *filters),
+                                 key=lambda row: float(row["time_seconds"] or 0)) if row["stack"]]
     return list(itertools.dropwhile(lambda sample: "(anonymous)" not in sample.frames, samples))
 
 
@@ -165,8 +166,8 @@ def test_a_worker_thread(prof, run):
 @pytest.mark.parametrize("who", ["root", "user"])
 def test_a_wait_has_its_javascript_caller(public_folder, runtime, run, who):
     prof = prof_for(runtime, who, public_folder)
-    run(prof, "waits", samples=100, options=["--collect", "threading"])
-    waits = prof.stacks("--event", "wait-time")
+    run(prof, "waits", samples=200, options=["--collect", "threading"])
+    waits = samples_of(prof, "--event=wait-time")
     wait = "v8::internal::Builtin_AtomicsWait"
     assert chains(waits, "waits", wait) == {f"waits;blocked;{wait}"}
 
