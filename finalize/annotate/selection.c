@@ -5,6 +5,12 @@
 
 #include "format/profile/schema.h"
 
+#include <sys/param.h>
+
+enum {
+    RUNTIME_PLACES_FACTOR = 20
+};
+
 struct ranked_function {
     bool by_total;
     uint32_t rank;    /* within its ranking, from 0 */
@@ -93,8 +99,19 @@ struct error *annotate_select(const struct annotate_input *input, const struct p
                               struct annotated_functions *targets) {
     SCOPED(array) ranked_function_list all = {0};
     TRY(rank_functions(profile, &all));
-    for (size_t i = 0; i < all.count && targets->functions.count < input->max_functions; i++)
-        TRY(map_put(&targets->functions, all.items[i].function, 0, 1));
+    /* By whether they are a runtime's. Such a function has no instructions, and without text its
+     * listing is only a row. */
+    uint64_t places[2] = {input->max_functions, input->max_functions};
+    if (input->bundling != SOURCES_ADD)
+        places[true] = MIN(places[true], UINT32_MAX) * RUNTIME_PLACES_FACTOR;
+    for (size_t i = 0; i < all.count; i++) {
+        uint32_t function = all.items[i].function;
+        uint64_t *left = &places[profile_is_runtime_function(profile, function)];
+        if (!*left || annotation_targets_has(targets, function))
+            continue;
+        --*left;
+        TRY(map_put(&targets->functions, function, 0, 1));
+    }
     if (input->bundling != SOURCES_DROP)
         TRY(select_functions_with_text(&input->previous->profile, profile, targets));
     TRY_ALLOCATE(targets->modules, input->locations->count);

@@ -45,9 +45,13 @@ extern const struct runtime_rules js_rules;
 /* NULL for RUNTIME_NONE, and for a later version's runtime. */
 const struct runtime_rules *runtime_rules_of(uint64_t runtime);
 
-/* What a thread waits for while it is in this function of a runtime or of its library, or
- * WAIT_OTHER if that does not tell. */
-enum wait_kind runtime_wait_kind(const char *function, const char *source_file);
+/* What a thread waits for while it is in a function of a runtime or of its library. */
+struct runtime_wait {
+    enum wait_kind kind; /* WAIT_OTHER if the function does not tell */
+    bool is_final;       /* otherwise its callers may have built another kind of wait from it */
+};
+
+struct runtime_wait runtime_wait_in(const char *function, const char *source_file);
 
 /* For the rules. `patterns` ends with NULL. A pattern that ends in * is a prefix. */
 bool name_matches_any(const char *name, const char *const *patterns);

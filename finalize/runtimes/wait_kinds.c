@@ -2,33 +2,35 @@
  * C library's names do not tell what the program waits for. These functions do. */
 #include "finalize/runtimes/runtimes.h"
 
-static const struct runtime_wait {
+static const struct wait_function {
     const char *const *names;
-    enum wait_kind kind;
+    struct runtime_wait wait;
     const char *source_file; /* its base name, where the names alone may be a program's; or NULL */
-} runtime_waits[] = {
+} wait_functions[] = {
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-    /* CPython. The first three take the global interpreter lock. */
-    {NAMES("take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread", "lock_PyThread_acquire_lock",
-           "rlock_acquire"),
-     WAIT_MUTEX},
-    {NAMES("Thread.join", "join"), WAIT_JOIN, "threading.py"},
-    {NAMES("Condition.wait", "wait"), WAIT_CONDITION, "threading.py"},
-    {NAMES("Semaphore.acquire"), WAIT_SEMAPHORE, "threading.py"},
+    /* CPython. The first row is its global interpreter lock. */
+    {NAMES("take_gil", "drop_gil", "PyEval_RestoreThread", "PyEval_SaveThread",
+           "PyEval_AcquireThread"),
+     {WAIT_MUTEX, .is_final = true}},
+    {NAMES("lock_PyThread_acquire_lock", "rlock_acquire"), {WAIT_MUTEX}},
+    {NAMES("Thread.join", "join"), {WAIT_JOIN}, "threading.py"},
+    {NAMES("Condition.wait", "wait"), {WAIT_CONDITION}, "threading.py"},
+    {NAMES("Semaphore.acquire"), {WAIT_SEMAPHORE}, "threading.py"},
     /* HotSpot */
-    {NAMES("java.lang.Thread.sleep*"), WAIT_SLEEP},
-    {NAMES("java.lang.Thread.join"), WAIT_JOIN},
-    {NAMES("java.lang.Object.wait*"), WAIT_CONDITION},
-    {NAMES("ObjectMonitor::enter*", "java.util.concurrent.locks.ReentrantLock.lock*"), WAIT_MUTEX},
-    {NAMES("java.util.concurrent.locks.ReentrantReadWriteLock$*"), WAIT_READ_WRITE_LOCK},
-    {NAMES("java.util.concurrent.Semaphore.acquire*"), WAIT_SEMAPHORE},
+    {NAMES("java.lang.Thread.sleep*"), {WAIT_SLEEP}},
+    {NAMES("java.lang.Thread.join"), {WAIT_JOIN}},
+    {NAMES("java.lang.Object.wait*"), {WAIT_CONDITION}},
+    {NAMES("ObjectMonitor::enter*"), {WAIT_MUTEX, .is_final = true}},
+    {NAMES("java.util.concurrent.locks.ReentrantLock.lock*"), {WAIT_MUTEX}},
+    {NAMES("java.util.concurrent.locks.ReentrantReadWriteLock$*"), {WAIT_READ_WRITE_LOCK}},
+    {NAMES("java.util.concurrent.Semaphore.acquire*"), {WAIT_SEMAPHORE}},
 };
 
-enum wait_kind runtime_wait_kind(const char *function, const char *source_file) {
-    for (const struct runtime_wait *wait = runtime_waits;
-         wait < runtime_waits + COUNT_OF(runtime_waits); wait++)
-        if (name_matches_any(function, wait->names) &&
-            (!wait->source_file || !strcmp(text_base_name(source_file), wait->source_file)))
-            return wait->kind;
-    return WAIT_OTHER;
+struct runtime_wait runtime_wait_in(const char *function, const char *source_file) {
+    for (const struct wait_function *row = wait_functions;
+         row < wait_functions + COUNT_OF(wait_functions); row++)
+        if (name_matches_any(function, row->names) &&
+            (!row->source_file || !strcmp(text_base_name(source_file), row->source_file)))
+            return row->wait;
+    return (struct runtime_wait){WAIT_OTHER};
 }

@@ -286,10 +286,9 @@ static uint64_t futex_offset_in_lock(const struct stack_names *names, enum wait_
     return kind == WAIT_CONDITION && has_name(names, "pthread_cond_") ? address % 8 : 0;
 }
 
-/* The outermost function that tells decides, since it is built from the inner ones. WAIT_OTHER for
- * a stack without a runtime's frames. */
+/* WAIT_OTHER for a stack without a runtime's frames. */
 static enum wait_kind kind_in_runtime(const struct profile *profile, uint32_t stack) {
-    enum wait_kind kind = WAIT_OTHER;
+    struct runtime_wait wait = {WAIT_OTHER};
     bool has_runtime_frames = false;
     for (size_t depth = 0; stack && depth < MAX_RUNTIME_DEPTH;
          stack = profile->stacks.items[stack].caller) {
@@ -298,13 +297,13 @@ static enum wait_kind kind_in_runtime(const struct profile *profile, uint32_t st
              at = profile->locations.items[at].inlined_into, depth++) {
             has_runtime_frames |=
                 profile_is_runtime_function(profile, profile->locations.items[at].function);
-            enum wait_kind told = runtime_wait_kind(
+            struct runtime_wait told = runtime_wait_in(
                 location_name(profile, at),
                 profile_text(profile, profile_function_at(profile, at)->source_file));
-            kind = told ? told : kind;
+            wait = told.kind && !wait.is_final ? told : wait;
         }
     }
-    return has_runtime_frames ? kind : WAIT_OTHER;
+    return has_runtime_frames ? wait.kind : WAIT_OTHER;
 }
 
 struct wait_class wait_classify(const struct profile *profile, uint32_t stack,

@@ -170,6 +170,18 @@ static void find_braced_function(const struct source_text *text, const char *nam
     }
 }
 
+/* The folders in the path of a Java file are its package. Other packages have files of its name. */
+static bool is_of_package(const struct source_text *text, const char *path) {
+    SCOPED(buffer) struct buffer package = {0};
+    for (const char *at = path; at + 1 < text_base_name(path); at++)
+        buffer_put(&package, *at == '/' ? "." : at, 1);
+    const char *name = buffer_text(&package);
+    for (size_t i = 0; *name && i < text->lines.count; i++)
+        if (has_word(&text->lines.items[i], "package") && has_word(&text->lines.items[i], name))
+            return true;
+    return !*name;
+}
+
 bool runtime_source_find_function(const struct source_text *text, const struct profile *profile,
                                   const struct profile_function *function,
                                   struct line_range *lines) {
@@ -178,10 +190,13 @@ bool runtime_source_find_function(const struct source_text *text, const struct p
     *lines = (struct line_range){function->line};
     if (!source_text_line(text, function->line))
         return !function->line;
+    bool is_java = text_has_extension(path, ".java");
+    if (is_java && !is_of_package(text, path))
+        return false;
     if (runtime_name_is_anonymous(name))
         return true;
     if (text_has_extension(path, ".py"))
         return find_python_function(text, simple_name(name), lines);
-    find_braced_function(text, simple_name(name), text_has_extension(path, ".java"), lines);
+    find_braced_function(text, simple_name(name), is_java, lines);
     return true;
 }

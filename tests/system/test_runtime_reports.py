@@ -161,7 +161,7 @@ def test_the_waits_of_python_are_the_programs(prof):
     main, join, wait = (raw.location(*each) for each in (
         ("main", "/app/a.py"), ("Thread.join", STDLIB + "threading.py"), ("wait", "/app/a.py")))
     add_wait(raw, [Runs([main, join]), "PyThread_acquire_lock_timed"], 1)
-    add_wait(raw, [Runs([main, wait]), "PyEval_RestoreThread"], 2)
+    add_wait(raw, [Runs([main, wait, join]), "PyEval_RestoreThread"], 2)
     add_wait(raw, [Runs([main, raw.location("sem_wait", "/app/a.py")])], 3, call="")
     add_wait(raw, [Runs([raw.location("Worker.run", PACKAGES + "gunicorn/sync.py"), join])], 4)
     raw.finalized(prof)
@@ -215,6 +215,16 @@ def test_source_is_found_in_a_folder_and_does_not_enter_the_result(prof):
     assert source(prof) == (WORK, [])
 
 
+def test_a_caller_has_its_source_however_many_native_functions_are_hotter(prof):
+    (prof.folder / "tool.py").write_text(TOOL)
+    raw = RuntimeResult()
+    for native in "abc":
+        raw.add("_start", Runs([raw.location("work", "/app/tool.py", 9, 3)]), native)
+    raw.finalized(prof, "--annotate", 1)
+    assert source(prof, "--function", "work", "--source-search-dir", ".") == (
+        [(line, text, 0) for line, text, _ in WORK], [])
+
+
 def test_source_is_read_at_its_path_only_by_a_report_on_the_same_machine(prof):
     path = prof.folder / "src/tool.py"
     add_tool(prof, path, "--bundle", "sources", host=platform.node())
@@ -246,6 +256,8 @@ def test_a_java_method_is_listed_from_its_declaration_and_has_no_instructions(pr
     raw.finalized(prof)
     assert source(prof, "--source-search-dir", "src") == (
         [(line, text, 2 * (line == 7)) for line, text in enumerate(HOT.splitlines(), 1)][2:10], [])
+    (prof.folder / "src/app/Hot.java").write_text(HOT.replace("package app", "package other"))
+    assert source(prof, "--source-search-dir", "src")[1] == ["other-source"]
     report = prof.json("-R", "asm")
     assert report["rows"] == []
     assert {"code": "no-code", "message": "app.Hot.spin has no instructions: it is interpreted or "
