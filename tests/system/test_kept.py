@@ -10,7 +10,7 @@ from agreement import check_agreement
 from harness import PROGRAMS, share
 
 KEPT = PROGRAMS.parent / "kept"
-NAMES = "x86-64", "aarch64", "threading", "events", "interrupted"
+NAMES = "x86-64", "aarch64", "threading", "events", "interrupted", "runtimes"
 
 
 @pytest.fixture(params=NAMES)
@@ -64,3 +64,6 @@ def test_they_give_the_known_answers(prof):
     faults = prof.json("--event", "page-faults", result=KEPT / "events.tar.xz")["rows"]
     assert sum(row["self_count"] for row in faults) == pytest.approx(40_000, abs=150)
     assert prof.summary(KEPT / "interrupted.tar.xz")["state"] == "interrupted"
+    runtimes = [" ".join(frames) for frames, _ in prof.stacks(result=KEPT / "runtimes.tar.xz")]
+    for part in "<module> main pack", "Work.main Work.spin", "(anonymous) spin":
+        assert any(part in stack for stack in runtimes)
