@@ -73,6 +73,13 @@ def family_seconds(pid):
     return seconds
 
 
+def has_reader_threads(collector):
+    with contextlib.suppress(OSError):
+        return any(name.read_text() == "prof-reader\n"
+                   for name in pathlib.Path(f"/proc/{collector.pid}/task").glob("*/comm"))
+    return False
+
+
 def let_work(prof, pid, seconds, samples):
     goal = family_seconds(pid) + seconds
     if samples:
@@ -96,18 +103,20 @@ def in_namespaces(prof, runtime):
 
 
 def profile(prof, runtime, *arguments, way="launched", seconds=0.5, samples=0, options=(),
-            env=None):
+            env=None, awaits_readers=False):
     """Profiles the runtime with `arguments` into the result r, and finalizes that.
 
     The program must print the line "ready", and then work until it is killed. It is sampled for
     `seconds` of CPU time after that line, and until the result has `samples` more; a launched one
     is also sampled before. `options` are the collector's. Gives the program's pid, by which to
-    filter the result of the way "system"."""
+    filter the result of the way "system". With `awaits_readers`, the counting begins only once the
+    collector has recognized a runtime that is read at the sample."""
     arguments = [str(word) for word in arguments]
     if way == "launched":
         with start(prof, "-q", "-r", "r", *options, "--", "sh", "-c", 'echo $$; exec "$@"', "sh",
                    runtime.program(), *arguments, env=env).meet_target() as run:
             await_ready(run)
+            wait_for(lambda: not awaits_readers or has_reader_threads(run.process))
             let_work(prof, run.target, seconds, samples)
             control(prof, "detach")
             assert run.process.wait(TIMEOUT) == 0
@@ -119,6 +128,7 @@ def profile(prof, runtime, *arguments, way="launched", seconds=0.5, samples=0, o
         [pid] = children_of(run.pid) if way == "namespaces" else [run.pid]
         target = ["-a"] if way == "system" else ["-p", pid]
         with collecting(prof, *target, *options) as collector:
+            wait_for(lambda: not awaits_readers or has_reader_threads(collector))
             let_work(prof, pid, seconds, samples)
             control(prof, "detach")
             assert collector.wait(TIMEOUT) == 0

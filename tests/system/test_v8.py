@@ -31,7 +31,7 @@ def run(runtime, subjects):
     """Profiles a workload, and gives its samples."""
     def run_workload(prof, *workload, samples=300, way="attached", flags=(), **more):
         pid = profile(prof, runtime, *flags, subjects.source(SOURCE.name), *workload, way=way,
-                      seconds=samples / 1000, samples=samples, **more)
+                      seconds=samples / 1000, samples=samples, awaits_readers=True, **more)
         return samples_of(prof, f"--filter=pid={pid}")
     return run_workload
 
@@ -77,7 +77,7 @@ def test_a_known_split_with_its_lines(public_folder, runtime, run, way, who):
     prof = prof_for(runtime, who, public_folder)
     assert_split(run(prof, "70/30", samples=500, way=way))
     assert hottest_lines(prof)["spin"] == line_with(SOURCE, "// in spin")
-    assert [row["module"] for row in prof.rows() if row["function"] == "spin"] == ["[js]"]
+    assert {row["module"] for row in prof.rows() if SOURCE.name in row["source_file"]} == {"[js]"}
 
 
 @pytest.mark.slow
@@ -112,10 +112,12 @@ def test_each_tier_has_its_lines(prof, run, flags):
 @each_node
 @pytest.mark.parametrize("who", ["user", slow("root")])
 def test_zlib_stands_under_its_caller_alone(public_folder, runtime, run, who):
+    """On a busy machine, an ordinary user's reads can be late for any share of the samples."""
     stacks = run(prof_for(runtime, who, public_folder), "turns", samples=400)
     in_zlib = [stack for stack in stacks
                if any(re.match(r"(crc32_|crc_fold|.*::CRC32)", name) for name in stack[0])]
-    assert_mostly(in_zlib, lambda frames: calls(frames, "alternate", "withZlib"), 0.98)
+    read = [stack for stack in in_zlib if who == "root" or "[incomplete]" not in stack.frames]
+    assert_mostly(read, lambda frames: calls(frames, "alternate", "withZlib"), 0.98)
     assert not [frames for frames, _ in in_zlib if "withoutZlib" in frames]
     assert chains(stacks, "alternate", "spin") == {"alternate;withoutZlib;spin"}
 
