@@ -11,7 +11,9 @@ enum {
     MAX_OFFSET = 4096,
 };
 
-#define CURE "; see jit.md for a way that needs JVM options"
+#define CURE                                                                                       \
+    "; Java 17 and later can name their code with -XX:+UnlockDiagnosticVMOptions "                 \
+    "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer"
 
 struct field_name {
     uint8_t field;
@@ -96,6 +98,8 @@ static const struct field_name field_names[] = {
     {SOURCE_FILE_INDEX, 0, 11, "InstanceKlass::_source_file_name_index"},
     {SOURCE_FILE_INDEX, 17, 0, "ConstantPool::_source_file_name_index"},
     {CLASS_NAME, 0, 0, "Klass::_name"},
+    {CLASS_LOADER, 0, 0, "Klass::_class_loader_data"},
+    {LOADER_NEXT, 0, 0, "ClassLoaderData::_next"},
     {SYMBOL_LENGTH, 0, 0, "Symbol::_length"},
     {SYMBOL_TEXT, 0, 0, "Symbol::_body"},
     {QUEUE_START, 0, 0, "StubQueue::_stub_buffer"},

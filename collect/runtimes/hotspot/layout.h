@@ -73,6 +73,8 @@ enum jvm_field {
     POOL_CLASS,
     SOURCE_FILE_INDEX, /* in the class up to Java 11, and later in its constant pool */
     CLASS_NAME,
+    CLASS_LOADER,
+    LOADER_NEXT,
     SYMBOL_LENGTH,
     SYMBOL_TEXT,
     QUEUE_START,

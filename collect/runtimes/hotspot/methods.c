@@ -140,7 +140,7 @@ static struct method *read_method(struct method_cache *cache, const struct jvm *
     struct method *method = malloc(sizeof *method + table.size);
     if (!method)
         return NULL;
-    *method = (struct method){function, bytecodes, size, {jvm->now, jvm->now}, table.size};
+    *method = (struct method){function, bytecodes, size, {jvm->now, jvm->now}, 0, table.size};
     if (table.size)
         memcpy(method->line_table, table.data, table.size);
     return method;
@@ -156,20 +156,39 @@ static void forget_methods(struct method_cache *cache) {
 
 /* A class's memory is reused somewhat after the class counts as unloaded. An agent that redefines
  * classes frees methods without any count, so each is read again after a second. */
-static bool is_current(const struct method *method, const struct jvm *jvm,
-                       const struct unloading *unloading) {
+static bool is_current(const struct method *method, const struct unloading *unloading,
+                       uint64_t time) {
     uint64_t seen = method->sightings.last;
-    return seen >= jvm->sample_time ||
-           (jvm->sample_time - seen < ONE_SECOND &&
+    return seen >= time ||
+           (time - seen < ONE_SECOND &&
             (!unloading->classes_freed_at || seen > unloading->classes_freed_at + ONE_SECOND));
 }
 
+/* The JVM lists class loaders from the newest to the oldest. The oldest three are its own. */
+static bool is_never_unloaded(const struct jvm *jvm, const struct method *method) {
+    uint64_t const_method = method->bytecodes - jvm_offset(jvm, SIZE_CONST_METHOD);
+    uint64_t class =
+        jvm_pointer(jvm, jvm_pointer(jvm, const_method, CONST_METHOD_POOL), POOL_CLASS);
+    uint64_t loader = jvm_pointer(jvm, class, CLASS_LOADER);
+    for (unsigned i = 0; loader && i < 3; i++)
+        loader = jvm_pointer(jvm, loader, LOADER_NEXT);
+    return !loader;
+}
+
+/* In two rounds of unloading, a class can give way to another and then be loaded there again. */
+static bool was_there_all_along(const struct jvm *jvm, const struct method *old,
+                                const struct method *method) {
+    return old->function == method->function && old->bytecodes == method->bytecodes &&
+           (method->rounds - old->rounds < 2 || is_never_unloaded(jvm, method));
+}
+
 const struct method *method_find(struct method_cache *cache, const struct jvm *jvm,
-                                 const struct unloading *unloading, uint64_t address) {
+                                 struct unloading *unloading, uint64_t address, uint64_t time) {
+    unloading_poll(unloading, jvm, time);
     if (cache->bytes > MAX_CACHE_BYTES)
         forget_methods(cache);
     struct method *old = map_get_pointer(&cache->methods, address, 0);
-    if (old && is_current(old, jvm, unloading))
+    if (old && is_current(old, unloading, time))
         return old;
     struct method *method = read_method(cache, jvm, address);
     if (!method)
@@ -182,8 +201,12 @@ const struct method *method_find(struct method_cache *cache, const struct jvm *j
         free(method);
         return NULL;
     }
-    if (old && old->function == method->function && old->bytecodes == method->bytecodes)
+    unloading_poll(unloading, jvm, jvm->now);
+    method->rounds = unloading->rounds;
+    if (old && was_there_all_along(jvm, old, method))
         method->sightings.first = old->sightings.first;
+    /* It may be what is left of a method that was unloaded since the sample. */
+    method->rounds -= unloading->classes_freed_at > jvm->sample_time;
     cache->bytes += sizeof *method + method->line_table_size;
     cache->bytes -= old ? sizeof *old + old->line_table_size : 0;
     free(old);

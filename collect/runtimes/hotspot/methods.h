@@ -8,6 +8,7 @@ struct method {
     uint64_t bytecodes; /* their address */
     uint64_t bytecode_size;
     struct sightings sightings;
+    uint64_t rounds; /* of unloading that it is known to have outlived */
     size_t line_table_size;
     uint8_t line_table[];
 };
@@ -20,9 +21,10 @@ struct method_cache {
     struct buffer text;
 };
 
-/* NULL if no method is at that address. The result is valid until the next call. */
+/* The method that was at that address at `time` or later, or NULL. The result is valid until the
+ * next call. */
 const struct method *method_find(struct method_cache *cache, const struct jvm *jvm,
-                                 const struct unloading *unloading, uint64_t address);
+                                 struct unloading *unloading, uint64_t address, uint64_t time);
 /* The location of a bytecode. With NO_BYTECODE it has no line, and with a lower index, which stands
  * for the method's entry, the first one. */
 uint32_t method_add_location(const struct method *method, const struct jvm *jvm, int32_t index,

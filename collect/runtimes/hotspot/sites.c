@@ -76,7 +76,7 @@ static uint32_t add_locations(struct site_cache *cache, const struct jvm *jvm,
     uint32_t location = 0;
     for (size_t i = 0; i < chain->count; i++) {
         const struct method *method =
-            method_find(&cache->methods, jvm, &cache->unloading, chain->scopes[i].method);
+            method_find(&cache->methods, jvm, &cache->unloading, chain->scopes[i].method, jvm->now);
         location =
             method ? method_add_location(method, jvm, chain->scopes[i].bytecode, location) : 0;
         if (!location)

@@ -115,7 +115,8 @@ static uint32_t interpreted_location(struct stack_walk *walk, const struct metho
 
 static const struct method *method_at(struct stack_walk *walk, uint64_t address) {
     return address && address % 8 == 0
-               ? method_find(&walk->cache->methods, walk->jvm, &walk->cache->unloading, address)
+               ? method_find(&walk->cache->methods, walk->jvm, &walk->cache->unloading, address,
+                             walk->jvm->sample_time)
                : NULL;
 }
 

@@ -4,8 +4,12 @@ enum {
     MAX_COUNTERS = 2048
 };
 
-/* Collector 0 is that of the young generation. The others count full collections, and the pauses
- * of concurrent ones. */
+enum {
+    CLASSES,
+    FULL_COLLECTIONS,
+    PAUSES, /* of concurrent collections */
+};
+
 static const char counter_names[UNLOADING_COUNTERS][32] = {
     "java.cls.unloadedClasses", "sun.gc.collector.1.invocations", "sun.gc.collector.2.invocations"};
 
@@ -27,30 +31,32 @@ static void find_counters(struct unloading *unloading, const struct jvm *jvm) {
     }
 }
 
-static uint64_t counter_value(const struct unloading *unloading, const struct jvm *jvm, size_t i) {
-    return unloading->counters[i] ? target_pointer(jvm->memory, unloading->counters[i]) : 0;
-}
-
 void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t time) {
     if (unloading->polled_at && unloading->polled_at >= time)
         return;
     unloading->polled_at = jvm->now;
     find_counters(unloading, jvm);
     unsigned failures = target_failures(jvm->memory);
-    uint64_t classes = counter_value(unloading, jvm, 0);
-    uint64_t collections = counter_value(unloading, jvm, 1) + counter_value(unloading, jvm, 2);
+    uint64_t counts[UNLOADING_COUNTERS] = {0};
+    for (size_t i = 0; i < UNLOADING_COUNTERS; i++)
+        if (unloading->counters[i])
+            counts[i] = target_pointer(jvm->memory, unloading->counters[i]);
     /* With -XX:-UsePerfData, any collection may have unloaded classes. */
-    if (!unloading->counters[0])
-        classes = jvm_number(jvm, jvm_pointer(jvm, 0, STATIC_JAVA_HEAP), JAVA_HEAP_COLLECTIONS, 4);
+    if (!unloading->counters[CLASSES])
+        counts[CLASSES] = counts[FULL_COLLECTIONS] =
+            jvm_number(jvm, jvm_pointer(jvm, 0, STATIC_JAVA_HEAP), JAVA_HEAP_COLLECTIONS, 4);
     if (target_failures(jvm->memory) != failures)
         return;
-    if (classes != unloading->classes)
-        unloading->classes_freed_at = jvm->now;
-    if (classes != unloading->classes ||
-        (collections != unloading->collections && jvm->layout.version >= 21))
+    /* A concurrent collection has at least two pauses. */
+    uint64_t collections = counts[FULL_COLLECTIONS] - unloading->counts[FULL_COLLECTIONS] +
+                           (counts[PAUSES] - unloading->counts[PAUSES] + 1) / 2;
+    if (counts[CLASSES] != unloading->counts[CLASSES]) {
+        unloading->classes_freed_at = unloading->code_freed_at = jvm->now;
+        unloading->rounds += collections ? collections : 1;
+    } else if (collections && jvm->layout.version >= 21) {
         unloading->code_freed_at = jvm->now;
-    unloading->classes = classes;
-    unloading->collections = collections;
+    }
+    memcpy(unloading->counts, counts, sizeof counts);
 }
 
 bool unloading_may_have_replaced(struct unloading *unloading, const struct jvm *jvm,

@@ -22,8 +22,8 @@ struct sightings {
 struct unloading {
     uint64_t counters[UNLOADING_COUNTERS]; /* their addresses; 0 for one that the JVM lacks */
     uint64_t listed;                       /* how many counters the JVM had at the search */
-    uint64_t classes;
-    uint64_t collections;
+    uint64_t counts[UNLOADING_COUNTERS];
+    uint64_t rounds; /* at most so many collections have unloaded classes */
     uint64_t polled_at;
     /* When the latest change was noticed; 0 if there was none. */
     uint64_t classes_freed_at;
