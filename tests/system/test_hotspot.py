@@ -48,15 +48,19 @@ def classes(subjects):
 
 @pytest.fixture
 def run(runtime, classes):
-    """Profiles a workload, and gives the stacks of its samples with this program's names short."""
+    """Profiles a workload, and gives its stacks from the first Java frame on: how long the
+    collector takes to recognize the JVM depends on the machine's load."""
     def run_workload(prof, workload, samples, *options, way="attached", collector=G1, **more):
         pid = profile(prof, runtime, collector, *options, "-cp", classes, "app.JavaWork", workload,
                       way=way, seconds=0.1, samples=samples, **more)
-        return short_stacks(prof, f"--filter=pid={pid}")
+        own = f"--filter=pid={pid}"
+        first = prof.rows("-R", "samples", own, "--filter=module=[java]")[0]["time_seconds"]
+        return short_stacks(prof, own, f"--time-filter={first}:")
     return run_workload
 
 
 def short_stacks(prof, *options):
+    """The workloads' methods lose the name of their class."""
     return [([re.sub(r"^app\.JavaWork\.?", "", frame) for frame in frames], samples)
             for frames, samples in prof.stacks(*options)]
 

@@ -87,7 +87,8 @@ def test_a_jvm_that_the_collection_ends(prof, jvm, end):
     options = (["--data-limit", 0.002, "--start-paused"] if end == "data-limit"
                else ["sh", "-c", '"$@"; true', "sh"])
     exit_milliseconds = {"stop": 600, "signal": 1200, "data-limit": 0}[end]
-    command = prof.command("collect", "-r", "r", "--bundle=none", *options, *jvm, exit_milliseconds)
+    command = prof.command("collect", "-r", "r", "--bundle=none", "--runtimes=none", *options, *jvm,
+                           exit_milliseconds)
     with started(prof, *command, **PIPES, stderr=subprocess.PIPE, process_group=0) as collector:
         pid = int(collector.stdout.readline())
         if end == "data-limit":

@@ -51,10 +51,15 @@ void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t
     uint64_t collections = counts[FULL_COLLECTIONS] - unloading->counts[FULL_COLLECTIONS] +
                            (counts[PAUSES] - unloading->counts[PAUSES] + 1) / 2;
     if (counts[CLASSES] != unloading->counts[CLASSES]) {
-        unloading->classes_freed_at = unloading->code_freed_at = jvm->now;
+        /* A collection is counted as it begins, and so perhaps at an earlier poll. */
+        collections += jvm->now < unloading->collecting_at + ONE_SECOND;
         unloading->rounds += collections ? collections : 1;
-    } else if (collections && jvm->layout.version >= 21) {
-        unloading->code_freed_at = jvm->now;
+        unloading->classes_freed_at = unloading->code_freed_at = jvm->now;
+        unloading->collecting_at = 0;
+    } else if (collections) {
+        unloading->collecting_at = jvm->now;
+        if (jvm->layout.version >= 21)
+            unloading->code_freed_at = jvm->now;
     }
     memcpy(unloading->counts, counts, sizeof counts);
 }

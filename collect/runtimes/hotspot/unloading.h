@@ -28,6 +28,7 @@ struct unloading {
     /* When the latest change was noticed; 0 if there was none. */
     uint64_t classes_freed_at;
     uint64_t code_freed_at;
+    uint64_t collecting_at; /* of a collection that has unloaded no class so far */
 };
 
 /* Reads the counters, unless that was done at `time` or later. */
