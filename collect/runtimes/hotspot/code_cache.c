@@ -27,6 +27,8 @@ static const struct {
     {"UpcallStub", BLOB_CALLED_BY_NATIVE},
     {"upcall_stub", BLOB_CALLED_BY_NATIVE},
     {"jni_fast_Get", BLOB_CALLED_BY_NATIVE},
+    {"C1 temporary", BLOB_SCRATCH},
+    {"Compile::", BLOB_SCRATCH},
     {"vtable chunks", BLOB_DISPATCH},
     {"InlineCacheBuffer", BLOB_DISPATCH},
 };
@@ -89,8 +91,8 @@ static bool read_blob(const struct jvm *jvm, uint64_t block, struct blob *blob) 
     blob->body_start = blob->code_start + jvm_number(jvm, blob->address, BLOB_FRAME_COMPLETE, 2);
     blob->code_end = blob_address_field(jvm, blob, BLOB_CODE_END);
     blob->identity = blob_identity(jvm, blob);
-    return blob->identity && name[0] && blob->code_start > blob->address &&
-           blob->code_end - blob->address < MAX_BLOB_SIZE;
+    return blob->identity && name[0] && blob->kind != BLOB_SCRATCH &&
+           blob->code_start > blob->address && blob->code_end - blob->address < MAX_BLOB_SIZE;
 }
 
 bool blob_find(const struct jvm *jvm, uint64_t address, struct blob *blob) {

@@ -15,6 +15,7 @@ enum blob_kind {
     BLOB_INTRINSICS,
     BLOB_DISPATCH, /* the stubs of virtual and interface calls */
     BLOB_CALLED_BY_NATIVE,
+    BLOB_SCRATCH, /* a compiler's work area, whose code never runs */
     BLOB_OTHER_STUB,
 };
 
@@ -32,7 +33,7 @@ struct blob {
     uint64_t code_end;
 };
 
-/* False if the address is not in the code of a blob that is in use. */
+/* False if the address is not in the code of a blob that can run. */
 bool blob_find(const struct jvm *jvm, uint64_t address, struct blob *blob);
 /* A number that changes when the blob is freed or replaced. It is 0 for a freed or unreadable one.
  */

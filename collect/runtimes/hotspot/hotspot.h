@@ -9,7 +9,7 @@
  *   scopes.h        the inlined methods at an address of compiled code, with control_flow.h
  *   frame_rule.h    where the frame of generated code ends, from its instructions
  *   sites.h         all that is known of one code address, cached
- *   walk.h          the walk up the stack, with interpreter.h */
+ *   walk.h          the walk up the stack, by step.h and interpreter.h */
 #pragma once
 
 #include "collect/runtimes/reader/runtime.h"

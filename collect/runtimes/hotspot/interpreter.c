@@ -7,6 +7,7 @@ enum {
     MAX_INTERPRETER_SIZE = 1 << 22,
     ENTRY_HEAD_SIZE = 320, /* the frame is made within so many bytes of a codelet's start */
     MAX_EXIT_STEPS = 8,
+    MAX_ADAPTER_TAIL = 4096, /* it copies up to 255 arguments */
 };
 
 /* The part of a method's entry that runs without a frame. */
@@ -84,6 +85,15 @@ static bool is_leaving(const struct jvm *jvm, uint64_t pc, struct interpreter_ex
         pc += instruction.x86.size;
     }
     return false;
+}
+
+bool adapter_is_entering(const struct jvm *jvm, uint64_t start, uint64_t pc) {
+    uint8_t code[MAX_ADAPTER_TAIL];
+    size_t size = pc - start < sizeof code ? pc - start : sizeof code;
+    (void)target_read(jvm->memory, pc - size, code, size);
+    /* pop rax; mov r13, rsp. Or: lea r13, [rsp + 8] */
+    return memmem(code, size, "\x58\x4c\x8b\xec", 4) ||
+           memmem(code, size, "\x4c\x8d\x6c\x24\x08", 5);
 }
 
 enum interpreter_state interpreter_state_at(const struct interpreter *interpreter,

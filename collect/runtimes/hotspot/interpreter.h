@@ -34,6 +34,9 @@ static inline bool interpreter_holds(const struct interpreter *interpreter, uint
     return pc >= interpreter->start && pc < interpreter->end;
 }
 
+/* True once an adapter to an interpreted method is in the state INTERPRETER_ENTERING. That part is
+ * the last of its code, which begins at `start`. */
+bool adapter_is_entering(const struct jvm *jvm, uint64_t start, uint64_t pc);
 /* `exit` is set with INTERPRETER_LEAVING. */
 enum interpreter_state interpreter_state_at(const struct interpreter *interpreter,
                                             const struct jvm *jvm, uint64_t pc,

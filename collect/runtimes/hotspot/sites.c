@@ -139,6 +139,8 @@ static bool describe_site(struct site_cache *cache, const struct jvm *jvm, uint6
     if (blob_is_method(blob))
         return describe_method_site(cache, jvm, blob, address, is_return, site) &&
                target_failures(jvm->memory) == failures;
+    if (blob->kind == BLOB_ADAPTER && adapter_is_entering(jvm, blob->code_start, address))
+        site->state = INTERPRETER_ENTERING;
     if (address == jvm->call_stub_return || (blob->kind == BLOB_CONTINUATIONS && !site->callee))
         site->callee = CALLEE_JAVA;
     else if (!is_return || site->callee)

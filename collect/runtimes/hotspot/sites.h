@@ -22,7 +22,7 @@ struct site {
     uint32_t blob;     /* its index in the cache */
     uint32_t location; /* in a method; 0 elsewhere */
     uint8_t callee;    /* enum callee */
-    uint8_t state;     /* for a pc in the interpreter: enum interpreter_state */
+    uint8_t state;     /* in the interpreter or an adapter: enum interpreter_state */
     struct interpreter_exit exit;
     /* The JVM has put this address in place of a return address, to deoptimize the frame. It keeps
      * the real one in the frame, at `rule.offset` from sp. */

@@ -25,7 +25,7 @@ enum {
 enum {
     MAX_FRAME_SIZE = 8192, /* of a stub, and of what the interpreter puts below its fixed part */
     MAX_LOCALS_SIZE = 1 << 19,
-    /* The interpreter pushes this much between noting its sp and calling the JVM. */
+    /* The interpreter pushes at most this much between noting its sp and calling the JVM. */
     MAX_CALL_PADDING = 64,
     MAX_ALIGNMENT = 16,
     MAX_STALE_DISTANCE = 160, /* less than the frames of the call stub and its caller */
@@ -240,14 +240,12 @@ static bool step_from_sampled_interpreter(struct stack_walk *walk, const struct 
 }
 
 /* An adapter takes the return address off the stack, moves sp, and puts it back. */
-static bool step_from_adapter(struct stack_walk *walk, struct step *step) {
+static bool step_from_adapter(struct stack_walk *walk, const struct site *site, struct step *step) {
     uint64_t sp = walk->thread->sp;
-    uint64_t top = stack_word(walk, sp);
-    uint64_t in_rax = register_value(walk, RAX);
-    if (top != in_rax && return_from(walk, sp + 8, step) && has_java_caller(step))
-        return true;
-    /* One that an interpreted method has called leaves the old sp in r13 too. */
-    return return_from_entry(walk, step) || return_to_sp(walk, in_rax, sp, sp, step);
+    if (site->state == INTERPRETER_ENTERING)
+        return return_from_entry(walk, step);
+    return return_to_sp(walk, stack_word(walk, sp), sp + 8, sp + 8, step) ||
+           return_to_sp(walk, register_value(walk, RAX), sp, sp, step);
 }
 
 /* ---- Stubs */
@@ -381,7 +379,8 @@ static enum step_result step_from_other_code(struct stack_walk *walk,
                    ? STEP_TO_CALLER
                    : STEP_FAILED;
     }
-    if (blob->kind == BLOB_ADAPTER && position->is_sampled && step_from_adapter(walk, step))
+    if (blob->kind == BLOB_ADAPTER && position->is_sampled &&
+        step_from_adapter(walk, &position->site, step))
         return STEP_TO_CALLER;
     enum step_result result = step_from_stub(walk, position, step);
     /* A deoptimizer's interpreted frames are not filled in yet. */
