@@ -96,7 +96,7 @@ static void before_step(size_t step, struct runtime_thread *thread, uint8_t *sta
         run.recording->step_count = run.step + 1;
     for (const struct change *change = run.changes; change < run.changes + run.change_count;
          change++) {
-        uint8_t *word = stack + change->index % (thread->stack.size / 8) * 8;
+        uint8_t *word = stack + change->index % MAX(thread->stack.size / 8, 1) * 8;
         if (is_due(change, PLACE_STACK))
             bytes_store(word, 8, changed(change, bytes_load(word, 8)));
         if (!is_due(change, PLACE_REGISTER))

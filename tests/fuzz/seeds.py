@@ -147,5 +147,8 @@ with tempfile.TemporaryDirectory() as scratch:
     seed_jitdump()
     for text in FILTERS:
         keep("filters", text)
+    for target in "python", "hotspot", "v8":
+        for i in range(200):
+            keep(target, struct.pack("<BBBHHBBQ", i, i % 5, i // 5, 37 * i, i // 8, i, i // 3, i))
     keep("jit", JIT_MAP)
     keep("jit", KALLSYMS)
