@@ -49,6 +49,7 @@ const struct runtime_rules *runtime_rules_of(uint64_t runtime);
 struct runtime_wait {
     enum wait_kind kind; /* WAIT_OTHER if the function does not tell */
     bool is_final;       /* otherwise its callers may have built another kind of wait from it */
+    bool has_no_object;  /* the address that it waits on does not tell what for */
 };
 
 struct runtime_wait runtime_wait_in(const char *function, const char *source_file);

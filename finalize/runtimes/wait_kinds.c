@@ -16,14 +16,15 @@ static const struct wait_function {
     {NAMES("Thread.join", "join"), {WAIT_JOIN}, "threading.py"},
     {NAMES("Condition.wait", "wait"), {WAIT_CONDITION}, "threading.py"},
     {NAMES("Semaphore.acquire"), {WAIT_SEMAPHORE}, "threading.py"},
-    /* HotSpot */
-    {NAMES("java.lang.Thread.sleep*"), {WAIT_SLEEP}},
-    {NAMES("java.lang.Thread.join"), {WAIT_JOIN}},
-    {NAMES("java.lang.Object.wait*"), {WAIT_CONDITION}},
-    {NAMES("ObjectMonitor::enter*"), {WAIT_MUTEX, .is_final = true}},
-    {NAMES("java.util.concurrent.locks.ReentrantLock.lock*"), {WAIT_MUTEX}},
-    {NAMES("java.util.concurrent.locks.ReentrantReadWriteLock$*"), {WAIT_READ_WRITE_LOCK}},
-    {NAMES("java.util.concurrent.Semaphore.acquire*"), {WAIT_SEMAPHORE}},
+    /* HotSpot, in which each thread sleeps on a word of its own, whatever it waits for. */
+    {NAMES("java.lang.Thread.sleep*"), {WAIT_SLEEP, .has_no_object = true}},
+    {NAMES("java.lang.Thread.join"), {WAIT_JOIN, .has_no_object = true}},
+    {NAMES("java.lang.Object.wait*"), {WAIT_CONDITION, .has_no_object = true}},
+    {NAMES("ObjectMonitor::enter*"), {WAIT_MUTEX, .is_final = true, .has_no_object = true}},
+    {NAMES("java.util.concurrent.locks.ReentrantLock.lock*"), {WAIT_MUTEX, .has_no_object = true}},
+    {NAMES("java.util.concurrent.locks.ReentrantReadWriteLock$*"),
+     {WAIT_READ_WRITE_LOCK, .has_no_object = true}},
+    {NAMES("java.util.concurrent.Semaphore.acquire*"), {WAIT_SEMAPHORE, .has_no_object = true}},
 };
 
 struct runtime_wait runtime_wait_in(const char *function, const char *source_file) {

@@ -287,7 +287,7 @@ static uint64_t futex_offset_in_lock(const struct stack_names *names, enum wait_
 }
 
 /* WAIT_OTHER for a stack without a runtime's frames. */
-static enum wait_kind kind_in_runtime(const struct profile *profile, uint32_t stack) {
+static struct runtime_wait wait_in_runtime(const struct profile *profile, uint32_t stack) {
     struct runtime_wait wait = {WAIT_OTHER};
     bool has_runtime_frames = false;
     for (size_t depth = 0; stack && depth < MAX_RUNTIME_DEPTH;
@@ -303,7 +303,7 @@ static enum wait_kind kind_in_runtime(const struct profile *profile, uint32_t st
             wait = told.kind && !wait.is_final ? told : wait;
         }
     }
-    return has_runtime_frames ? wait.kind : WAIT_OTHER;
+    return has_runtime_frames ? wait : (struct runtime_wait){WAIT_OTHER};
 }
 
 struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
@@ -322,11 +322,10 @@ struct wait_class wait_classify(const struct profile *profile, uint32_t stack,
     /* In musl, each waiter on a condition variable has a word of its own. */
     if (!(call->flags & SAMPLE_HAS_OBJECT) || (names.is_in_musl && class.kind == WAIT_CONDITION))
         class.object = OBJECT_NONE;
-    enum wait_kind told = is_futex && profile_has_runtime_module(profile)
-                              ? kind_in_runtime(profile, stack)
-                              : WAIT_OTHER;
-    class.kind = told ? told : class.kind;
-    if (told == WAIT_SLEEP)
-        class.object = OBJECT_NONE;
+    if (!is_futex || !profile_has_runtime_module(profile))
+        return class;
+    struct runtime_wait told = wait_in_runtime(profile, stack);
+    class.kind = told.kind ? told.kind : class.kind;
+    class.object = told.has_no_object ? OBJECT_NONE : class.object;
     return class;
 }

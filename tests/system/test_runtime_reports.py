@@ -181,6 +181,7 @@ def test_the_waits_of_java_are_the_programs(prof):
     raw.finalized(prof)
     assert waits(prof) == [(1, "sleep", "app.Hot.main"), (2, "join", "app.Hot.main"),
                            (3, "mutex", "app.Hot.main")]
+    assert {row["object"] for row in prof.json("-R", "waits")["rows"]} == {None}
 
 
 def add_tool(prof, path, *options, host="elsewhere"):
