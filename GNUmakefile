@@ -9,7 +9,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite
 	-Wstrict-prototypes -Wmissing-prototypes -Wcast-qual -Wno-missing-field-initializers
 LANGUAGE := -std=gnu17 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I.
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -ffunction-sections \
-	-fdata-sections
+	-fdata-sections $(OBJECT_FLAGS)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections -Wl,--as-needed
 
 ADDRESS_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -331,6 +331,10 @@ FUZZ_SECONDS ?= 300
 $(BUILD)/fuzz: $(BUILD)/obj/tests/fuzz/entry.o $(FUZZ_OBJECTS) $(UNIT_HELPERS) $(ARCHIVES)
 	@echo "  LD  $@"
 	@$(LINK) -fsanitize=fuzzer $^ -lcmocka $(FINALIZE_LIBS) $(LDLIBS) -o $@
+
+# A replay makes millions of comparisons, whose tracing would take most of its time.
+$(call objects,collect/runtimes tests/fuzz/recording.c tests/fuzz/runtimes.c): \
+	OBJECT_FLAGS = $(if $(findstring fuzzer,$(CFLAGS)),-fno-sanitize-coverage=trace-cmp)
 
 fuzzer: | $(AFTER_DEPS)
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzzing CC=clang \

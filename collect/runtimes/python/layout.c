@@ -147,7 +147,8 @@ bool python_read_text(struct python_heap heap, uint64_t string, char text[PYTHON
         address += layout->minor >= 12 ? 16 : 24;
     if (!is_compact)
         address = target_pointer(heap.memory, address);
-    size_t length = MIN(python_word(heap, string, STRING_LENGTH), MAX_CHARACTERS);
+    size_t length = python_word(heap, string, STRING_LENGTH);
+    length = MIN(length, MAX_CHARACTERS);
     *contents = (struct python_contents){address, (length + 1) * width};
 
     uint8_t characters[PYTHON_TEXT_SIZE];

@@ -43,7 +43,8 @@ static uint64_t first_argument(struct python_heap heap, uint64_t frame, uint64_t
 static uint64_t class_attribute(struct python_heap heap, uint64_t class, uint64_t name) {
     uint64_t keys = python_word(heap, python_word(heap, class, TYPE_DICT), DICT_KEYS);
     uint64_t capacity = target_pointer(heap.memory, keys + KEYS_CAPACITY);
-    uint64_t count = MIN(target_pointer(heap.memory, keys + KEYS_ENTRY_COUNT), MAX_ATTRIBUTES);
+    uint64_t count = target_pointer(heap.memory, keys + KEYS_ENTRY_COUNT);
+    count = MIN(count, MAX_ATTRIBUTES);
     uint64_t entries = keys + KEYS_INDEXES + capacity * (capacity <= UINT8_MAX ? 1 : 2);
     struct dict_entry entry;
     for (uint64_t i = 0; i < count; i++) {
@@ -62,7 +63,8 @@ static bool is_function_of(struct python_heap heap, uint64_t object, uint64_t co
 
 static uint64_t function_in_classes(struct python_heap heap, uint64_t class, uint64_t code) {
     uint64_t classes = python_word(heap, class, TYPE_MRO);
-    uint64_t count = MIN(python_word(heap, classes, OBJECT_SIZE), MAX_CLASSES);
+    uint64_t count = python_word(heap, classes, OBJECT_SIZE);
+    count = MIN(count, MAX_CLASSES);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t attribute =
             class_attribute(heap, python_word(heap, classes + i * WORD, TUPLE_ITEMS),
