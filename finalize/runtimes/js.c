@@ -23,6 +23,7 @@ static const char *const call_functions[] = {
     "Builtins_ResumeGeneratorTrampoline",
     "Builtins_WasmToJs*",
     "v8::Function::Call*",
+    "v8::Object::CallAsFunction",
     "v8::internal::(anonymous namespace)::HandleApiCall*",
     "v8::internal::(anonymous namespace)::Invoke*",
     "v8::internal::Builtin_HandleApi*",

@@ -7,11 +7,13 @@ import contextlib
 import os
 import pathlib
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from harness import TIMEOUT, prof_as, unavailable
+from reader import Result, Trace
 from running import (Running, await_samples, children_of, collecting, control, cpu_seconds, start,
                      unshare, wait_for)
 
@@ -73,18 +75,20 @@ def family_seconds(pid):
     return seconds
 
 
-def has_reader_threads(collector):
-    with contextlib.suppress(OSError):
-        return any(name.read_text() == "prof-reader\n"
-                   for name in pathlib.Path(f"/proc/{collector.pid}/task").glob("*/comm"))
-    return False
+def count_read(prof):
+    """How many samples of the running collection have a runtime's frames."""
+    control(prof, "snapshot", "-o", "so-far")
+    samples = Trace(Result(prof.folder / "so-far")).samples
+    shutil.rmtree(prof.folder / "so-far")
+    return sum(bool(sample.runtime_frames) for sample in samples)
 
 
-def let_work(prof, pid, seconds, samples):
+def let_work(prof, pid, seconds, samples, read):
     goal = family_seconds(pid) + seconds
     if samples:
         await_samples(prof, samples)
     wait_for(lambda: family_seconds(pid) >= goal)
+    wait_for(lambda: not read or count_read(prof) >= read)
 
 
 def await_ready(run):
@@ -103,21 +107,20 @@ def in_namespaces(prof, runtime):
 
 
 def profile(prof, runtime, *arguments, way="launched", seconds=0.5, samples=0, options=(),
-            env=None, awaits_readers=False):
+            env=None, read=0):
     """Profiles the runtime with `arguments` into the result r, and finalizes that.
 
     The program must print the line "ready", and then work until it is killed. It is sampled for
     `seconds` of CPU time after that line, and until the result has `samples` more; a launched one
     is also sampled before. `options` are the collector's. Gives the program's pid, by which to
-    filter the result of the way "system". With `awaits_readers`, the counting begins only once the
-    collector has recognized a runtime that is read at the sample."""
+    filter the result of the way "system". It goes on until `read` samples have the runtime's
+    frames, which on a busy machine the first ones can lack."""
     arguments = [str(word) for word in arguments]
     if way == "launched":
         with start(prof, "-q", "-r", "r", *options, "--", "sh", "-c", 'echo $$; exec "$@"', "sh",
                    runtime.program(), *arguments, env=env).meet_target() as run:
             await_ready(run)
-            wait_for(lambda: not awaits_readers or has_reader_threads(run.process))
-            let_work(prof, run.target, seconds, samples)
+            let_work(prof, run.target, seconds, samples, read)
             control(prof, "detach")
             assert run.process.wait(TIMEOUT) == 0
         prof.finalize("r")
@@ -128,8 +131,7 @@ def profile(prof, runtime, *arguments, way="launched", seconds=0.5, samples=0, o
         [pid] = children_of(run.pid) if way == "namespaces" else [run.pid]
         target = ["-a"] if way == "system" else ["-p", pid]
         with collecting(prof, *target, *options) as collector:
-            wait_for(lambda: not awaits_readers or has_reader_threads(collector))
-            let_work(prof, pid, seconds, samples)
+            let_work(prof, pid, seconds, samples, read)
             control(prof, "detach")
             assert collector.wait(TIMEOUT) == 0
             run.process.kill()

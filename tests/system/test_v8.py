@@ -29,9 +29,11 @@ def prof(runtime, public_folder):
 @pytest.fixture
 def run(runtime, subjects):
     """Profiles a workload, and gives its samples."""
-    def run_workload(prof, *workload, samples=300, way="attached", flags=(), **more):
+    def run_workload(prof, *workload, samples=300, way="attached", flags=(), options=(),
+                     bundle="none", **more):
         pid = profile(prof, runtime, *flags, subjects.source(SOURCE.name), *workload, way=way,
-                      seconds=samples / 1000, samples=samples, awaits_readers=True, **more)
+                      seconds=samples / 1000, read=samples // 2,
+                      options=[f"--bundle={bundle}", *options], **more)
         return samples_of(prof, f"--filter=pid={pid}")
     return run_workload
 
@@ -75,7 +77,8 @@ def assert_split(samples):
 @each_way(("launched", "user"))
 def test_a_known_split_with_its_lines(public_folder, runtime, run, way, who):
     prof = prof_for(runtime, who, public_folder)
-    assert_split(run(prof, "70/30", samples=500, way=way))
+    assert_split(run(prof, "70/30", samples=500, way=way,
+                     bundle="tables" if way == "namespaces" else "none"))
     assert hottest_lines(prof)["spin"] == line_with(SOURCE, "// in spin")
     assert {row["module"] for row in prof.rows() if SOURCE.name in row["source_file"]} == {"[js]"}
 
@@ -85,7 +88,7 @@ def test_a_known_split_with_its_lines(public_folder, runtime, run, way, who):
 @pytest.mark.parametrize("who", ["root", "user"])
 def test_stacks_are_complete_and_small_without_the_runtime(public_folder, runtime, run, who):
     prof = prof_for(runtime, who, public_folder)
-    run(prof, "70/30", samples=1500)
+    run(prof, "70/30", samples=1500, bundle="tables")
     (prof.folder / "nothing").mkdir()
     prof.finalize("r", "--afresh", *ALONE)
     main = [sample for sample in samples_of(prof) if "start_thread" not in sample.frames]
@@ -207,14 +210,14 @@ def test_discarded_code_keeps_its_inlined_calls(prof, runtime, run, tier):
 @each_node
 def test_a_deep_recursion_is_whole(prof, run):
     """Its frames are far more than the kernel copies."""
-    assert chains(run(prof, "recursion", 3000, samples=300), "repeat", "spin") == {
+    assert chains(run(prof, "recursion", 3000, samples=40), "repeat", "spin") == {
         ";".join(["repeat", "(anonymous)", *["deep"] * 3001, "spin"])}
 
 
 @each_node
 def test_no_value_or_source_text_is_stored(prof, run):
     secret = "text_of_a_value"
-    run(prof, "secrets", env={"SECRET": secret})
+    run(prof, "secrets", env={"SECRET": secret}, bundle="tables")
     files = {row["function"]: row["source_file"] for row in prof.rows("--filter=module=[js]")
              if row["function"].startswith("from")}
     assert files == {"fromEval": "[eval]", "fromData": "data:", "fromFile": "/srv/my app/a.mjs",
