@@ -71,8 +71,8 @@ static uint64_t hash_ranges(struct python_heap heap, const struct code *code) {
 
 static struct python_contents line_table_of(struct python_heap heap, uint64_t code, size_t limit) {
     uint64_t table = python_word(heap, code, CODE_LINE_TABLE);
-    return (struct python_contents){table + heap.layout->offsets[BYTES_DATA],
-                                    MIN(python_word(heap, table, OBJECT_SIZE), limit)};
+    uint64_t size = python_word(heap, table, OBJECT_SIZE);
+    return (struct python_contents){table + heap.layout->offsets[BYTES_DATA], MIN(size, limit)};
 }
 
 /* A program can assign any __qualname__, so one counts only if it ends in the code's name. */
