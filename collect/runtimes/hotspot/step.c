@@ -196,6 +196,19 @@ static bool step_from_interpreted_caller(struct stack_walk *walk, const struct p
     return return_by_record(walk, fp, stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP), step);
 }
 
+/* A method that ends by an exception removes its frame, pushes the exception and its return
+ * address, aligns sp, and asks the JVM for the caller's handler. */
+static bool step_from_removed_frame(struct stack_walk *walk, const struct position *position,
+                                    struct step *step) {
+    step->frame.location = 0;
+    step->frame.sp = position->sp;
+    for (uint64_t slot = position->sp; slot <= position->sp + 8; slot += 8)
+        if (return_to(walk, stack_word(walk, slot), slot + 16, step) &&
+            step->caller.site.callee == CALLEE_JAVA)
+            return true;
+    return false;
+}
+
 /* While arguments are moved or locals are pushed, the return address is in rax. */
 static bool return_from_entry(struct stack_walk *walk, struct step *step) {
     uint64_t sp = walk->thread->sp;
@@ -405,7 +418,9 @@ static enum step_result find_caller(struct stack_walk *walk, const struct positi
         /* The entry of an intrinsic, such as Math.sin, makes no frame. */
         is_found = return_from_java_call(walk, 8, MAX_CALL_PADDING, step);
     else
-        is_found = step_from_interpreted_caller(walk, position, step);
+        is_found = step_from_interpreted_caller(walk, position, step) ||
+                   (position->site.callee == CALLEE_NATIVE &&
+                    step_from_removed_frame(walk, position, step));
     return is_found ? STEP_TO_CALLER : STEP_FAILED;
 }
 
