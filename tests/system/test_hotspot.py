@@ -144,7 +144,7 @@ def test_zlib_stands_under_its_caller_alone(public_folder, runtime, run, who):
 
 
 @each_java
-@pytest.mark.parametrize("tier", ["adapters", *(slow(tier) for tier in TIERS if tier != "adapters")])
+@pytest.mark.parametrize("tier", [tier if tier == "adapters" else slow(tier) for tier in TIERS])
 def test_prologues_adapters_and_stubs_have_their_callers(prof, run, tier):
     stacks = run(prof, "mixed", 3000, *TIERS[tier], options=["-F", 8000])
     assert_nearly_all_complete(stacks)

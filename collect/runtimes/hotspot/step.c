@@ -164,7 +164,7 @@ static bool has_made_call(struct stack_walk *walk, uint64_t fp, const struct pos
     if ((int64_t)sp < 0) /* in Java 25, a number of words from fp */
         sp = fp + 8 * sp;
     uint64_t arguments = fp + (uint64_t)INTERPRETED_FIXED_PART - sp;
-    return sp + MAX_ALIGNMENT - position->own_sp <= arguments + 3 * MAX_ALIGNMENT;
+    return sp + MAX_ALIGNMENT - position->own_sp <= arguments + UINT64_C(3) * MAX_ALIGNMENT;
 }
 
 /* The fp of the first interpreted frame that lies at most `size` above `sp`, or 0. */
@@ -176,24 +176,34 @@ static uint64_t find_interpreted_frame(struct stack_walk *walk, uint64_t sp, uin
     return 0;
 }
 
-/* Compiled callees use fp as any other register, and a polled thread has none. So the frame is
- * sought: it is the first above sp. */
-static bool step_from_interpreted_caller(struct stack_walk *walk, const struct position *position,
-                                         struct step *step) {
-    uint64_t fp = find_interpreted_frame(walk, position->sp, MAX_FRAME_SIZE);
-    /* The room for a native method's arguments is not cleared, and can hold a stale frame. That is
-     * so if the next one is not calling a method either. */
-    for (uint64_t next = fp;
-         next && position->site.callee != CALLEE_JAVA && has_made_call(walk, next, position);) {
-        fp = next;
-        next = find_interpreted_frame(walk, fp + FRAME_RECORD_SIZE, MAX_STALE_DISTANCE);
-    }
+static bool step_from_frame_at(struct stack_walk *walk, uint64_t fp,
+                               const struct position *position, struct step *step) {
     const struct method *method = fp ? interpreted_frame_at(walk, fp) : NULL;
     if (!method || !has_made_call(walk, fp, position))
         return false;
     step->frame.location =
         interpreted_location(walk, method, stack_word(walk, fp + (uint64_t)INTERPRETED_BYTECODE));
     return return_by_record(walk, fp, stack_word(walk, fp + (uint64_t)INTERPRETED_CALLER_SP), step);
+}
+
+/* Compiled callees use fp as any other register, and a polled thread has none. So the frame is
+ * sought: it is the first above sp. */
+static bool step_from_interpreted_caller(struct stack_walk *walk, const struct position *position,
+                                         struct step *step) {
+    uint64_t fp = find_interpreted_frame(walk, position->sp, MAX_FRAME_SIZE);
+    bool is_found = step_from_frame_at(walk, fp, position, step);
+    if (!fp || position->site.callee != CALLEE_NATIVE)
+        return is_found;
+    /* The room for a native method's arguments is not cleared, and can hold a stale frame, whose
+     * caller is gone. */
+    if (is_found) {
+        struct step next = {.frame.sp = step->caller.sp};
+        if (step->caller.site.callee != CALLEE_JAVA ||
+            step_from(walk, &step->caller, &next) != STEP_FAILED || walk->is_past_copy)
+            return true;
+    }
+    fp = find_interpreted_frame(walk, fp + FRAME_RECORD_SIZE, MAX_STALE_DISTANCE);
+    return step_from_frame_at(walk, fp, position, step);
 }
 
 /* A method that ends by an exception removes its frame, pushes the exception and its return
@@ -321,7 +331,7 @@ static uint64_t stub_cfa(struct stack_walk *walk, const struct position *positio
     if (rule.base != BASE_FP)
         return rule.base == BASE_SP ? sp + (uint64_t)rule.offset : 0;
     /* A callee that has changed fp has saved it first. */
-    uint64_t fp = position->is_sampled ? 0 : stack_word(walk, sp - FRAME_RECORD_SIZE);
+    uint64_t fp = position->is_sampled ? 0 : stack_word(walk, position->sp - FRAME_RECORD_SIZE);
     if (!is_just_above(fp, sp, MAX_FRAME_SIZE))
         fp = register_value(walk, RBP);
     return is_just_above(fp, sp, MAX_FRAME_SIZE) ? fp + (uint64_t)rule.offset : 0;

@@ -65,7 +65,9 @@ static struct run find_run(struct stack_walk *walk, const struct runtime_read *r
         if (!jvm_is_generated_code(walk->jvm, pc) ||
             !position_of_return(walk, pc, slot + 8, &position))
             continue;
-        if (position.site.callee != CALLEE_NATIVE)
+        /* A stub that native code has called would pass for a whole run, however stale. */
+        if (position.site.callee != CALLEE_NATIVE ||
+            (position.blob.blob.kind == BLOB_CALLED_BY_NATIVE && to - from > 8))
             continue;
         candidates++;
         /* Any call of an interpreted frame leads to the same fp, so one of them stands for all. */
