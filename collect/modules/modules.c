@@ -248,8 +248,12 @@ struct error *module_table_poll(struct module_table *table) {
     return thread_pool_poll(table->opener);
 }
 
-struct error *module_table_wait_briefly(struct module_table *table) {
-    return thread_pool_wait(table->opener, NANOSECONDS_PER_SECOND / 10);
+struct error *module_table_await_runtimes(struct module_table *table) {
+    uint64_t deadline = clock_now() + NANOSECONDS_PER_SECOND;
+    for (size_t i = 0; i < table->all.count; i++)
+        while (module_expected_runtime(&table->all.items[i]->tracked) && clock_now() < deadline)
+            TRY(thread_pool_wait(table->opener, NANOSECONDS_PER_MILLISECOND));
+    return NULL;
 }
 
 struct error *module_table_wait(struct module_table *table) {

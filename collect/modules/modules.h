@@ -56,8 +56,9 @@ void module_table_sweep(struct module_table *table);
 MUST_USE struct error *module_table_poll(struct module_table *table);
 /* Polls until all files are open, or the file system seems to hang. */
 MUST_USE struct error *module_table_wait(struct module_table *table);
-/* Likewise, but it gives up when no file has been opened for a tenth of a second. */
-MUST_USE struct error *module_table_wait_briefly(struct module_table *table);
+/* Polls until the files that are expected to hold a runtime are open, for about a second at most.
+ */
+MUST_USE struct error *module_table_await_runtimes(struct module_table *table);
 /* True while a file is being opened. */
 bool module_table_is_busy(const struct module_table *table);
 

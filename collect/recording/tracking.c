@@ -40,7 +40,7 @@ struct runtimes *recording_runtimes(const struct recording *recording) {
 }
 
 struct error *recording_await_runtimes(struct recording *recording) {
-    return recording->runtimes ? module_table_wait_briefly(recording->modules) : NULL;
+    return recording->runtimes ? module_table_await_runtimes(recording->modules) : NULL;
 }
 
 bool recording_is_finding_runtimes(const struct recording *recording) {
