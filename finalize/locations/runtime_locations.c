@@ -131,7 +131,8 @@ static bool is_replaced(struct replacer *replacer, const struct stack_node *node
         const struct module *module =
             &input->modules->items[input->stacks->frames.items[node->frame].module];
         struct native_function native = {is_unnamed ? "" : profile_text(profile, function->name),
-                                         module->name, module->interpreter.count, node->relation};
+                                         module->name, module->interpreter.count, node->relation,
+                                         function->start_address};
         /* A trampoline has the name of the Python frame that follows it. */
         bool is_trampoline =
             node->runtime == RUNTIME_PYTHON &&

@@ -36,12 +36,12 @@ static bool is_bytecode_handler(const char *name) {
     return text_starts_with(name, "Builtins_") && text_ends_with(name, "Handler");
 }
 
-/* In a stripped file, the builtins that lead from one function to the next have no names. */
+/* In a stripped file, the builtins are the code that has no unwind table either. */
 static bool is_replaced(const struct native_function *function) {
     if (*function->name)
         return is_bytecode_handler(function->name) ||
                name_matches_any(function->name, call_functions);
-    return function->relation == RELATION_BETWEEN &&
+    return (!function->has_start || function->relation == RELATION_BETWEEN) &&
            (text_starts_with(function->module, "node") ||
             text_starts_with(function->module, "libnode"));
 }

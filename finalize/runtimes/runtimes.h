@@ -24,6 +24,7 @@ struct native_function {
     const char *module;           /* the file's base name */
     bool is_in_interpreter_file;  /* that file defines the rules' interpreter_function */
     enum frame_relation relation; /* RELATION_OUTSIDE, RELATION_BETWEEN or RELATION_INSIDE */
+    bool has_start;               /* a symbol or an unwind table tells where it begins */
 };
 
 struct runtime_rules {

@@ -76,10 +76,18 @@ function 𝒻üñ(rounds) {
     return sum.map(() => spin(rounds * 50))[0]; // the second callback
 }
 
-// ---- Code that is not JavaScript
+// ---- Regular expressions, builtins and WebAssembly
 
 function matches(rounds) {
     return /(?:a|b)*c\d$/.test("ab".repeat(rounds >> 3)) | 0;
+}
+
+function compare(a, b) {
+    return a.key - b.key;
+}
+
+function sorts(rounds) {
+    return Array.from({ length: rounds }, Math.random).map(key => ({ key })).sort(compare).length;
 }
 
 // A module that exports `run`, which counts down from its argument, and then calls its import.
@@ -186,6 +194,7 @@ const workloads = {
     "70/30": () => repeat(split),
     turns: () => repeat(alternate),
     names: () => repeat(new Parser().parse),
+    sorting: () => repeat(sorts),
     regexp: () => repeat(matches),
     wasm() {
         const run = assemble(calledBack);

@@ -11,7 +11,7 @@ import pytest
 import bounds
 from harness import ALONE, PROGRAMS, TOP, calls, line_with, need, needs_x86_64, slow
 from running import profile_samples
-from runtimes import bytes_per_sample, debian, each_version, each_way, prof_for, profile
+from runtimes import Runtime, bytes_per_sample, debian, each_version, each_way, prof_for, profile
 from stored import inflated_chunks
 from test_v8_steps import need_maglev
 
@@ -137,6 +137,18 @@ def test_names_are_those_of_the_profiler_of_v8(prof, run):
         assert any(re.fullmatch(place, row["function_full"]) for row in rows), rows
 
 
+@pytest.mark.slow
+@each_node
+def test_lines_end_as_they_do_for_node(prof, runtime):
+    """The script is of two-byte characters, and long enough to be read in several pieces."""
+    ends = "\r\n" * 9000 + " " + "\r\n" * 9000 + "\r\r\n\n\u2028\u2029"
+    (prof.folder / "a.js").write_bytes(
+        f"{ends}console.log('ready');\n(function far() {{ for (;;); }})()".encode())
+    profile(prof, runtime, "a.js", way="attached", read=20, options=["--bundle=none"])
+    assert prof.rows("--column=function_full")[0]["function_full"] == (
+        f"far {prof.folder}/a.js:18007:14")
+
+
 @each_node
 def test_an_addon_without_frame_pointers_calls_back(prof, run, subjects):
     addon = subjects.build("node_addon.c", "-shared", "-fPIC", "-fomit-frame-pointer",
@@ -226,6 +238,21 @@ def test_no_value_or_source_text_is_stored(prof, run):
               for piece in (data, *inflated_chunks(data))]
     assert any(b"fromWeb" in piece for piece in pieces)
     assert not [piece for piece in pieces if secret.encode() in piece or b"work(n" in piece]
+
+
+@pytest.mark.slow
+def test_a_stripped_node_has_whole_stacks_without_its_builtins(user_prof, subjects):
+    """Sorting spends its time in builtins, some of which keep no frame."""
+    prof = user_prof
+    (prof.folder / "bin").mkdir()
+    subprocess.check_call(["strip", "-o", prof.folder / "bin/node", debian("nodejs").program()])
+    profile(prof, Runtime("nodejs", "stripped", prof.folder), subjects.source(SOURCE.name),
+            "sorting", way="attached", read=1000)
+    main = [sample for sample in samples_of(prof) if "start_thread" not in sample.frames]
+    assert any(calls(frames, "repeat", "sorts", "compare") for frames, _ in main)
+    assert "no-rule" not in {ending for ending, count in prof.summary()["incomplete_stacks"].items()
+                             if count > 0.01 * len(main)}
+    assert not [frames for frames, _ in main if calls(frames, "sorts", "[unknown]")]
 
 
 def with_number(program, copy, symbol, number):

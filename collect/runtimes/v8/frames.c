@@ -201,10 +201,12 @@ static struct frame add_sampled_builtin(struct walk *walk, struct frame leaf) {
     struct frame caller = frameless_caller(walk, leaf);
     if (!function.bytecode) {
         /* The frame at fp is this builtin's or its caller's. A return address on top of the stack
-         * may be one that an earlier call has left, so the finalizer's reading of the code decides.
-         */
-        bool is_doubtful = is_pushed(leaf, V8_FRAME_MARKER) && is_builtin(walk, caller.pc);
-        return is_doubtful ? step(walk, leaf.fp) : add_sampled(walk, leaf, 0);
+         * may be one that an earlier call has left. The frame then gets no sp, so that the
+         * finalizer's reading of the code decides. */
+        if (!is_pushed(leaf, V8_FRAME_MARKER) || !is_builtin(walk, caller.pc))
+            return add_sampled(walk, leaf, 0);
+        return add(walk, 0, RUNTIME_FRAME_MACHINE, 0, leaf.fp + RECORD_SIZE) ? step(walk, leaf.fp)
+                                                                             : no_frame;
     }
     bool is_frameless = is_true_caller(walk, caller, &function);
     if (is_frameless && !add(walk, 0, RUNTIME_FRAME_NO_RECORD, leaf.sp, caller.sp))

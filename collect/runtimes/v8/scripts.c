@@ -13,6 +13,9 @@ enum {
     /* Lines further into a script stay unknown, since one sample may not read more. */
     MAX_OFFSET = 12 << 20,
     PIECE_UNITS = 8192,
+
+    LINE_SEPARATOR = 0x2028,
+    PARAGRAPH_SEPARATOR = 0x2029,
 };
 
 struct line_start {
@@ -22,7 +25,7 @@ struct line_start {
 struct script_lines {
     ARRAY(struct line_start) starts; /* of all lines but the first, as far as counted */
     uint32_t counted;                /* in code units */
-    bool after_return;               /* the last counted unit is a carriage return */
+    uint32_t after_return; /* where the last line starts, if a carriage return precedes it; or 0 */
 };
 
 void v8_scripts_cleanup(struct v8_scripts *scripts) {
@@ -52,19 +55,20 @@ static struct error *find_lines(struct v8_scripts *scripts, uint64_t isolate, ui
 
 static struct error *count_piece(struct script_lines *lines, const uint16_t *units,
                                  uint32_t count) {
-    TRY(array_reserve(&lines->starts, count));
-    for (uint32_t i = 0; i < count; i++) {
+    struct error *error = NULL;
+    uint32_t i = 0;
+    for (; i < count && !error; i++) {
         uint16_t unit = units[i];
-        if ((uint16_t)(unit - '\r' - 1) < 0x2028 - '\r' - 1)
+        if (unit != '\n' && unit != '\r' && unit != LINE_SEPARATOR && unit != PARAGRAPH_SEPARATOR)
             continue;
-        if (unit == '\n' && (i ? units[i - 1] == '\r' : lines->after_return))
+        uint32_t at = lines->counted + i;
+        if (unit == '\n' && at && at == lines->after_return)
             lines->starts.count--;
-        if (unit == '\n' || unit == '\r' || unit == 0x2028 || unit == 0x2029)
-            lines->starts.items[lines->starts.count++].at = lines->counted + i + 1;
+        error = array_push(&lines->starts, (struct line_start){at + 1});
+        lines->after_return = unit == '\r' && !error ? at + 1 : 0;
     }
-    lines->counted += count;
-    lines->after_return = units[count - 1] == '\r';
-    return NULL;
+    lines->counted += i - (error != NULL);
+    return error;
 }
 
 bool v8_script_place(const struct v8_heap *heap, struct v8_scripts *scripts,
