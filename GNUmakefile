@@ -42,7 +42,7 @@ TEST_PACKAGES += $(if $(ON_UBUNTU),linux-tools-generic,linux-perf)
 TEST_PACKAGES += musl-tools lld mold dwz rustc gfortran libomp-dev
 # Ubuntu has Chromium only as a snap, so there the tests of the page are skipped.
 TEST_PACKAGES += $(if $(ON_UBUNTU),,chromium chromium-driver python3-selenium)
-TEST_PACKAGES += locales nodejs default-jdk-headless strace
+TEST_PACKAGES += locales nodejs node-typescript default-jdk-headless strace
 TEST_PACKAGES += python3-dev gunicorn python3-flask
 TEST_PACKAGES += openmpi-bin time
 TEST_PACKAGES += dpkg-dev groff-base git
@@ -256,7 +256,7 @@ test-languages: $(PROGRAMS) | $(AFTER_DEPS)
 # Each version is a folder of RUNTIMES_DIR. A Python that ends in t is free-threaded.
 RUNTIMES_DIR ?= $(BUILD)/runtimes
 RUNTIMES ?= $(addprefix python-3.,9 10 11 12 13 13t 14 14t 15) $(addprefix openjdk-,11 17 21 25) \
-	$(addprefix nodejs-,20 22 24 26)
+	$(addprefix nodejs-,20 22 24 25 26)
 RUNTIME_TESTS := $(wildcard $(patsubst %,tests/system/test_%*.py,python hotspot v8))
 .PHONY: runtimes test-runtimes
 

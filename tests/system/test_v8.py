@@ -149,6 +149,7 @@ def test_lines_end_as_they_do_for_node(prof, runtime):
         f"far {prof.folder}/a.js:18007:14")
 
 
+@pytest.mark.slow
 @each_node
 def test_an_addon_without_frame_pointers_calls_back(prof, run, subjects):
     addon = subjects.build("node_addon.c", "-shared", "-fPIC", "-fomit-frame-pointer",
