@@ -118,7 +118,7 @@ struct found_fields {
 
 static void note_field(struct found_fields *found, const char *name, uint64_t value) {
     for (size_t i = 0; i < COUNT_OF(field_names); i++)
-        if (!strcmp(field_names[i].name, name)) {
+        if (*field_names[i].name == *name && !strcmp(field_names[i].name, name)) {
             found->is_found[i] = true;
             found->values[i] = value;
         }
