@@ -109,6 +109,25 @@ const char *kallsyms_find(const struct kallsyms *table, uint64_t address, uint64
     return (const char *)table->names.data + functions[after - 1].name;
 }
 
+bool kallsyms_is_named(const char *symbol, const char *name) {
+    size_t length = strlen(name);
+    return !strncmp(symbol, name, length) && (!symbol[length] || symbol[length] == '.');
+}
+
+struct error *kallsyms_find_by_name(const char *name, uint64_t *start, uint64_t *end) {
+    SCOPED(kallsyms) struct kallsyms table = {0};
+    TRY(kallsyms_read_past(&table, 0));
+    for (size_t i = 0; i < table.functions.count; i++) {
+        uint64_t address = table.functions.items[i].start;
+        TRY(kallsyms_read_past(&table, address));
+        const char *symbol = kallsyms_find(&table, address, start, end);
+        if (symbol && kallsyms_is_named(symbol, name))
+            return NULL;
+    }
+    *start = *end = 0;
+    return NULL;
+}
+
 void kallsyms_cleanup(struct kallsyms *table) {
     stream_cleanup(&table->stream);
     array_cleanup(&table->functions);

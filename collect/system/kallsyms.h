@@ -31,3 +31,8 @@ MUST_USE struct error *kallsyms_read_past(struct kallsyms *table, uint64_t addre
 const char *kallsyms_find(const struct kallsyms *table, uint64_t address, uint64_t *start,
                           uint64_t *end);
 void kallsyms_cleanup(struct kallsyms *table);
+
+/* Allows for a suffix that the compiler has added, such as .constprop.0. */
+bool kallsyms_is_named(const char *symbol, const char *name);
+/* Gives the addresses [*start, *end) of one function. Both are 0 if it is missing or hidden. */
+MUST_USE struct error *kallsyms_find_by_name(const char *name, uint64_t *start, uint64_t *end);

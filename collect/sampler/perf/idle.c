@@ -3,12 +3,6 @@
 #include "collect/system/kallsyms.h"
 #include "collect/system/procfs.h"
 
-/* The compiler may add a suffix such as .constprop.0. */
-static bool is_named(const char *symbol, const char *name) {
-    size_t length = strlen(name);
-    return !strncmp(symbol, name, length) && (!symbol[length] || symbol[length] == '.');
-}
-
 /* The kernel is slow to print its symbols, so they are read only until both functions are found.
  * Newer kernels run softirqs in handle_softirqs, which comes before the idle loop in the list, and
  * then replaces a __do_softirq that was found earlier. */
@@ -20,9 +14,10 @@ struct error *idle_filter_load(struct idle_filter *filter) {
         TRY(kallsyms_read_past(&table, address));
         struct kernel_range range = {0};
         const char *name = kallsyms_find(&table, address, &range.start, &range.end);
-        if (name && (is_named(name, "handle_softirqs") || is_named(name, "__do_softirq")))
+        if (name &&
+            (kallsyms_is_named(name, "handle_softirqs") || kallsyms_is_named(name, "__do_softirq")))
             filter->softirq_loop = range;
-        if (name && is_named(name, "cpu_startup_entry"))
+        if (name && kallsyms_is_named(name, "cpu_startup_entry"))
             filter->idle_loop = range;
         if (filter->softirq_loop.end && filter->idle_loop.end)
             break;

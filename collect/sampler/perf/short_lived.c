@@ -1,6 +1,7 @@
 #include "collect/sampler/perf/short_lived.h"
 
 #include "collect/system/clock.h"
+#include "collect/system/kallsyms.h"
 #include "collect/system/perf_event.h"
 #include "format/support/values.h"
 
@@ -175,6 +176,10 @@ static struct error *take_early_exit(struct short_lived *state, struct spawned_t
         !state->may_sample || clock_now() < state->extra.suspended_until)
         return NULL;
     TRY(state->extra.is_per_cpu ? extra_events_sample_cpu(&state->extra, cpu) : NULL);
+    if (state->extra.is_per_cpu && !state->has_sought_switch) {
+        state->has_sought_switch = true;
+        TRY(kallsyms_find_by_name("finish_task_switch", &state->switch_start, &state->switch_end));
+    }
     if (state->extra.is_per_cpu || !parent)
         return NULL;
     uint64_t set = parent->own_set ? parent->own_set : parent->set;
@@ -207,8 +212,10 @@ static struct error *take_exit(struct short_lived *state, const struct kernel_re
 /* After a lost exit, a tid may have passed to a process that is not the target's. */
 static void forget_new_threads(struct short_lived *state) {
     size_t position = 0;
-    for (struct spawned_thread *thread; (thread = map_next_pointer(&state->threads, &position));)
+    for (struct spawned_thread *thread; (thread = map_next_pointer(&state->threads, &position));) {
         thread->periods_left = 0;
+        thread->last_child_exit = 0;
+    }
 }
 
 /* ---- Samples */
@@ -256,6 +263,19 @@ static void weigh_ordinary_sample(const struct short_lived *state, struct spawne
     thread->sampled_by |= bit;
 }
 
+/* A thread's own timer stands still for much of each context switch, and a CPU's does not. For a
+ * parent that only starts children, that is up to a fifth of its time. A switch runs with
+ * interrupts off, so its samples all come at its end. The parent's other samples stay with its own
+ * timer, whose count varies far less. */
+static bool is_switch_to_parent(const struct short_lived *state,
+                                const struct spawned_thread *thread,
+                                const struct kernel_record *record) {
+    return state->extra.is_per_cpu && record->sample.in_kernel &&
+           record->sample.address >= state->switch_start &&
+           record->sample.address < state->switch_end && thread->dummy >= 0 &&
+           thread->pid == record->pid && record->time < thread->last_child_exit + DUMMY_LIFETIME;
+}
+
 static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
     struct kernel_record *record = &ring->record;
     uint64_t found = map_get(&state->extra.evlist->by_id, record->id, 0);
@@ -263,7 +283,8 @@ static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
         return true;
     struct spawned_thread *thread = find_thread(state, record->tid);
     bool is_new = thread && thread->periods_left && is_same_thread(thread, record);
-    const struct extra_event *event = is_new ? covering_event(state, thread, record) : NULL;
+    bool may_be_covered = is_new || (thread && is_switch_to_parent(state, thread, record));
+    const struct extra_event *event = may_be_covered ? covering_event(state, thread, record) : NULL;
     if (!found) {
         record->event = state->counter;
         if (!event || event->id != record->id)
@@ -279,10 +300,10 @@ static bool sample_counts(struct short_lived *state, struct cpu_ring *ring) {
         return survives_thinning(state, &record->sample);
     }
     state->demand -= MIN(state->demand, record->sample.weight);
-    if (!is_new)
-        return true;
-    thread->periods_left--;
-    weigh_ordinary_sample(state, thread, found, ring);
+    if (is_new) {
+        thread->periods_left--;
+        weigh_ordinary_sample(state, thread, found, ring);
+    }
     return !event;
 }
 

@@ -9,7 +9,7 @@
  *   swapped, so a thread gets such a dummy event while its children keep exiting.
  * - A thread that is shorter than a period gets no sample. While such threads are frequent, *extra*
  *   clock events sample each new thread in place of its *ordinary* ones, for its first periods.
- *   See extra_events.h. */
+ *   With privilege they also sample the context switches to its parent. See extra_events.h. */
 #pragma once
 
 #include "collect/sampler/perf/extra_events.h"
@@ -22,6 +22,11 @@ struct short_lived {
     uint64_t next_sweep;
     int64_t
         until_kept; /* the weight of inherited extra samples that is dropped before one is kept */
+
+    /* The kernel's function in which a context switch ends; empty if it is not known. */
+    uint64_t switch_start;
+    uint64_t switch_end;
+    bool has_sought_switch;
 
     /* Rises when a new thread exits, and falls with other samples and with time. Extra events are
      * opened when it is high, and closed when it is 0. */
