@@ -23,16 +23,16 @@ static char *functions[MAX_NAMES];
 static struct trace_runtime_location locations[MAX_NAMES];
 static uint32_t function_count, location_count;
 
-uint32_t runtime_names_add_function(struct runtime_names *table,
+uint32_t runtime_names_add_function(struct runtime_names *names,
                                     struct trace_runtime_function function) {
-    (void)table;
+    (void)names;
     functions[++function_count % MAX_NAMES] = strdup(function.name);
     return function_count % MAX_NAMES;
 }
 
-uint32_t runtime_names_add_location(struct runtime_names *table,
+uint32_t runtime_names_add_location(struct runtime_names *names,
                                     struct trace_runtime_location location) {
-    (void)table;
+    (void)names;
     locations[++location_count % MAX_NAMES] = location;
     return location_count % MAX_NAMES;
 }

@@ -79,7 +79,7 @@ struct v8_code v8_code_find(const struct v8_heap *heap, const struct v8_isolate 
     const struct v8_layout *layout = heap->layout;
     uint64_t header_size = layout->version->stream_header;
     uint64_t page = find_page(heap, isolate, pc);
-    uint8_t bytes[SEARCH_STEP];
+    uint8_t bytes[SEARCH_STEP] = {0};
     uint64_t loaded = UINT64_MAX;
     for (uint64_t start = pc - pc % CODE_ALIGNMENT; page && start > page + header_size;
          start -= CODE_ALIGNMENT) {

@@ -75,9 +75,9 @@ static struct scope_facts read_scope(const struct v8_heap *heap, uint64_t scope)
     int64_t at = (1 + header + (locals < MAX_INLINED_LOCAL_NAMES ? locals : 1) + locals) * V8_WORD;
     uint64_t name = v8_field(heap, scope, at);
     uint64_t slot = v8_field(heap, scope, at + V8_WORD);
-    uint64_t inferred_name = v8_field(heap, scope, at + 2 * V8_WORD);
+    uint64_t inferred_name = v8_field(heap, scope, at + 2L * V8_WORD);
     uint64_t start =
-        v8_field(heap, scope, header > SCOPE_WORDS_WITHOUT_START ? SCOPE_START : at + 3 * V8_WORD);
+        v8_field(heap, scope, header > SCOPE_WORDS_WITHOUT_START ? SCOPE_START : at + 3L * V8_WORD);
     if (!v8_is_integer(slot) || v8_is_integer(inferred_name) || !v8_is_integer(start))
         return (struct scope_facts){0};
     return (struct scope_facts){name, inferred_name, v8_integer(start)};
