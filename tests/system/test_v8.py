@@ -309,4 +309,14 @@ def test_tsc_has_the_functions_and_calls_that_node_finds_itself(prof, runtime):
     pairs = [([caller, callee], samples) for frames, samples in prof.stacks()
              for caller, callee in zip(frames, frames[1:]) if {caller, callee} <= functions]
     assert sum(n for pair, n in pairs if tuple(pair) in known) > 0.95 * sum(n for _, n in pairs)
+
+
+@pytest.mark.slow
+def test_a_sample_of_tsc_is_small(user_prof):
+    """Names are stored once, and take more than the samples of a run of a few seconds do."""
+    prof = user_prof
+    shutil.copytree(TOP / "report/page", prof.folder / "page")
+    profile_samples(prof, 6000, "--bundle=none", "--", "sh", "-c",
+                    'while "$0" --project page; do :; done', need("tsc"))
+    assert "[js]" in {row["module"] for row in prof.rows()}
     assert bytes_per_sample(prof) <= 100
