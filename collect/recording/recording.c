@@ -40,7 +40,7 @@ struct error *recording_create(struct manifest *manifest, struct target *target,
     return open_result(*recording, manifest, directory);
 }
 
-struct error *recording_begin(struct recording *recording, bool paused) {
+static struct error *set_time_zero(struct recording *recording) {
     SCOPED(cpu_reading) struct cpu_reading before = {0};
     TRY(target_read_cpu_time(recording->target, &recording->tracker, &before));
     TRY(cpu_intervals_end(&recording->intervals, &recording->dispatcher, &before, 0, 0, false));
@@ -50,10 +50,22 @@ struct error *recording_begin(struct recording *recording, bool paused) {
     recording->manifest->start_seconds = recording->wall_zero / NANOSECONDS_PER_SECOND;
     recording->manifest->start_nanoseconds = recording->wall_zero % NANOSECONDS_PER_SECOND;
     bundler_begin(recording->bundler, recording->wall_zero);
+    return NULL;
+}
+
+struct error *recording_begin(struct recording *recording, bool paused) {
+    TRY(set_time_zero(recording));
     recording->sampling = true;
     if (paused)
         recording_add_marker(recording, MARKER_PAUSE, NULL);
     return NULL;
+}
+
+/* The files of a whole system take so long to open that the rings would overflow meanwhile. */
+struct error *recording_await_runtimes(struct recording *recording) {
+    if (recording->runtimes && target_is_processes(recording->target))
+        TRY(module_table_await_runtimes(recording->modules));
+    return set_time_zero(recording);
 }
 
 void recording_destroy(struct recording *recording) {

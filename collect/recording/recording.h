@@ -54,10 +54,16 @@ void recording_add_record(struct recording *recording, enum record_type type, co
 const struct dispatcher *recording_dispatcher(const struct recording *recording);
 /* Starts to track a process that is running already, which opens the files that it has mapped. */
 MUST_USE struct error *recording_track_process(struct recording *recording, uint32_t pid);
-/* Waits briefly until the runtimes of the processes that are tracked so far are recognized. */
+/* The last step before a sampler enables its events. It waits briefly until the runtimes of the
+ * target's processes are recognized. Then it moves time 0 to the present, so that the sampler's
+ * start counts neither as unsampled time nor towards --duration. */
 MUST_USE struct error *recording_await_runtimes(struct recording *recording);
 /* True while a file that is being opened may yet turn out to hold a runtime. */
 bool recording_is_finding_runtimes(const struct recording *recording);
+/* Likewise for the files of one process. `*expected` is the runtime that the name of such a file
+ * suggests, or RUNTIME_NONE. */
+bool recording_may_find_runtime(const struct recording *recording, uint32_t pid,
+                                enum runtime_id *expected);
 /* Counts samples that were dropped at `clock`, a reading of clock_now(). */
 void recording_lose_samples(struct recording *recording, uint64_t clock, uint64_t count);
 /* Counts dropped records other than samples. Every process's mappings are then read again. */

@@ -39,21 +39,21 @@ struct runtimes *recording_runtimes(const struct recording *recording) {
     return recording->runtimes;
 }
 
-struct error *recording_await_runtimes(struct recording *recording) {
-    return recording->runtimes ? module_table_await_runtimes(recording->modules) : NULL;
-}
-
 bool recording_is_finding_runtimes(const struct recording *recording) {
     return recording->runtimes && module_table_is_busy(recording->modules);
 }
 
-/* A sample that comes before its process's runtime is recognized must not pass for a whole one. */
-static void mark_if_too_early(const struct recording *recording, struct kernel_record *record) {
-    struct raw_sample *sample = &record->sample;
-    const struct tracked_process *process = tracker_process(&recording->tracker, record->pid);
-    for (size_t i = 0; process && i < process->space.count && !sample->runtime; i++)
-        if ((sample->runtime = module_expected_runtime(process->space.items[i].module)))
-            sample->runtime_gap = RUNTIME_GAP_LATE;
+bool recording_may_find_runtime(const struct recording *recording, uint32_t pid,
+                                enum runtime_id *expected) {
+    const struct tracked_process *process =
+        recording_is_finding_runtimes(recording) ? tracker_process(&recording->tracker, pid) : NULL;
+    bool is_opening = false;
+    *expected = RUNTIME_NONE;
+    for (size_t i = 0; process && i < process->space.count && !*expected; i++) {
+        is_opening |= module_is_opening(process->space.items[i].module);
+        *expected = module_expected_runtime(process->space.items[i].module);
+    }
+    return is_opening;
 }
 
 void recording_apply_runtimes(struct recording *recording, struct kernel_record *record) {
@@ -62,8 +62,11 @@ void recording_apply_runtimes(struct recording *recording, struct kernel_record 
     if (record->kind != KERNEL_SAMPLE || !recording->sampling)
         return;
     runtimes_complete(recording->runtimes, record, &recording->runtime_frames);
-    if (recording_is_finding_runtimes(recording))
-        mark_if_too_early(recording, record);
+    /* A sample that comes before its process's runtime is recognized must not pass for whole. */
+    struct raw_sample *sample = &record->sample;
+    if (!sample->runtime && recording_may_find_runtime(recording, record->pid, &sample->runtime) &&
+        sample->runtime)
+        sample->runtime_gap = RUNTIME_GAP_LATE;
 }
 
 /* ---- The dispatcher's hooks, which ask /proc */

@@ -22,6 +22,7 @@ static const struct {
 enum {
     MAX_CHAIN = 1024, /* entries in one chain of a hash table */
     MAX_SYMBOLS = 1 << 14,
+    MAX_TABLE_SIZE = 1 << 30, /* a sparse file could otherwise keep its reader busy for hours */
     MAX_NAME_SIZE = 256,
     PIECE_SIZE = 2048 * sizeof(Elf64_Sym), /* tables are read in pieces of so many bytes */
 };
@@ -84,17 +85,16 @@ static bool hash_table_has(const struct elf_reader *elf, uint64_t table, const c
     return false;
 }
 
-/* It may be wrong only by saying true. */
+/* If it is false, the file has no marker. If it is true, the symbols have to tell. */
 static bool may_have_marker(const struct elf_reader *elf, const struct runtime_reader *reader) {
     GElf_Shdr table;
     GElf_Shdr section;
-    if (!find_section_of_type(elf->elf, SHT_GNU_HASH, &table) &&
-        find_section_of_type(elf->elf, SHT_HASH, &section))
+    bool has_table = find_section_of_type(elf->elf, SHT_GNU_HASH, &table);
+    if (!has_table && find_section_of_type(elf->elf, SHT_HASH, &section))
         return true;
     for (const char *const *marker = reader->markers; *marker; marker++)
-        if (**marker == '.'
-                ? find_section_named(elf->elf, *marker, &section)
-                : table.sh_type == SHT_GNU_HASH && hash_table_has(elf, table.sh_offset, *marker))
+        if (**marker == '.' ? find_section_named(elf->elf, *marker, &section)
+                            : has_table && hash_table_has(elf, table.sh_offset, *marker))
             return true;
     return false;
 }
@@ -140,7 +140,8 @@ static struct error *add_table(struct runtime_file *file, const struct elf_reade
     GElf_Shdr table;
     GElf_Shdr strings;
     if (!find_section_of_type(elf->elf, type, &table) ||
-        !gelf_getshdr(elf_getscn(elf->elf, table.sh_link), &strings))
+        !gelf_getshdr(elf_getscn(elf->elf, table.sh_link), &strings) ||
+        MAX(table.sh_size, strings.sh_size) > MAX_TABLE_SIZE)
         return NULL;
     SCOPED(memory) Elf64_Sym *piece = NULL;
     TRY_ALLOCATE(piece, PIECE_SIZE / sizeof *piece);

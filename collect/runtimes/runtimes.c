@@ -10,10 +10,10 @@
 #include <sys/uio.h>
 
 enum {
-    /* In nanoseconds. A thread that waits for so short a time keeps its CPU, and with it the
-     * target's thread still. */
+    /* In nanoseconds. A thread spins for a lock that it wants within so short a time. If it slept,
+     * the sampled thread would get the CPU back. */
     MAX_SPIN = 100000,
-    DRAIN_PATIENCE = 20000000,
+    DRAIN_PATIENCE = 20000000, /* the draining thread's wait for another thread's read */
     MAX_KNOWN_THREADS = 1 << 16,
 };
 
@@ -52,8 +52,8 @@ struct runtimes {
     uint64_t last_need;
     LIST_HEAD(, runtime_process) all; /* including forgotten ones, until no thread holds them */
 
-    pthread_mutex_t
-        lock; /* other threads take it to read `by_pid`, and the draining one to write */
+    /* Other threads take it to read `by_pid`, and the draining one to change that. */
+    pthread_mutex_t lock;
     struct map by_pid;
 };
 
@@ -79,11 +79,12 @@ static void destroy_process(struct runtime_process *process) {
 void runtimes_destroy(struct runtimes *runtimes) {
     if (!runtimes)
         return;
-    for (struct runtime_process *process = LIST_FIRST(&runtimes->all), *next; process;
-         process = next) {
+    struct runtime_process *process = NULL;
+    LIST_FOREACH(process, &runtimes->all, link)
+    if (process->holders)
+        return;
+    for (struct runtime_process *next = LIST_FIRST(&runtimes->all); (process = next);) {
         next = LIST_NEXT(process, link);
-        if (process->holders)
-            return;
         destroy_process(process);
     }
     runtime_names_destroy(runtimes->names);
@@ -320,9 +321,11 @@ static struct runtime_process *find_process(const struct runtimes *runtimes,
 
 void runtimes_complete(struct runtimes *runtimes, struct kernel_record *record,
                        runtime_frame_list *frames) {
-    struct runtime_process *process =
-        runtimes && !record->sample.runtime ? find_process(runtimes, record) : NULL;
-    if (!process)
+    struct runtime_process *process = runtimes ? find_process(runtimes, record) : NULL;
+    /* The thread that read them may not have known yet that the process had called exec. */
+    if (!process || record->time < process->since)
+        raw_sample_drop_runtime(&record->sample);
+    if (!process || record->sample.runtime)
         return;
     if (!process->file->reader->needs_still_thread) {
         (void)runtime_process_read(process, record, DRAIN_PATIENCE, frames);

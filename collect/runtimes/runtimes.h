@@ -18,8 +18,7 @@ struct runtime_file;
 
 /* Gives NULL for a file that holds no runtime. It reads the file, and any thread may call it. */
 MUST_USE struct error *runtime_file_find(const struct elf_reader *elf, struct runtime_file **file);
-/* The runtime that a file of this name probably holds, for as long as the file has not been read.
- */
+/* The runtime that a file probably holds, going by its name alone. */
 enum runtime_id runtime_file_guess(const char *path);
 /* The file lives on while a process uses it. */
 void runtime_file_destroy(struct runtime_file *file);
@@ -43,15 +42,15 @@ void runtimes_forget_process(struct runtimes *runtimes, uint32_t pid);
 void runtimes_forget_thread(struct runtimes *runtimes, uint32_t pid, uint32_t tid);
 /* Forgets the processes that the tracker has dropped, and warns of runtimes that cannot be read. */
 MUST_USE struct error *runtimes_sweep(struct runtimes *runtimes, warning_list *warnings);
-/* When a process that needs its threads to stand still was last recognized, on clock_now(); or 0.
- */
+/* When a runtime that needs threads to stand still was last recognized, on clock_now(); or 0. */
 uint64_t runtimes_last_need(const struct runtimes *runtimes);
 
 /* ---- Samples */
 
-/* The last step before a sample is recorded, which does nothing if its frames have been read. It
- * reads those that follow from the copy of the stack into `frames`. If the thread should have stood
- * still, it gives the sample the cause of the gap. */
+/* The last step before a sample is recorded. Frames that have been read stay, unless they are of a
+ * program that the process no longer ran. Otherwise it reads into `frames` those that follow from
+ * the copy of the stack. For a runtime that needs the thread to stand still it is too late for
+ * that, and the sample gets the cause of the gap. */
 void runtimes_complete(struct runtimes *runtimes, struct kernel_record *record,
                        runtime_frame_list *frames);
 
@@ -63,8 +62,7 @@ struct runtime_process;
 struct runtime_process *runtimes_hold(struct runtimes *runtimes,
                                       const struct kernel_record *sample);
 void runtime_process_cleanup(struct runtime_process **process);
-/* When it was recognized, on clock_now(). It also tells apart the programs that a pid has run. It
- * is 0 for NULL. */
+/* When it was recognized, on clock_now(); 0 for NULL. */
 uint64_t runtime_process_since(const struct runtime_process *process);
 /* Reads the sample's frames into `frames`, and points the sample there. It waits at most `patience`
  * nanoseconds for another thread's read of the process, and then gives RUNTIME_GAP_LATE. Returns

@@ -103,16 +103,21 @@ static struct error *copy_sample(const struct blocked_stack_reader *reader,
     stack->rest_time = 0;
     stack->is_cut = reader->stacks &&
                     stack_reader_check(reader->stacks, record, false, &(uint64_t){0}) == COPY_CUT;
-    SCOPED(runtime_process)
-    struct runtime_process *runtime =
-        sample->runtime ? NULL : runtimes_hold(reader->runtimes, record);
-    stack->lacks_frames = runtime;
     struct kernel_record completed = *record;
     completed.sample = stack->sample;
     completed.sample.unread = stack->is_cut ? UNREAD_LATE : UNREAD_NONE;
     runtimes_complete(reader->runtimes, &completed, &stack->frames);
     stack->sample = completed.sample;
+    stack->lacks_frames = stack->sample.runtime_gap == RUNTIME_GAP_LATE;
     return NULL;
+}
+
+void blocked_stack_expect_runtime(struct blocked_stack *stack, enum runtime_id expected) {
+    if (stack->sample.runtime)
+        return;
+    stack->sample.runtime = expected;
+    stack->sample.runtime_gap = expected ? RUNTIME_GAP_LATE : RUNTIME_GAP_NONE;
+    stack->lacks_frames = true;
 }
 
 struct error *blocked_stack_from_sample(struct blocked_stack_reader *reader,
@@ -189,8 +194,7 @@ void blocked_stack_read_rest(struct blocked_stack_reader *reader, uint32_t pid, 
     if (runtime) {
         (void)runtime_process_read(runtime, &record, MAX_RUNTIME_WAIT, &stack->whole_frames);
     } else {
-        record.sample.runtime = RUNTIME_NONE;
-        record.sample.runtime_frames.size = 0;
+        raw_sample_drop_runtime(&record.sample);
         runtimes_complete(reader->runtimes, &record, &stack->whole_frames);
     }
     stack->is_cut = stack->lacks_frames = false;

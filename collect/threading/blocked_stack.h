@@ -12,7 +12,7 @@
 /* A zeroed stack is not `present`. One stack can be filled for wait after wait. */
 struct blocked_stack {
     bool present;
-    bool is_cut;              /* the copy of the stack is */
+    bool is_cut;              /* the stack goes on beyond the copy */
     bool lacks_frames;        /* of a runtime, which can be read only while the thread is blocked */
     struct raw_sample sample; /* without a weight; it points into the buffers */
     struct sample_attributes attributes; /* without a span and a count */
@@ -54,6 +54,10 @@ MUST_USE struct error *blocked_stack_from_sample(struct blocked_stack_reader *re
 MUST_USE struct error *blocked_stack_from_proc(struct blocked_stack_reader *reader, uint32_t pid,
                                                uint32_t tid, struct blocked_stack *stack,
                                                bool *denied);
+/* For a stack that is present, of a process whose runtime may yet be recognized: leaves its frames
+ * to blocked_stack_read_rest(). Until then, those of `expected` count as missing. */
+void blocked_stack_expect_runtime(struct blocked_stack *stack, enum runtime_id expected);
+
 static inline bool blocked_stack_is_whole(const struct blocked_stack *stack) {
     return stack->present && !stack->is_cut && !stack->lacks_frames;
 }

@@ -328,9 +328,13 @@ struct error *threading_take_switch(struct threading *threading,
         return follow(threading, record);
     struct followed_thread *thread = NULL;
     TRY(find_sampled(threading, record, &thread));
-    return thread && !record->sample.unread
-               ? blocked_stack_from_sample(&threading->reader, record, &thread->account.stack)
-               : NULL;
+    if (!thread || record->sample.unread)
+        return NULL;
+    TRY(blocked_stack_from_sample(&threading->reader, record, &thread->account.stack));
+    enum runtime_id expected = RUNTIME_NONE;
+    if (recording_may_find_runtime(threading->recording, record->pid, &expected))
+        blocked_stack_expect_runtime(&thread->account.stack, expected);
+    return NULL;
 }
 
 struct error *threading_flush(struct threading *threading, bool everything) {
@@ -404,27 +408,44 @@ static struct error *warn_of_denial(struct recording *recording) {
             : "give the collector CAP_SYS_PTRACE, outside any sandbox that hides the process");
 }
 
+/* Takes the thread out of the queue, or moves it to the end while its runtime may be unknown. */
+static struct error *poll_thread(struct threading *threading, struct followed_thread *thread) {
+    struct time_account *account = &thread->account;
+    struct blocked_stack *stack = &account->stack;
+    bool denied = false;
+    set_queued(threading, thread, false);
+    if (!stack->present)
+        TRY(blocked_stack_from_proc(&threading->reader, account->pid, account->tid, stack,
+                                    &denied));
+    enum runtime_id expected = RUNTIME_NONE;
+    if (stack->present &&
+        recording_may_find_runtime(threading->recording, account->pid, &expected)) {
+        blocked_stack_expect_runtime(stack, expected);
+        set_queued(threading, thread, true);
+    } else {
+        blocked_stack_read_rest(&threading->reader, account->pid, account->tid, stack);
+    }
+    /* A thread that is gone belongs to root in /proc, so access to it is denied too. */
+    struct proc_stat status;
+    return denied && proc_read_stat(account->tid, &status) && !status.exiting
+               ? warn_of_denial(threading->recording)
+               : NULL;
+}
+
 /* The interval varies, so that it does not fall into step with the target. */
 struct error *threading_poll_blocked(struct threading *threading, bool samples_switches, bool all,
                                      uint64_t *next) {
     struct recording *recording = threading->recording;
     uint64_t began = clock_now();
     uint64_t now = began;
+    const struct followed_thread *first_postponed = NULL;
     for (struct followed_thread *thread;
          recording_is_sampling(recording) && (all || now - began < MAX_POLL_DURATION) &&
-         (thread = TAILQ_FIRST(&threading->to_poll));
+         (thread = TAILQ_FIRST(&threading->to_poll)) && thread != first_postponed;
          now = clock_now()) {
-        struct time_account *account = &thread->account;
-        bool denied = false;
-        set_queued(threading, thread, false);
-        if (!account->stack.present)
-            TRY(blocked_stack_from_proc(&threading->reader, account->pid, account->tid,
-                                        &account->stack, &denied));
-        blocked_stack_read_rest(&threading->reader, account->pid, account->tid, &account->stack);
-        /* A thread that is gone belongs to root in /proc, so access to it is denied too. */
-        struct proc_stat status;
-        if (denied && proc_read_stat(account->tid, &status) && !status.exiting)
-            TRY(warn_of_denial(recording));
+        TRY(poll_thread(threading, thread));
+        if (thread->is_queued && !first_postponed)
+            first_postponed = thread;
     }
     /* The sooner a wakeup's record is read, the likelier it is that its delay can be measured. */
     bool is_overloaded = now < threading->last_late_wakeup + OVERLOAD_PERIOD;

@@ -99,8 +99,9 @@ static void describe_unsampled_time(const struct coverage *coverage, struct buff
     else if (usage->throttles)
         buffer_put_text(out, "the kernel throttled sampling; lower the rate with -F");
     else if (warning_is_listed(&manifest->warnings, "thinned-stacks"))
-        buffer_put_text(out, "the last samples of deep stacks were dropped, and none followed to "
-                             "take their weight; run the target longer");
+        buffer_put_text(out,
+                        "the last samples of a runtime or of deep stacks were dropped, and none "
+                        "followed to take their weight; run the target longer");
     else
         buffer_put_text(out, "it passed where the sampling timer cannot fire, such as in "
                              "interrupts, hypervisor calls and the last moments of threads; "
@@ -144,8 +145,8 @@ static void describe_few_samples(const struct coverage *coverage, struct buffer 
                           ? "prof-report -R waits shows for what"
                           : "profile it under load, or profile the process that does its work");
     else if (warning_is_listed(&manifest->warnings, "thinned-stacks"))
-        buffer_put_text(out,
-                        "only some of the samples with deep stacks were kept; collect for longer");
+        buffer_put_text(out, "only some of the samples of a runtime or of deep stacks were kept; "
+                             "collect for longer");
     else if (sparse)
         buffer_printf(out,
                       "%s has a period of %" PRIu64 ", and the target used %s of CPU time; "

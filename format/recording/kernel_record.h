@@ -41,6 +41,12 @@ struct raw_sample {
     enum runtime_gap runtime_gap;
 };
 
+static inline void raw_sample_drop_runtime(struct raw_sample *sample) {
+    sample->runtime_frames = (struct bytes){0};
+    sample->runtime = RUNTIME_NONE;
+    sample->runtime_gap = RUNTIME_GAP_NONE;
+}
+
 /* Reads a user-mode register by perf's number for it. False if the sample lacks it. */
 bool raw_sample_register(const struct raw_sample *raw, unsigned number, uint64_t *value);
 /* The call chain's entries from a context marker, such as PERF_CONTEXT_USER, to the next. */

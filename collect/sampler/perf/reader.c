@@ -167,16 +167,15 @@ struct error *reader_take(struct reader *reader, struct kernel_record *record, b
                                 ? stack_reader_check(reader->inputs.stacks, record, thorough, &size)
                                 : COPY_WHOLE;
     reader->samples++;
-    struct sample_needs needs = {.is_cut = state == COPY_CUT,
-                                 .runtime_since = find_runtime_since(reader, record)};
-    if (needs.runtime_since)
+    uint64_t since = find_runtime_since(reader, record);
+    if (since)
         keep_threads_running(reader, record->pid);
     /* Until a runtime is recognized it is mostly starting up, and no later sample is like those. */
-    if (record->time < needs.runtime_since)
-        needs.runtime_since = 0;
+    struct sample_needs needs = {.is_cut = state == COPY_CUT,
+                                 .has_runtime = since && record->time >= since};
     enum read_outcome outcome =
         reader->threads ? reader_threads_apply(reader->threads, record, needs) : READ_UNSEEN;
-    if (needs.is_cut || needs.runtime_since || outcome != READ_UNSEEN)
+    if (needs.is_cut || needs.has_runtime || outcome != READ_UNSEEN)
         TRY(take_read_sample(reader, record, outcome, needs.is_cut ? size : 0, is_dropped));
     if (!needs.is_cut && record->sample.unread != UNREAD_DENIED)
         record->sample.unread = UNREAD_NONE;
@@ -193,7 +192,7 @@ void reader_take_switch(struct reader *reader, struct kernel_record *record) {
     if (!since || !reader->may_read_switches)
         return;
     keep_threads_running(reader, record->pid);
-    struct sample_needs needs = {.is_at_switch = true, .runtime_since = since};
+    struct sample_needs needs = {.is_at_switch = true, .has_runtime = true};
     if (reader->threads && reader_threads_apply(reader->threads, record, needs) != READ_DONE)
         record->sample.unread = UNREAD_LATE;
 }

@@ -141,7 +141,6 @@ static enum unread_cause read_sample(struct cpu_reader *reader, struct kernel_re
     if (runtime)
         reader->work.runtime_bytes +=
             runtime_process_read(runtime, record, MAX_RUNTIME_WAIT, &reading->frames);
-    reading->runtime_since = runtime_process_since(runtime);
     reading->sample = record->sample;
     return record->sample.runtime_gap != RUNTIME_GAP_LATE &&
                    switch_logs_stayed_off(&all->switches, record, delay)
@@ -471,8 +470,7 @@ static void wait_for_reader(struct cpu_reader *reader, uint64_t time, bool is_ex
     }
 }
 
-static void apply_reading(const struct reading *reading, struct sample_needs needs,
-                          struct raw_sample *sample) {
+static void apply_reading(const struct reading *reading, struct raw_sample *sample) {
     sample->unread = reading->sample.unread;
     if (reading->outcome != READ_DONE)
         return;
@@ -481,12 +479,9 @@ static void apply_reading(const struct reading *reading, struct sample_needs nee
         sample->stack = reading->sample.stack;
         sample->window_full = reading->sample.window_full;
     }
-    /* The thread may not have known yet that the process had called exec. */
-    if (reading->runtime_since == needs.runtime_since) {
-        sample->runtime = reading->sample.runtime;
-        sample->runtime_gap = reading->sample.runtime_gap;
-        sample->runtime_frames = reading->sample.runtime_frames;
-    }
+    sample->runtime = reading->sample.runtime;
+    sample->runtime_gap = reading->sample.runtime_gap;
+    sample->runtime_frames = reading->sample.runtime_frames;
 }
 
 enum read_outcome reader_threads_apply(struct reader_threads *all, struct kernel_record *record,
@@ -494,7 +489,7 @@ enum read_outcome reader_threads_apply(struct reader_threads *all, struct kernel
     struct cpu_reader *reader = map_get_pointer(&all->by_cpu, record->cpu, 0);
     if (!reader)
         return READ_UNSEEN;
-    bool is_expected = !needs.is_at_switch && (needs.is_cut || needs.runtime_since);
+    bool is_expected = !needs.is_at_switch && (needs.is_cut || needs.has_runtime);
     SCOPED(mutex) pthread_mutex_t *held = mutex_hold(&all->lock);
     if (!needs.is_at_switch)
         process_budgets_earn(&all->budgets, record->pid);
@@ -504,6 +499,6 @@ enum read_outcome reader_threads_apply(struct reader_threads *all, struct kernel
         return READ_UNSEEN;
     if (reading->end_time != reading->time) /* a pause, in which the thread saw no sample */
         return is_expected ? READ_OVER_BUDGET : READ_UNSEEN;
-    apply_reading(reading, needs, &record->sample);
+    apply_reading(reading, &record->sample);
     return reading->outcome;
 }

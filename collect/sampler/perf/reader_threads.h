@@ -40,7 +40,7 @@ void reader_threads_forget(struct reader_threads *all, uint32_t pid, uint32_t ti
 struct sample_needs {
     bool is_at_switch;
     bool is_cut;
-    uint64_t runtime_since; /* runtime_process_since() of its process */
+    bool has_runtime; /* whose frames can be read only at the sample */
 };
 
 /* Applies to a sample what was read at it, which stays valid until the next call. Samples must come

@@ -18,8 +18,7 @@ struct reading {
     uint64_t time;
     uint64_t end_time;
     enum read_outcome outcome;
-    bool has_stack;         /* the sample's stack and registers point into `storage` */
-    uint64_t runtime_since; /* runtime_process_since() of the process that `frames` are of; or 0 */
+    bool has_stack;           /* the sample's stack and registers point into `storage` */
     struct raw_sample sample; /* its other pointers are not valid */
     struct buffer storage;
     runtime_frame_list frames;

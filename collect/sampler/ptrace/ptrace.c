@@ -298,10 +298,11 @@ static void enable(struct sampler *sampler, bool enabled) {
     ((struct ptrace_sampler *)sampler)->enabled = enabled;
 }
 
+/* In this order, the list notices any exec that comes after the recording has read the mappings. */
 static struct error *add_root(struct ptrace_sampler *ptrace, struct recording *recording,
                               uint32_t pid) {
-    TRY(recording_track_process(recording, pid));
-    return thread_list_add_root(&ptrace->list, pid);
+    TRY(thread_list_add_root(&ptrace->list, pid));
+    return recording_track_process(recording, pid);
 }
 
 static struct error *start(struct sampler *sampler) {

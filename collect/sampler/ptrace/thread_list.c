@@ -126,6 +126,8 @@ void thread_list_init(struct thread_list *list, struct record_queue *queue) {
 struct error *thread_list_add_root(struct thread_list *list, uint32_t pid) {
     TRY(add_process(list, pid));
     struct listed_process *process = LIST_FIRST(&list->processes);
+    struct proc_stat status;
+    process->layout = proc_read_stat(pid, &status) ? status.layout : 0;
     TRY(find_threads(list, process));
     for (struct listed_thread *thread = LIST_FIRST(&process->threads); thread;
          thread = LIST_NEXT(thread, siblings))
