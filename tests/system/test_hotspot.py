@@ -48,14 +48,11 @@ def classes(subjects):
 
 @pytest.fixture
 def run(runtime, classes):
-    """Profiles a workload, and gives its stacks from the first Java frame on: how long the
-    collector takes to recognize the JVM depends on the machine's load."""
+    """Profiles a workload, and gives its stacks."""
     def run_workload(prof, workload, samples, *options, way="attached", collector=G1, **more):
         pid = profile(prof, runtime, collector, *options, "-cp", classes, "app.JavaWork", workload,
                       way=way, seconds=0.1, samples=samples, **more)
-        own = f"--filter=pid={pid}"
-        first = prof.rows("-R", "samples", own, "--filter=module=[java]")[0]["time_seconds"]
-        return short_stacks(prof, own, f"--time-filter={first}:")
+        return java_stacks(prof, f"--filter=pid={pid}")
     return run_workload
 
 
@@ -63,6 +60,12 @@ def short_stacks(prof, *options):
     """The workloads' methods lose the name of their class."""
     return [([re.sub(r"^app\.JavaWork\.?", "", frame) for frame in frames], samples)
             for frames, samples in prof.stacks(*options)]
+
+
+def java_stacks(prof, *options):
+    """From the first Java frame on: how soon the JVM is recognized depends on the load."""
+    first = prof.rows("-R", "samples", *options, "--filter=module=[java]")[0]["time_seconds"]
+    return short_stacks(prof, *options, f"--time-filter={first}:")
 
 
 def under(stacks, function):
@@ -160,7 +163,7 @@ def test_each_garbage_collector(prof, runtime, run, collector):
     options = ["-XX:+UnlockExperimentalVMOptions", f"-XX:+Use{collector}GC"]
     if subprocess.run([runtime.program(), *options, "-version"], capture_output=True).returncode:
         pytest.skip("needs a JVM with that collector")
-    stacks = run(prof, "mixed", 3000, options[1], "-Xmx32m", collector=options[0],
+    stacks = run(prof, "mixed", 3000, options[1], "-Xmx160m", collector=options[0],
                  options=["-F", 4000])
     assert_nearly_all_complete(stacks)
     assert_right_callers(stacks)
@@ -177,7 +180,7 @@ def test_jni_in_both_directions(prof, run, subjects, tier):
     run(prof, "jni", 600, *TIERS[tier], f"-Dlibrary={library}")
     (prof.folder / "nothing").mkdir()
     prof.finalize("r", *ALONE)
-    stacks = short_stacks(prof)
+    stacks = java_stacks(prof)
     assert_nearly_all_complete(stacks)
     entry = "jni", "enterNative", "Java_app_JavaWork_enterNative"
     bounds.assert_mostly(under(stacks, "compute"), lambda frames: calls(
@@ -287,7 +290,7 @@ def invoked_names(runtime, classes):
 def test_javac_calls_only_what_its_bytecode_calls(prof, runtime, subjects):
     sources = [subjects.source(path.name) for path in PROGRAMS.glob("*.java")]
     prof.profile("--", runtime.program("javac"), "-d", "classes", *sources)
-    stacks = prof.stacks()
+    stacks = java_stacks(prof)
     assert_nearly_all_complete(stacks)
     pairs = {pair for frames, _ in stacks for pair in zip(frames, frames[1:])
              if all(re.match(r"com\.sun\.tools\.javac\.(?!.*\$\$Lambda)", each) for each in pair)}

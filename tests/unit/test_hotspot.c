@@ -110,6 +110,15 @@ TEST(a_stub_that_aligns_sp_goes_by_fp) {
                                        {NULL}});
 }
 
+TEST(a_stub_that_jumps_to_a_handler_has_no_caller_at_its_end) {
+    assert_rules((struct blob){.kind = BLOB_OTHER_STUB, .frame_size = 16},
+                 (const struct line[]){{"\x55", {BASE_SP, 8}},     /* push rbp */
+                                       {"\x5d", {BASE_SP, 16}},    /* pop rbp */
+                                       {"\x5a", {BASE_SP, 8}},     /* pop rdx */
+                                       {"\xff\xe3", {BASE_SP, 0}}, /* jmp rbx */
+                                       {NULL}});
+}
+
 /* Attaches to a JVM whose table describes nothing but its version. */
 static enum attach_outcome attach(unsigned version, char problem[RUNTIME_PROBLEM_SIZE]) {
     static const struct runtime_symbol symbols[] = {
@@ -146,6 +155,7 @@ int main(void) {
         cmocka_unit_test(generated_classes_have_the_same_name_in_each_run),
         cmocka_unit_test(a_method_has_a_rule_at_each_instruction),
         cmocka_unit_test(a_stub_that_aligns_sp_goes_by_fp),
+        cmocka_unit_test(a_stub_that_jumps_to_a_handler_has_no_caller_at_its_end),
         cmocka_unit_test(an_unknown_version_or_a_missing_field_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,6 +18,7 @@ struct path {
     struct frame_rule sp;
     struct frame_rule fp;
     unsigned steps_with_same_sp;
+    bool has_just_popped_fp; /* that was the last change to sp */
 };
 
 static struct frame_rule plus(struct frame_rule value, int64_t offset) {
@@ -112,11 +113,17 @@ struct frame_rule frame_rule_at(const struct jvm *jvm, const struct blob *blob, 
         if (leaves && path.sp.base != BASE_UNKNOWN) {
             if (is_method || instruction.flow == FLOW_RETURN)
                 return plus(path.sp, 8);
-            at_jump = at_jump.base ? at_jump : plus(path.sp, 8);
+            /* One that jumps to an exception's handler has taken its return address off. */
+            bool has_popped_return = instruction.x86.is_register && !path.has_just_popped_fp;
+            at_jump = at_jump.base ? at_jump : plus(path.sp, has_popped_return ? 0 : 8);
         }
         int32_t before = path.sp.offset;
         apply(&path, &instruction, is_method);
         path.steps_with_same_sp = path.sp.offset == before ? path.steps_with_same_sp + 1 : 0;
+        if (!path.steps_with_same_sp)
+            path.has_just_popped_fp =
+                instruction.opcode == 0xc9 ||
+                (instruction.opcode == 0x58 + ENCODED_RBP && !instruction.x86.rex);
         path.pc += instruction.x86.size;
         if (instruction.flow == FLOW_NEXT || instruction.flow == FLOW_CALL)
             continue;

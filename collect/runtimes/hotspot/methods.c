@@ -201,12 +201,14 @@ const struct method *method_find(struct method_cache *cache, const struct jvm *j
         free(method);
         return NULL;
     }
-    unloading_poll(unloading, jvm, jvm->now);
+    if (old && old->rounds != unloading->rounds)
+        unloading_poll(unloading, jvm, jvm->now + 1);
     method->rounds = unloading->rounds;
     if (old && was_there_all_along(jvm, old, method))
         method->sightings.first = old->sightings.first;
-    /* It may be what is left of a method that was unloaded since the sample. */
-    method->rounds -= unloading->classes_freed_at > jvm->sample_time;
+    /* It may be what is left of a method that was unloaded a moment ago. */
+    method->rounds -=
+        unloading->classes_freed_at && unloading->classes_freed_at + ONE_SECOND > jvm->sample_time;
     cache->bytes += sizeof *method + method->line_table_size;
     cache->bytes -= old ? sizeof *old + old->line_table_size : 0;
     free(old);

@@ -342,6 +342,8 @@ static bool return_from_stub(struct stack_walk *walk, const struct position *pos
                              struct step *step) {
     const struct blob *blob = &position->blob.blob;
     uint64_t sp = position->own_sp;
+    if (position->is_sampled && position->site.rule.base == BASE_SP)
+        return cfa > sp && return_from(walk, cfa, step);
     if ((!position->is_sampled && blob->frame_size &&
          return_from(walk, sp + blob->frame_size, step)) ||
         (cfa > sp && return_from(walk, cfa, step)) ||
@@ -382,7 +384,9 @@ static enum step_result step_from_stub(struct stack_walk *walk, const struct pos
         step->earlier_run = step->frame.cfa = cfa;
         return STEP_TO_NATIVE;
     }
-    return return_from_call_into(walk, blob, step) ? STEP_TO_CALLER : STEP_FAILED;
+    return position->site.rule.base != BASE_SP && return_from_call_into(walk, blob, step)
+               ? STEP_TO_CALLER
+               : STEP_FAILED;
 }
 
 static enum step_result step_from_other_code(struct stack_walk *walk,

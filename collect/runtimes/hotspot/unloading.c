@@ -1,7 +1,8 @@
 #include "collect/runtimes/hotspot/unloading.h"
 
 enum {
-    MAX_COUNTERS = 2048
+    MAX_COUNTERS = 2048,
+    PAGE_BYTES = 4096,
 };
 
 enum {
@@ -31,6 +32,14 @@ static void find_counters(struct unloading *unloading, const struct jvm *jvm) {
     }
 }
 
+/* A small read could come from a block that was fetched before the code in question was. */
+static uint64_t current_number(const struct jvm *jvm, uint64_t address, size_t size) {
+    uint8_t page[PAGE_BYTES];
+    size_t offset = address % sizeof page & ~(size - 1);
+    (void)target_read(jvm->memory, address - address % sizeof page, page, sizeof page);
+    return bytes_load(page + offset, size);
+}
+
 void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t time) {
     if (unloading->polled_at && unloading->polled_at >= time)
         return;
@@ -40,11 +49,11 @@ void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t
     uint64_t counts[UNLOADING_COUNTERS] = {0};
     for (size_t i = 0; i < UNLOADING_COUNTERS; i++)
         if (unloading->counters[i])
-            counts[i] = target_pointer(jvm->memory, unloading->counters[i]);
+            counts[i] = current_number(jvm, unloading->counters[i], 8);
     /* With -XX:-UsePerfData, any collection may have unloaded classes. */
     if (!unloading->counters[CLASSES])
-        counts[CLASSES] = counts[FULL_COLLECTIONS] =
-            jvm_number(jvm, jvm_pointer(jvm, 0, STATIC_JAVA_HEAP), JAVA_HEAP_COLLECTIONS, 4);
+        counts[CLASSES] = counts[FULL_COLLECTIONS] = current_number(
+            jvm, jvm_pointer(jvm, 0, STATIC_JAVA_HEAP) + jvm_offset(jvm, JAVA_HEAP_COLLECTIONS), 4);
     if (target_failures(jvm->memory) != failures)
         return;
     /* A concurrent collection has at least two pauses. */
@@ -68,6 +77,6 @@ bool unloading_may_have_replaced(struct unloading *unloading, const struct jvm *
                                  struct sightings sightings, bool any_code) {
     if (sightings.first <= jvm->sample_time)
         return false;
-    unloading_poll(unloading, jvm, sightings.first);
+    unloading_poll(unloading, jvm, sightings.first + 1); /* also if that is now */
     return (any_code ? unloading->code_freed_at : unloading->classes_freed_at) > jvm->sample_time;
 }
