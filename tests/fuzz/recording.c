@@ -14,7 +14,10 @@ static const struct runtime_reader *const readers[] = {
     [RUNTIME_PYTHON] = &python_reader, [RUNTIME_JAVA] = &hotspot_reader, [RUNTIME_JS] = &v8_reader};
 
 static void require(bool holds, const char *rule) {
-    must(holds ? NULL : error_new("this does not hold: %s", rule));
+    if (holds)
+        return;
+    (void)fprintf(stderr, "this does not hold: %s\n", rule);
+    abort();
 }
 
 void recording_load(const char *path, struct buffer *recording) {

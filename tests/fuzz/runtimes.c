@@ -191,7 +191,8 @@ static void fuzz_reader(const char *package, recording_list *recordings, struct 
     run = (__typeof__(run)){recording};
     while (run.change_count < MAX_CHANGES && cursor_left(&cursor) >= sizeof(struct change)) {
         struct change *change = &run.changes[run.change_count++];
-        memcpy(change, cursor_bytes(&cursor, sizeof *change).data, sizeof *change);
+        memcpy(change, cursor.data + cursor.at, sizeof *change);
+        cursor.at += sizeof *change;
         change->place %= PLACE_COUNT;
         change->step = (uint8_t)(change->step % recording->step_count);
         if (change->place <= PLACE_ONE_READ)
