@@ -50,8 +50,9 @@ def classes(subjects):
 def run(runtime, classes):
     """Profiles a workload, and gives its stacks."""
     def run_workload(prof, workload, samples, *options, way="attached", collector=G1, **more):
+        seconds = 1.5 if way == "system" else 0.1  # the samples are then of all processes
         pid = profile(prof, runtime, collector, *options, "-cp", classes, "app.JavaWork", workload,
-                      way=way, seconds=0.1, samples=samples, **more)
+                      way=way, seconds=seconds, samples=samples, **more)
         return java_stacks(prof, f"--filter=pid={pid}")
     return run_workload
 
