@@ -1,6 +1,7 @@
 /* Fuzzes the parsers of a target's files that are written here and not in a library: Go's tables,
  * line programs, machine code, and the parts of an ELF file that are read outside the sandbox. */
 #include "collect/bundle/skeleton.h"
+#include "collect/runtimes/runtimes.h"
 #include "finalize/cfi/go_rules.h"
 #include "finalize/cfi/tables.h"
 #include "finalize/machine/instruction_set.h"
@@ -100,6 +101,9 @@ void fuzz_elf(struct bytes input) {
         return;
     SCOPED(memory) char *identity = NULL;
     error_destroy(identity_of(&file->reader, &identity));
+    struct runtime_file *runtime = NULL;
+    error_destroy(runtime_file_find(&file->reader, &runtime));
+    runtime_file_destroy(runtime);
     SCOPED(descriptor) int skeleton = -1;
     must(file_create_scratch(&skeleton));
     error_destroy(skeleton_write(&file->reader, &(struct copy_output){skeleton, "skeleton"}));

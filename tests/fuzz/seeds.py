@@ -83,6 +83,10 @@ def seed_binaries():
         style = {"aarch64": 1, "i686": 2}.get(compiler.split("-")[0], 0)
         keep("code", struct.pack("<BI", style, address) + part(code))
         keep("elf", pathlib.Path("small").read_bytes())
+    for style in "gnu", "sysv":
+        run("echo 'int PyEval_EvalFrameEx, _PyRuntime;' | gcc -shared -nostdlib -xc - -o small "
+            f"-Wl,--hash-style={style},-z,noseparate-code,-z,max-page-size=256")
+        keep("elf", pathlib.Path("small").read_bytes())
     keep("lines", b"\x62\xf1\x7c\x48\x10\x84\x24\0\1\0\0")
 
 

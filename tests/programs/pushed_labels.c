@@ -1,6 +1,6 @@
 /* Takes page faults in four x86-64 functions that have no unwind tables. Code with tables and
  * generated code each call one, and enter another by pushing a label and jumping. It says when it
- * is done, and ends when its input does. */
+ * is ready, begins after a line of input, says when it is done, and ends when its input does. */
 #include "burn.h"
 
 #include <stdio.h>
@@ -45,6 +45,9 @@ int main(void) {
     char *copy =
         mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(copy, original, (size_t)(enterers_end - original));
+    puts("ready");
+    (void)fflush(stdout);
+    (void)getchar();
     take_faults(calls, called);
     take_faults(jumps, jumped_to);
     take_faults((enterer *)copy, called_from_jit);

@@ -1,4 +1,4 @@
-"""Prints "ready" once one thread sleeps and the other is about to wait for a lock, both for good."""
+"""Prints "ready" just before one thread sleeps and the other waits for a lock, both for good."""
 import threading
 import time
 

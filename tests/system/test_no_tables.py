@@ -137,6 +137,9 @@ def test_the_collector_tells_which_addresses_follow_a_call(either_prof, subjects
     command = prof.command("collect", "-q", "-r", "r", "-e", "page-faults/period=1/u", program)
     with started(prof, *command, **PIPES) as collector:
         collector.stdout.readline()
+        catch_up(prof)  # The faults of the program's start would fill an ordinary user's ring.
+        print(file=collector.stdin, flush=True)
+        collector.stdout.readline()
         catch_up(prof)
         release(collector)
     (prof.folder / "nothing").mkdir()
@@ -150,8 +153,10 @@ def test_the_collector_tells_which_addresses_follow_a_call(either_prof, subjects
     trace = raw_trace(prof)
     listed = {trace.linked_address((each.module_id, offset)) for each in trace.return_addresses
               for offset in each.offsets if trace.modules[each.module_id].path == str(program)}
-    assert listed <= {int(following.split(":")[0], 16) for line, following in itertools.pairwise(
-        tool("objdump", "-d", "--no-show-raw-insn", program).splitlines()) if "\tcall" in line and following}
+    lines = tool("objdump", "-d", "--no-show-raw-insn", program).splitlines()
+    assert listed <= {int(following.split(":")[0], 16)
+                      for line, following in itertools.pairwise(lines)
+                      if "\tcall" in line and following}
 
 
 @needs_x86_64
