@@ -19,6 +19,14 @@ enum {
  * affected, the files that were rejected, and the cure. A module without frames gets no warning,
  * unless its bundled file is damaged. */
 
+/* Generated code whose runtime is read, but was not at this sample, needs no perf map. The stack's
+ * ending has its own warning. */
+static bool is_unread_runtime_code(const struct profile *profile, uint32_t module,
+                                   const struct profile_stack *stack) {
+    return profile->modules.items[module].kind == MODULE_JIT &&
+           (stack->ending == ENDING_RUNTIME_LATE || stack->ending == ENDING_RUNTIME_INCONSISTENT);
+}
+
 /* Gives, by module row, the share of the main event's weight that the module affects: unnamed
  * samples in it, and stacks that end in it because its unwind tables are missing. */
 static struct error *measure_affected_shares(const struct profile *profile, double *shares) {
@@ -41,7 +49,8 @@ static struct error *measure_affected_shares(const struct profile *profile, doub
         uint32_t ends_in = profile->functions.items[outermost[total->stack]].module;
         double share =
             hybrid_events_match(profile, total->event, event) ? (double)total->weight / all : 0;
-        shares[unnamed_in] += share;
+        if (!is_unread_runtime_code(profile, unnamed_in, stack))
+            shares[unnamed_in] += share;
         if (stack->ending == ENDING_NO_TABLES && ends_in != unnamed_in)
             shares[ends_in] += share;
     }
@@ -319,8 +328,9 @@ static const char *const ending_advice[ENDING_COUNT] = {
         "process's memory; collect as root with CAP_SYS_PTRACE, or launch the target from "
         "prof-collect, or set kernel.yama.ptrace_scope to 0",
     [ENDING_RUNTIME_LATE] =
-        "they lack their Python, Java or JavaScript frames, because the thread ran on before the "
-        "collector could read them; collect as root, and on all of the target's CPUs",
+        "they lack their Python, Java or JavaScript frames, because the collector had not yet "
+        "recognized the runtime, or the thread ran on before it could read them; collect for "
+        "longer, as root, and on all of the target's CPUs",
     [ENDING_RUNTIME_INCONSISTENT] =
         "they lack Python, Java or JavaScript frames, because the runtime's data failed a check, "
         "as it can while the runtime starts or moves code; collect for longer, or use "

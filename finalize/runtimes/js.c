@@ -36,14 +36,21 @@ static bool is_bytecode_handler(const char *name) {
     return text_starts_with(name, "Builtins_") && text_ends_with(name, "Handler");
 }
 
-/* In a stripped file, the builtins are the code that has no unwind table either. */
+/* An add-on's name may begin alike, as node_sqlite3.node does. */
+static bool is_file_of_node(const char *name) {
+    return (text_starts_with(name, "node") && !text_ends_with(name, ".node")) ||
+           text_starts_with(name, "libnode.so");
+}
+
+/* In a stripped file, the builtins are the code that has no unwind table either. None lies
+ * outside JavaScript's frames. */
 static bool is_replaced(const struct native_function *function) {
     if (*function->name)
         return is_bytecode_handler(function->name) ||
                name_matches_any(function->name, call_functions);
-    return (!function->has_start || function->relation == RELATION_BETWEEN) &&
-           (text_starts_with(function->module, "node") ||
-            text_starts_with(function->module, "libnode"));
+    return is_file_of_node(function->module) &&
+           (function->relation == RELATION_BETWEEN ||
+            (function->relation == RELATION_INSIDE && !function->has_start));
 }
 
 const struct runtime_rules js_rules = {"[js]", NULL, is_replaced};
