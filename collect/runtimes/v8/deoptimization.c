@@ -14,7 +14,7 @@ enum {
 
     EXIT_SIZE = 4,
     JUMP_SIZE = 6,      /* of a conditional jump: 0f 8x, and a distance of 32 bits */
-    MAX_DISTANCE = 128, /* from a sampled address to the call or check that stands for it */
+    MAX_DISTANCE = 128, /* from a sampled address to the call or check that gives its line */
 
     /* The opcodes of a translation. */
     LAST_FUNCTION_FRAME = 1,
@@ -201,5 +201,6 @@ size_t v8_translate(const struct v8_heap *heap, const struct v8_code *code, uint
     if (!site.offset || distance(site.offset, offset) > (is_return ? 0 : MAX_DISTANCE))
         return 0;
     int64_t element = FIRST_TRANSLATION_INDEX + (int64_t)site.number * EXIT_ELEMENTS;
-    return read_translation(heap, code, data_number(heap, code, element), frames);
+    size_t count = read_translation(heap, code, data_number(heap, code, element), frames);
+    return is_return ? count : MIN(count, (size_t)1);
 }

@@ -20,7 +20,9 @@ uint64_t v8_undo_deoptimization(const struct v8_heap *heap, const struct v8_code
                                 uint64_t pc);
 
 /* For code that has no table of positions. Lists the frames at a return address, outermost first,
- * and returns their number, which is 0 if they are unknown. A sampled address gets the frames of
- * the nearest call or check. */
+ * and returns their number, which is 0 if they are unknown. Nothing tells which inlined
+ * function a sampled address is in, so it gets only the outermost frame of the nearest call or
+ * check.
+ */
 size_t v8_translate(const struct v8_heap *heap, const struct v8_code *code, uint64_t pc,
                     bool is_return, struct v8_inlined_frame frames[V8_MAX_INLINING_DEPTH]);
