@@ -58,6 +58,22 @@ static struct v8_code describe_code(const struct v8_heap *heap, uint64_t object,
     return code;
 }
 
+/* A call can be the last instruction, so `pc` may lie at the end. */
+static struct v8_code describe_if_holding(const struct v8_heap *heap, uint64_t object,
+                                          uint64_t pc) {
+    unsigned failures = target_failures(heap->memory);
+    uint64_t start = v8_field(heap, object, CODE_START);
+    struct v8_code code = {V8_CODE_NONE};
+    if (object && pc - start <= (uint32_t)v8_field(heap, object, heap->layout->version->code_size))
+        code = describe_code(heap, object, start);
+    return target_failures(heap->memory) == failures ? code : (struct v8_code){V8_CODE_NONE};
+}
+
+struct v8_code v8_baseline_code_of(const struct v8_heap *heap, uint64_t shared, uint64_t pc) {
+    uint64_t data = v8_field(heap, shared, SHARED_DATA);
+    return describe_if_holding(heap, v8_typed(heap, data, heap->layout->code_type), pc);
+}
+
 /* The start of the isolate's page that may hold `pc`, or 0. */
 static uint64_t find_page(const struct v8_heap *heap, const struct v8_isolate *isolate,
                           uint64_t pc) {
@@ -90,17 +106,12 @@ struct v8_code v8_code_find(const struct v8_heap *heap, const struct v8_isolate 
                 break;
         }
         const uint8_t *header = bytes + (stream - loaded);
-        if (!may_be_pointer(header + STREAM_CODE))
+        if (!may_be_pointer(header) || !may_be_pointer(header + STREAM_CODE))
             continue;
         uint64_t object =
             v8_typed(heap, bytes_load(header + STREAM_CODE, V8_WORD), layout->code_type);
-        if (!object || v8_field(heap, object, CODE_START) != start)
-            continue;
-        unsigned failures = target_failures(heap->memory);
-        struct v8_code code = describe_code(heap, object, start);
-        if (pc - start <= code.size && target_failures(heap->memory) == failures)
-            return code;
-        break;
+        if (object && v8_field(heap, object, CODE_START) == start)
+            return describe_if_holding(heap, object, pc);
     }
     return (struct v8_code){V8_CODE_NONE};
 }

@@ -32,8 +32,11 @@ struct v8_position {
     int32_t inlining; /* the number of the inlined call that it is in, or V8_NOT_INLINED */
 };
 
+/* Searches the heap for the code that holds `pc`. */
 struct v8_code v8_code_find(const struct v8_heap *heap, const struct v8_isolate *isolate,
                             uint64_t pc);
+/* The baseline code of a SharedFunctionInfo, if that holds `pc`. It takes fewer reads. */
+struct v8_code v8_baseline_code_of(const struct v8_heap *heap, uint64_t shared, uint64_t pc);
 /* The BytecodeArray of a SharedFunctionInfo; 0 for a builtin or a native function. */
 uint64_t v8_bytecode_of(const struct v8_heap *heap, uint64_t shared);
 

@@ -5,8 +5,8 @@
 
 enum {
     SITE_SLOTS = 1 << 13,
-    FUNCTION_SLOTS = 1 << 11,
-    CODE_SLOTS = 1 << 10,
+    FUNCTION_SLOTS = 1 << 12,
+    CODE_SLOTS = 1 << 12,
     CODE_SLOT_SPAN = 512, /* the bytes of code that share a slot */
 
     NAME_SIZE = 256,
@@ -32,6 +32,11 @@ struct site {
 #define INTERPRETED UINT32_MAX /* the location follows from the frame's bytecode */
 #define BUILTIN (UINT32_MAX - 1)
 
+struct code_slot {
+    uint64_t epoch;
+    struct v8_code code;
+};
+
 /* In each table, an entry has one possible slot, and is valid only in its epoch. */
 struct v8_caches {
     struct site sites[SITE_SLOTS];
@@ -39,10 +44,7 @@ struct v8_caches {
         uint64_t epoch;
         struct v8_function function;
     } functions[FUNCTION_SLOTS];
-    struct {
-        uint64_t epoch;
-        struct v8_code code;
-    } code[CODE_SLOTS];
+    struct code_slot code[CODE_SLOTS];
     struct v8_scripts scripts;
     uint32_t placeholders[V8_WASM + 1];
 };
@@ -148,18 +150,37 @@ struct v8_function v8_function_of(const struct v8_sample *sample, uint64_t value
 
 /* ---- Code */
 
-struct v8_code v8_code_at(const struct v8_sample *sample, uint64_t pc) {
-    if (v8_is_builtin(sample->heap.layout, sample->isolate, pc))
+static struct code_slot *code_slot(const struct v8_sample *sample, uint64_t span) {
+    return &sample->caches->code[map_hash(span, 0) % CODE_SLOTS];
+}
+
+/* Fills the slots of all the code's spans, since its next site may lie in any of them. */
+static void keep_code(const struct v8_sample *sample, const struct v8_code *code) {
+    uint64_t first = code->start / CODE_SLOT_SPAN;
+    uint64_t last = (code->start + code->size) / CODE_SLOT_SPAN;
+    for (uint64_t span = first; span <= last && span - first < CODE_SLOTS; span++)
+        *code_slot(sample, span) = (struct code_slot){sample->isolate->epoch, *code};
+}
+
+/* `fp` is 0, or that of a function's frame which runs the code. */
+static struct v8_code find_code(const struct v8_sample *sample, uint64_t fp, uint64_t pc) {
+    const struct v8_heap *heap = &sample->heap;
+    if (v8_is_builtin(heap->layout, sample->isolate, pc))
         return (struct v8_code){V8_CODE_STUB};
-    __auto_type slot = &sample->caches->code[map_hash(pc / CODE_SLOT_SPAN, 0) % CODE_SLOTS];
+    const struct code_slot *slot = code_slot(sample, pc / CODE_SLOT_SPAN);
     if (slot->epoch == sample->isolate->epoch && pc - slot->code.start < slot->code.size)
         return slot->code;
-    struct v8_code code = v8_code_find(&sample->heap, sample->isolate, pc);
-    if (code.kind != V8_CODE_NONE) {
-        slot->epoch = sample->isolate->epoch;
-        slot->code = code;
-    }
+    uint64_t shared = fp ? v8_function_of(sample, v8_field(heap, fp, V8_FRAME_FUNCTION)).shared : 0;
+    struct v8_code code = v8_baseline_code_of(heap, shared, pc);
+    if (code.kind == V8_CODE_NONE)
+        code = v8_code_find(heap, sample->isolate, pc);
+    if (code.kind != V8_CODE_NONE)
+        keep_code(sample, &code);
     return code;
+}
+
+struct v8_code v8_code_at(const struct v8_sample *sample, uint64_t pc) {
+    return find_code(sample, 0, pc);
 }
 
 bool v8_code_runs(const struct v8_code *code, const struct v8_function *function) {
@@ -284,7 +305,7 @@ static bool locate_interpreted(const struct v8_sample *sample, uint64_t fp, uint
 static bool locate_site(const struct v8_sample *sample, uint64_t fp, uint64_t pc, bool is_return,
                         uint32_t *location) {
     const struct v8_heap *heap = &sample->heap;
-    struct v8_code code = v8_code_at(sample, pc);
+    struct v8_code code = find_code(sample, fp, pc);
     if (code.kind == V8_CODE_OPTIMIZED)
         return v8_locate_optimized(sample, pc, is_return, location);
     struct v8_function function = v8_function_of(sample, v8_field(heap, fp, V8_FRAME_FUNCTION));

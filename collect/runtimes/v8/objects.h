@@ -59,7 +59,7 @@ struct v8_bytes {
     struct target_memory *memory;
     uint64_t next, end; /* what is not yet in `piece` */
     size_t at, size;
-    uint8_t piece[1024];
+    uint8_t piece[4096]; /* it never spans two pages */
 };
 
 void v8_bytes_start(struct v8_bytes *bytes, const struct v8_heap *heap, uint64_t address,
