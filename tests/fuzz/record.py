@@ -9,7 +9,7 @@ import tempfile
 TESTS = pathlib.Path(__file__).resolve().parents[1]
 sys.path.append(str(TESTS / "system"))
 
-from runtimes import installed  # noqa: E402
+from runtimes import FIRST_NODE, installed, node_version  # noqa: E402
 
 TOOL, FOLDER = (pathlib.Path(word).resolve() for word in sys.argv[1:3])
 PROGRAMS = TESTS / "programs"
@@ -47,4 +47,5 @@ with tempfile.TemporaryDirectory() as scratch:
                        check=True)
         record(runtime, "Recorded.java", "-Xbatch", "-XX:+UseG1GC", "Recorded")
     for runtime in installed("nodejs"):
-        record(runtime, "recorded.js", "-e", NODE)
+        if node_version(runtime.prefix / "bin/node") >= FIRST_NODE:
+            record(runtime, "recorded.js", "-e", NODE)

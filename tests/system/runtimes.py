@@ -4,6 +4,7 @@ Debian's version is always listed. `make test-runtimes` adds conda-forge's, as t
 PACKAGE-VERSION of $PROF_RUNTIMES."""
 import collections
 import contextlib
+import functools
 import os
 import pathlib
 import re
@@ -19,6 +20,7 @@ from running import (Running, await_samples, children_of, collecting, control, c
 
 # The program of each of conda-forge's packages.
 PROGRAM_NAMES = {"python": "python3", "openjdk": "java", "nodejs": "node"}
+FIRST_NODE = 20  # Debian 12 and Ubuntu 24.04 have 18
 WAYS = [(way, who) for way in ("launched", "attached", "namespaces") for who in ("root", "user")]
 WAYS.append(("system", "root"))
 
@@ -31,7 +33,14 @@ class Runtime(collections.namedtuple("Runtime", "package version prefix")):
         path = self.prefix / "bin" / (name or PROGRAM_NAMES[self.package])
         if not path.exists():
             unavailable(f"needs {path}")
+        if self.package == "nodejs" and node_version(path) < FIRST_NODE:
+            pytest.skip(f"needs Node {FIRST_NODE} or later, and {path} is {node_version(path)}")
         return path
+
+
+@functools.cache
+def node_version(program):
+    return int(re.match(r"v(\d+)", subprocess.check_output([program, "--version"], text=True))[1])
 
 
 def debian(package):

@@ -11,7 +11,8 @@ import pytest
 import bounds
 from harness import ALONE, PROGRAMS, TOP, calls, line_with, need, needs_x86_64, slow
 from running import profile_samples
-from runtimes import Runtime, bytes_per_sample, debian, each_version, each_way, prof_for, profile
+from runtimes import (FIRST_NODE, Runtime, bytes_per_sample, debian, each_version, each_way,
+                      node_version, prof_for, profile)
 from stored import inflated_chunks
 from test_v8_steps import need_maglev
 
@@ -227,6 +228,7 @@ def test_a_deep_recursion_is_whole(prof, run):
         ";".join(["repeat", "(anonymous)", *["deep"] * 3001, "spin"])}
 
 
+@pytest.mark.slow
 @each_node
 def test_no_value_or_source_text_is_stored(prof, run):
     secret = "text_of_a_value"
@@ -282,6 +284,15 @@ def test_a_refused_build_has_native_frames_and_a_warning(user_prof):
     assert "[js]" not in {row["module"] for row in prof.rows()}
 
 
+def test_an_old_node_has_native_frames_and_a_warning(user_prof):
+    if node_version(need("node")) >= FIRST_NODE:
+        pytest.skip(f"needs a Node before {FIRST_NODE}")
+    profile_samples(user_prof, 500, "--bundle=none", "--", need("node"), "-e", "for (;;);")
+    assert re.search(r"is not that of Node .* --perf-basic-prof",
+                     user_prof.warnings()["runtime-unknown"])
+    assert "[js]" not in {row["module"] for row in user_prof.rows()}
+
+
 @pytest.mark.slow
 @each_node
 def test_tsc_has_the_functions_and_calls_that_node_finds_itself(prof, runtime):
@@ -317,6 +328,7 @@ def test_a_sample_of_tsc_is_small(user_prof):
     prof = user_prof
     shutil.copytree(TOP / "report/page", prof.folder / "page")
     profile_samples(prof, 6000, "--bundle=none", "--", "sh", "-c",
-                    'while "$0" --project page; do :; done', need("tsc"))
+                    'while "$0" "$1" --project page; do :; done', debian("nodejs").program(),
+                    need("tsc"))
     assert "[js]" in {row["module"] for row in prof.rows()}
     assert bytes_per_sample(prof) <= 100

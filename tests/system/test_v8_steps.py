@@ -20,7 +20,7 @@ TIERS = {"Ignition": ["--no-sparkplug", SOURCE], "Sparkplug": [SOURCE, "CompileB
          "Maglev, inlining": [SOURCE, "OptimizeMaglevOnNextCall"],
          "TurboFan": ["--no-turbo-inlining", SOURCE, "OptimizeFunctionOnNextCall"],
          "TurboFan, inlining": [SOURCE, "OptimizeFunctionOnNextCall"]}
-QUICK = ["Ignition", "Sparkplug", "TurboFan, inlining"]
+QUICK = ["Sparkplug"]
 
 
 def file_of_v8(runtime):
