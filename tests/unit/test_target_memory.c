@@ -63,6 +63,35 @@ TEST(a_sample_sees_no_byte_of_the_one_before_and_fetches_its_blocks_together) {
     }
 }
 
+TEST(announced_ranges_take_one_fetch_and_come_unasked_once_they_repeat) {
+    struct fake fake = {0};
+    SCOPED(target_memory) struct target_memory *memory = NULL;
+    const struct target_range ranges[] = {
+        {START + 0x9000, 8}, {START + 0x1f0, 0x20}, {START + 0x9008, 8}, {START + 0x4000, 1}};
+    for (; fake.generation < 3; fake.generation++) {
+        memory = begin(memory, &fake);
+        (void)target_pointer(memory, END - 8);
+        assert_int_equal(target_memory_fetched(memory), (fake.generation < 2 ? 1 : 5) * 512);
+        target_announce(memory, ranges, COUNT_OF(ranges));
+        for (size_t i = 0; i < COUNT_OF(ranges); i++)
+            for (uint64_t at = ranges[i].address; at < ranges[i].address + ranges[i].size; at++)
+                assert_int_equal(target_number(memory, at, 1), byte_at(&fake, at));
+        assert_int_equal(fake.fetches, fake.generation < 2 ? 2 : 1);
+    }
+}
+
+TEST(wrong_announcements_change_no_read) {
+    struct fake fake = {0};
+    SCOPED(target_memory) struct target_memory *memory = begin(NULL, &fake);
+    for (uint64_t address = START; address < END; address += 0x10000) {
+        const struct target_range ranges[] = {
+            {address, SIZE_MAX}, {UINT64_MAX - 3, address % 3 * 1000}, {END, 8}};
+        target_announce(memory, ranges, COUNT_OF(ranges));
+        assert_int_equal(target_number(memory, address + 700, 1), byte_at(&fake, address + 700));
+    }
+    assert_int_equal(target_failures(memory), 0);
+}
+
 TEST(a_read_that_ends_in_unmapped_memory_gives_zeros) {
     struct fake fake = {0};
     SCOPED(target_memory) struct target_memory *memory = begin(NULL, &fake);
@@ -111,6 +140,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_of_any_size_and_alignment_give_the_source),
         cmocka_unit_test(a_sample_sees_no_byte_of_the_one_before_and_fetches_its_blocks_together),
+        cmocka_unit_test(announced_ranges_take_one_fetch_and_come_unasked_once_they_repeat),
+        cmocka_unit_test(wrong_announcements_change_no_read),
         cmocka_unit_test(a_read_that_ends_in_unmapped_memory_gives_zeros),
         cmocka_unit_test(the_copy_of_the_stack_comes_before_the_source),
         cmocka_unit_test(a_string_must_end_within_its_room),

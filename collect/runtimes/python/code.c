@@ -26,10 +26,10 @@ struct code {
     uint64_t bytecode_size;        /* from 3.11 */
     uint64_t copies[KNOWN_COPIES]; /* addresses of threads' copies of the bytecode, by index */
 
-    /* While these ranges have this hash, the address holds the same code. The first range is the
-     * members that never change. From 3.12 on, co_version among them is unique. Before that, new
-     * code can reuse the addresses of the old code's strings too, so those are further ranges. */
-    struct python_contents ranges[MAX_CHECKED_RANGES];
+    /* While these ranges have this hash, the address holds the same code. The first is that of
+     * constant_members(). From 3.12 on, co_version among them is unique. Before that, new code
+     * can reuse the addresses of the old code's strings too, so those are further ranges. */
+    struct target_range ranges[MAX_CHECKED_RANGES];
     size_t range_count;
     uint64_t hash;
 };
@@ -61,7 +61,7 @@ static uint64_t hash_ranges(struct python_heap heap, const struct code *code) {
     uint64_t hash = 0;
     for (size_t i = 0; i < code->range_count; i++) {
         uint8_t contents[PYTHON_TEXT_SIZE];
-        struct python_contents range = code->ranges[i];
+        struct target_range range = code->ranges[i];
         if (!target_read(heap.memory, range.address, contents, range.size))
             return 0;
         hash = map_hash(hash, bytes_hash((struct bytes){contents, range.size}));
@@ -69,10 +69,30 @@ static uint64_t hash_ranges(struct python_heap heap, const struct code *code) {
     return hash | 1;
 }
 
-static struct python_contents line_table_of(struct python_heap heap, uint64_t code, size_t limit) {
+/* The members of a code object that never change. */
+static struct target_range constant_members(struct python_heap heap, uint64_t code) {
+    const uint16_t *at = heap.layout->offsets;
+    return (struct target_range){code + at[CODE_FIRST_LINE],
+                                 at[CODE_LINE_TABLE] + sizeof(uint64_t) - at[CODE_FIRST_LINE]};
+}
+
+void python_announce_codes(const struct python_code_cache *cache, struct python_heap heap,
+                           const uint64_t *codes, size_t count) {
+    struct target_range ranges[MAX_ANNOUNCED_CODES * MAX_CHECKED_RANGES];
+    size_t range_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct code *code = map_get_pointer(&cache->codes, codes[i], 0);
+        ranges[range_count++] = constant_members(heap, codes[i]);
+        for (size_t further = 1; code && further < code->range_count; further++)
+            ranges[range_count++] = code->ranges[further];
+    }
+    target_announce(heap.memory, ranges, range_count);
+}
+
+static struct target_range line_table_of(struct python_heap heap, uint64_t code, size_t limit) {
     uint64_t table = python_word(heap, code, CODE_LINE_TABLE);
     uint64_t size = python_word(heap, table, OBJECT_SIZE);
-    return (struct python_contents){table + heap.layout->offsets[BYTES_DATA], MIN(size, limit)};
+    return (struct target_range){table + heap.layout->offsets[BYTES_DATA], MIN(size, limit)};
 }
 
 /* A program can assign any __qualname__, so one counts only if it ends in the code's name. */
@@ -92,13 +112,11 @@ static void qualify(struct python_heap heap, const struct python_frame *frame, s
 
 static enum runtime_gap load_code(struct python_heap heap, struct runtime_names *names,
                                   const struct python_frame *frame, struct code *code) {
-    const uint16_t *at = heap.layout->offsets;
     unsigned minor = heap.layout->minor;
     *code = (struct code){
         .first_line = (uint32_t)python_number(heap, frame->code, CODE_FIRST_LINE, sizeof(uint32_t)),
         .bytecode_size = python_word(heap, frame->code, OBJECT_SIZE) * CODE_UNIT,
-        .ranges = {{frame->code + at[CODE_FIRST_LINE],
-                    at[CODE_LINE_TABLE] + sizeof(uint64_t) - at[CODE_FIRST_LINE]}},
+        .ranges = {constant_members(heap, frame->code)},
         .range_count = 1,
     };
     uint64_t name_string = python_word(heap, frame->code, CODE_NAME);
@@ -191,7 +209,7 @@ static bool find_offset(struct python_heap heap, const struct python_frame *fram
 
 static bool read_line(struct python_heap heap, uint64_t address, const struct code *code,
                       uint64_t offset, uint32_t *line) {
-    struct python_contents range = line_table_of(heap, address, MAX_LINE_TABLE_SIZE);
+    struct target_range range = line_table_of(heap, address, MAX_LINE_TABLE_SIZE);
     SCOPED(memory) uint8_t *table = malloc(range.size + 1);
     if (!table || !target_read(heap.memory, range.address, table, range.size))
         return false;

@@ -4,6 +4,10 @@
 
 #include "collect/runtimes/python/layout.h"
 
+enum {
+    MAX_ANNOUNCED_CODES = 64
+};
+
 /* What is read of a frame. */
 struct python_frame {
     uint64_t address;
@@ -22,6 +26,10 @@ struct python_code_cache {
 
 void python_code_cache_begin_sample(struct python_code_cache *cache);
 void python_code_cache_cleanup(struct python_code_cache *cache);
+
+/* Fetches in one system call what it takes to check up to MAX_ANNOUNCED_CODES code objects. */
+void python_announce_codes(const struct python_code_cache *cache, struct python_heap heap,
+                           const uint64_t *codes, size_t count);
 
 /* Sets `location`, to 0 for a frame that the interpreter has pushed for its own use. */
 enum runtime_gap python_locate(struct python_code_cache *cache, struct python_heap heap,

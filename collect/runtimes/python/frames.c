@@ -9,6 +9,7 @@ enum {
     GENERATOR_EXECUTING = 0,
     REFERENCE_TAG_MASK = 3,
     MAX_STEPS = 4 * MAX_RUNTIME_FRAMES,
+    MAX_ANNOUNCED_FRAME_BYTES = 8192,
     /* Bytes of the evaluator's code, and of its native frame. Compilers put their temporary values
      * lowest there. */
     MAX_PROLOGUE_SIZE = 512,
@@ -89,6 +90,22 @@ static enum runtime_gap visit_until(struct walk *walk, uint64_t frame, uint64_t 
             return gap;
     }
     return RUNTIME_GAP_NONE;
+}
+
+/* A server's frames differ from one sample to the next, and their code objects lie far apart. So a
+ * first pass collects those, to save a system call for each. It checks nothing. */
+static void announce_frames(struct walk walk, uint64_t frame) {
+    uint64_t used = MIN(walk.unused_start - walk.chunk, (uint64_t)MAX_ANNOUNCED_FRAME_BYTES);
+    if (used)
+        target_announce(walk.heap.memory, &(struct target_range){walk.unused_start - used, used},
+                        1);
+    uint64_t codes[MAX_ANNOUNCED_CODES];
+    size_t count = 0;
+    for (size_t step = 0; frame && step < COUNT_OF(codes) && read_frame(&walk, frame);
+         step++, frame = walk.previous)
+        if (walk.owner < FIRST_OWNER_WITHOUT_CODE)
+            codes[count++] = walk.frame.code;
+    python_announce_codes(walk.cache, walk.heap, codes, count);
 }
 
 /* Gives an address to the frames before index `end` that have none. Native frames must ascend. */
@@ -279,8 +296,10 @@ enum runtime_gap python_walk_frames(struct python_code_cache *cache, struct pyth
         walk.chunk = python_word(heap, thread_state, THREAD_FRAME_CHUNK);
         walk.unused_start = python_word(heap, thread_state + WORD, THREAD_FRAME_CHUNK);
         walk.unused_end = python_word(heap, thread_state + WORD + WORD, THREAD_FRAME_CHUNK);
-        return walk_checking_link(&walk, linked);
     }
+    announce_frames(walk, linked.frame);
+    if (heap.layout->minor >= 11)
+        return walk_checking_link(&walk, linked);
     enum runtime_gap gap = visit_until(&walk, linked.frame, 0);
     if (linked.cframe && !gap)
         pair_with_cframes(&walk, linked.cframe);

@@ -130,7 +130,7 @@ static char *put_character(char *out, uint32_t point) {
 }
 
 bool python_read_text(struct python_heap heap, uint64_t string, char text[PYTHON_TEXT_SIZE],
-                      struct python_contents *contents) {
+                      struct target_range *contents) {
     const struct python_layout *layout = heap.layout;
     /* The state's bit fields follow `interned`, which has 2 bits or else a byte of its own. */
     uint64_t state = python_number(heap, string, STRING_STATE, sizeof(uint32_t)) >>
@@ -149,7 +149,7 @@ bool python_read_text(struct python_heap heap, uint64_t string, char text[PYTHON
         address = target_pointer(heap.memory, address);
     size_t length = python_word(heap, string, STRING_LENGTH);
     length = MIN(length, MAX_CHARACTERS);
-    *contents = (struct python_contents){address, (length + 1) * width};
+    *contents = (struct target_range){address, (length + 1) * width};
 
     uint8_t characters[PYTHON_TEXT_SIZE];
     if (!target_read(heap.memory, address, characters, contents->size))

@@ -46,13 +46,7 @@ static inline uint64_t python_root_cframe(struct python_heap heap, uint64_t thre
 /* `name` is the type's exact name, of less than 16 bytes. */
 bool python_has_type(struct python_heap heap, uint64_t object, const char *name);
 
-/* Where the contents of a string or of a bytes object lie. */
-struct python_contents {
-    uint64_t address;
-    size_t size;
-};
-
 /* Converts a string to UTF-8, and cuts it to fit. A byte of a path that Python could not decode
- * becomes that byte again. `contents` gets what was read, with the terminator. */
+ * becomes that byte again. `contents` gets where the characters lie, with the terminator. */
 bool python_read_text(struct python_heap heap, uint64_t string, char text[PYTHON_TEXT_SIZE],
-                      struct python_contents *contents);
+                      struct target_range *contents);

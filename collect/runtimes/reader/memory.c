@@ -7,6 +7,7 @@ enum {
     MAX_BLOCKS = 255,
     SLOT_BITS = 9,
     MAX_SMALL_READ = 2 * BLOCK_SIZE,
+    MAX_ANNOUNCED_SIZE = 16 * BLOCK_SIZE, /* of one range; the rest of it is fetched when read */
 
     /* For one sample. Each of them takes some ten milliseconds to reach. */
     MAX_READS = 1 << 20,
@@ -17,6 +18,12 @@ enum {
 struct block {
     uint64_t address;
     bool is_used; /* by this sample */
+    bool is_announced;
+};
+
+struct block_set {
+    size_t count;
+    uint64_t addresses[MAX_FETCHED_RANGES]; /* ascending */
 };
 
 struct target_memory {
@@ -30,6 +37,7 @@ struct target_memory {
 
     /* False while `blocks` still describes the previous sample, and has no valid contents. */
     bool has_prefetched;
+    struct block_set announced; /* and used, in the sample before that of `blocks` */
     size_t block_count;
     struct block blocks[MAX_BLOCKS];
     uint8_t slots[1 << SLOT_BITS]; /* a hash table of 1 + the index of each block; 0 is free */
@@ -98,38 +106,90 @@ static void add_block(struct target_memory *memory, struct block block) {
     *find_slot(memory, block.address) = (uint8_t)memory->block_count;
 }
 
-/* Fetches, in one call, the blocks that the previous sample used. The kernel's cost is mostly for
- * each range, so neighbours are joined. A sample that fetched very many says little of the next. */
-static void prefetch(struct target_memory *memory) {
-    uint64_t addresses[MAX_FETCHED_RANGES];
-    size_t count = 0;
-    for (size_t i = 0; i < memory->block_count && count < MAX_FETCHED_RANGES; i++) {
-        if (!memory->blocks[i].is_used)
-            continue;
-        size_t at = count++;
-        for (; at && addresses[at - 1] > memory->blocks[i].address; at--)
-            addresses[at] = addresses[at - 1];
-        addresses[at] = memory->blocks[i].address;
-    }
+/* The index at which the set has the address, or would have it. */
+static size_t position_in(const struct block_set *set, uint64_t address) {
+    size_t at = set->count;
+    while (at && set->addresses[at - 1] >= address)
+        at--;
+    return at;
+}
+
+static bool set_has(const struct block_set *set, uint64_t address) {
+    size_t at = position_in(set, address);
+    return at < set->count && set->addresses[at] == address;
+}
+
+/* A full set stays as it is. */
+static void set_add(struct block_set *set, uint64_t address) {
+    if (set->count == MAX_FETCHED_RANGES || set_has(set, address))
+        return;
+    size_t at = position_in(set, address);
+    memmove(&set->addresses[at + 1], &set->addresses[at], (set->count++ - at) * sizeof address);
+    set->addresses[at] = address;
+}
+
+/* Fetches the blocks in one call, up to the first that cannot be read. The kernel's cost is mostly
+ * for each range, so neighbours are joined. */
+static void fetch_blocks(struct target_memory *memory, const struct block_set *set) {
+    size_t count = MIN(set->count, MAX_BLOCKS - memory->block_count);
     struct target_range ranges[MAX_FETCHED_RANGES];
     size_t range_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (i && addresses[i] == addresses[i - 1] + BLOCK_SIZE)
+        if (i && set->addresses[i] == set->addresses[i - 1] + BLOCK_SIZE)
             ranges[range_count - 1].size += BLOCK_SIZE;
         else
-            ranges[range_count++] = (struct target_range){addresses[i], BLOCK_SIZE};
+            ranges[range_count++] = (struct target_range){set->addresses[i], BLOCK_SIZE};
     }
+    size_t fetched =
+        count ? fetch(memory, ranges, range_count, memory->contents[memory->block_count]) : 0;
+    for (size_t i = 0; i < MIN(fetched / BLOCK_SIZE, count); i++)
+        add_block(memory, (struct block){set->addresses[i]});
+}
+
+/* At a sample's first read, fetches the blocks that the previous sample used. One that the reader
+ * announces costs no call of its own if it is left out, so it must have been used twice in a row.
+ */
+static void fetch_previous_blocks(struct target_memory *memory) {
+    if (memory->has_prefetched)
+        return;
+    struct block_set likely = {0}, announced = {0};
+    for (const struct block *block = memory->blocks; block < memory->blocks + memory->block_count;
+         block++) {
+        if (block->is_used && block->is_announced)
+            set_add(&announced, block->address);
+        if (block->is_used && (!block->is_announced || set_has(&memory->announced, block->address)))
+            set_add(&likely, block->address);
+    }
+    memory->announced = announced;
     forget_blocks(memory);
     memory->has_prefetched = true;
-    size_t fetched = count ? fetch(memory, ranges, range_count, memory->contents) / BLOCK_SIZE : 0;
-    for (size_t i = 0; i < MIN(fetched, count); i++)
-        add_block(memory, (struct block){addresses[i]});
+    fetch_blocks(memory, &likely);
+}
+
+void target_announce(struct target_memory *memory, const struct target_range *ranges,
+                     size_t count) {
+    fetch_previous_blocks(memory);
+    struct block_set wanted = {0}, missing = {0};
+    for (const struct target_range *range = ranges; range < ranges + count; range++) {
+        size_t offset = range->address % BLOCK_SIZE;
+        for (size_t at = 0; at < offset + MIN(range->size, (size_t)MAX_ANNOUNCED_SIZE);
+             at += BLOCK_SIZE)
+            set_add(&wanted, range->address - offset + at);
+    }
+    for (size_t i = 0; i < wanted.count; i++)
+        if (!*find_slot(memory, wanted.addresses[i]))
+            missing.addresses[missing.count++] = wanted.addresses[i];
+    fetch_blocks(memory, &missing);
+    for (size_t i = 0; i < wanted.count; i++) {
+        size_t number = *find_slot(memory, wanted.addresses[i]);
+        if (number)
+            memory->blocks[number - 1].is_announced = true;
+    }
 }
 
 /* NULL if the block cannot be read. */
 static const uint8_t *find_block(struct target_memory *memory, uint64_t address) {
-    if (!memory->has_prefetched)
-        prefetch(memory);
+    fetch_previous_blocks(memory);
     size_t number = *find_slot(memory, address);
     if (!number) {
         if (memory->block_count == MAX_BLOCKS)

@@ -12,6 +12,11 @@
 
 struct target_memory;
 
+struct target_range {
+    uint64_t address;
+    size_t size;
+};
+
 /* Zeroes `out` and returns false unless all of the range can be read. */
 bool target_read(struct target_memory *memory, uint64_t address, void *out, size_t size);
 /* An unsigned number of 1 to 8 bytes; 0 if it cannot be read. */
@@ -23,15 +28,13 @@ static inline uint64_t target_pointer(struct target_memory *memory, uint64_t add
 
 /* Reads a string that ends in a zero byte. False if it is unreadable or does not fit. */
 bool target_string(struct target_memory *memory, uint64_t address, char *out, size_t capacity);
+/* Tells of ranges that are about to be read in small parts, so that one system call fetches them.
+ * It changes no read's outcome, and the ranges may be wrong. */
+void target_announce(struct target_memory *memory, const struct target_range *ranges, size_t count);
 /* How many reads have failed so far. A reader compares two counts to check the reads between. */
 unsigned target_failures(const struct target_memory *memory);
 
 /* ---- For the code that calls a reader */
-
-struct target_range {
-    uint64_t address;
-    size_t size;
-};
 
 enum {
     MAX_FETCHED_RANGES = 192
