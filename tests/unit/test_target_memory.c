@@ -1,5 +1,6 @@
 /* A runtime reader's view of the target's memory, over a built source. */
 #include "collect/runtimes/reader/memory.h"
+#include "format/support/array.h"
 #include "tests/unit/testing.h"
 
 enum {
