@@ -2,6 +2,7 @@
 
 #include "finalize/unwind/expression.h"
 #include "finalize/unwind/jit_rules.h"
+#include "finalize/unwind/python_jit.h"
 #include "finalize/unwind/return_checks.h"
 
 enum {
@@ -128,6 +129,9 @@ struct error *step_without_row(struct unwind_state *state, enum step_outcome *ou
             return NULL;
     }
     *outcome = STEP_DONE;
+    TRY(python_jit_step(state->unwinder, &state->walk, &succeeded));
+    if (succeeded)
+        return unwind_add_current_frame(state);
     if (may_be_leaf && state->rule->kind == RULE_STUB) {
         TRY(try_as_leaf(state, &succeeded));
         if (succeeded)
