@@ -116,6 +116,17 @@ enum copy_state stack_reader_check(struct stack_reader *reader, const struct ker
     return *size > reader->window / 2 ? COPY_NEARLY_CUT : COPY_WHOLE;
 }
 
+void stack_reader_trim(struct stack_reader *reader, struct kernel_record *record) {
+    struct stack_copy copy;
+    if (record->tid == record->pid || !copy_of(reader, record, &copy))
+        return;
+    uint64_t top = stack_bounds_own_top(&reader->bounds, &copy, &(bool){false});
+    if (top <= copy.sp || top - copy.sp >= copy.bytes.size)
+        return;
+    record->sample.stack.size = (size_t)(top - copy.sp);
+    record->sample.window_full = false;
+}
+
 /* ---- Reading */
 
 /* Appends `size` bytes of the target's memory to `storage`, or as many as can be read. */

@@ -32,6 +32,10 @@ enum copy_state {
 enum copy_state stack_reader_check(struct stack_reader *reader, const struct kernel_record *record,
                                    bool thorough, uint64_t *size);
 
+/* The kernel's copy also goes on above the top of a thread's stack, into whatever memory is mapped
+ * there. That is often a heap, whose pointers pass for stack addresses. This drops that part. */
+void stack_reader_trim(struct stack_reader *reader, struct kernel_record *record);
+
 /* Reads the whole stack of a sample whose copy is cut, and points the sample's stack and registers
  * into `storage`. If that fails, it returns the cause and leaves the sample alone.
  *

@@ -1,9 +1,11 @@
 /* Finds the tops of stacks in this process, and signal contexts in built copies of stacks. */
 #include "collect/stacks/bounds.h"
 #include "collect/stacks/signal_context.h"
+#include "collect/stacks/stacks.h"
 #include "tests/unit/testing.h"
 
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <ucontext.h>
 
 enum {
@@ -50,6 +52,49 @@ TEST(a_threads_stack_ends_below_its_thread_local_storage) {
         assert_int_equal(pthread_create(&thread, NULL, starts[i], &size), 0);
         assert_int_equal(pthread_join(thread, NULL), 0);
         assert_in_range(size, 256, 16 << 10);
+    }
+}
+
+struct trimmed_copy {
+    size_t size;
+    bool window_full;
+};
+
+/* Trims a sample of this thread, whose copy begins at `sp` and has that size. */
+static struct trimmed_copy trimmed(uint64_t sp, size_t size) {
+    struct utsname host;
+    struct stack_reader *reader = NULL;
+    assert_int_equal(uname(&host), 0);
+    assert_succeeds(stack_reader_create(host.machine, (uint32_t)size, &reader));
+    const struct architecture *architecture = architecture_find(host.machine, false);
+    struct kernel_record record = {
+        .pid = (uint32_t)getpid(),
+        .tid = (uint32_t)gettid(),
+        .sample = {.registers = {(const uint8_t *)&sp, sizeof sp},
+                   .register_mask = UINT64_C(1) << architecture->perf_numbers[architecture->sp],
+                   .stack.size = size,
+                   .window_full = true}};
+    stack_reader_trim(reader, &record);
+    stack_reader_destroy(reader);
+    return (struct trimmed_copy){record.sample.stack.size, record.sample.window_full};
+}
+
+static void *trim_around_top(void *copies) {
+    uint64_t top = top_of(__builtin_frame_address(0));
+    ((struct trimmed_copy *)copies)[0] = trimmed(top - 256, 4096);
+    ((struct trimmed_copy *)copies)[1] = trimmed(top - 8192, 4096);
+    ((struct trimmed_copy *)copies)[2] = trimmed(top + 256, 4096);
+    return NULL;
+}
+
+TEST(a_copy_is_trimmed_only_if_it_passes_the_top_of_the_threads_stack) {
+    struct trimmed_copy copies[3];
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, trim_around_top, copies), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(copies[i].size, i ? 4096 : 256);
+        assert_int_equal(copies[i].window_full, i > 0);
     }
 }
 
@@ -150,6 +195,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_main_stack_ends_below_the_environment),
         cmocka_unit_test(a_threads_stack_ends_below_its_thread_local_storage),
+        cmocka_unit_test(a_copy_is_trimmed_only_if_it_passes_the_top_of_the_threads_stack),
         cmocka_unit_test(other_memory_is_a_stack_only_if_it_is_small_and_above_a_small_guard),
         cmocka_unit_test(a_context_is_found_only_if_the_copy_holds_it),
         cmocka_unit_test(the_context_of_a_nested_signal_is_passed_over),

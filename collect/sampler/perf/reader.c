@@ -183,6 +183,8 @@ struct error *reader_take(struct reader *reader, struct kernel_record *record, b
         record->sample.unread = UNREAD_DENIED;
     if (state == COPY_NEARLY_CUT)
         keep_threads_running(reader, record->pid);
+    if (reader->inputs.stacks && state != COPY_CUT)
+        stack_reader_trim(reader->inputs.stacks, record);
     return NULL;
 }
 
