@@ -230,8 +230,8 @@ static struct error *take_words(struct recorder *recorder, const struct stack_fi
     return NULL;
 }
 
-/* Like take_words(), for a process whose runtime keeps its frames on the stack. Whether a word is
- * kept then depends on the others, so nothing is cached. */
+/* Like take_words(), for a process with a runtime. Whether a word is kept then depends on the
+ * others, so nothing is cached. */
 static struct error *take_runtime_words(struct recorder *recorder,
                                         const struct stack_filter *filter,
                                         const struct raw_sample *raw,
@@ -272,9 +272,8 @@ static struct error *take_stack(struct recorder *recorder, const struct stack_fi
             TRY(value_of(recorder, &word, &sample->registers[i]));
         }
     }
-    TRY((raw->runtime == RUNTIME_JAVA || raw->runtime == RUNTIME_JS) && !sample->is_32_bit
-            ? take_runtime_words(recorder, filter, raw, sample)
-            : take_words(recorder, filter, raw, sample->thread));
+    TRY(raw->runtime && !sample->is_32_bit ? take_runtime_words(recorder, filter, raw, sample)
+                                           : take_words(recorder, filter, raw, sample->thread));
     sample->words = recorder->words.items;
     sample->word_count = recorder->words.count;
     if (sample->word_count > MAX_SAMPLE_WORDS) {

@@ -1,6 +1,7 @@
-/* Filters the stack of a process whose runtime keeps its frames there. Those frames are listed in
- * the sample, so the unwinder needs few of their words. And they leave so many stale pointers
- * behind in the native frames, that a pointer is kept only if it can lead to a return address. */
+/* Filters the stack of a process with a runtime. The frames that a runtime keeps there are listed
+ * in the sample, so the unwinder needs few of their words. And a runtime leaves so many stale
+ * pointers behind in the native frames, that a pointer is kept only if it can lead to a return
+ * address. */
 #pragma once
 
 #include "format/recording/stack_filter.h"
