@@ -10,6 +10,7 @@ import pytest
 
 import bounds
 from harness import ALONE, PROGRAMS, TIMEOUT, calls, line_with, need, slow
+from reader import Result, Trace
 from running import PIPES, collecting, control, profile_samples, started, status_of
 from runtimes import bytes_per_sample, debian, each_version, each_way, prof_for, profile
 from stored import inflated_chunks
@@ -29,7 +30,8 @@ def run(runtime, subjects):
     """Profiles a function of python_subjects.py, and gives the stacks."""
     def run_subject(prof, subject, samples, way="attached", script=None, **more):
         pid = profile(prof, runtime, "-S", script or subjects.source(SOURCE.name), subject, way=way,
-                      seconds=samples / 1000, samples=samples, **more)
+                      seconds=samples / 1000, samples=samples,
+                      read=0 if prof.is_root else samples, **more)
         return prof.stacks(*([f"--filter=pid={pid}"] if way == "system" else []))
     return run_subject
 
@@ -44,12 +46,16 @@ def samples_of(prof, *filters):
             for row in prof.rows("-R", "samples", *filters) if "[unsampled" not in row["function"]]
 
 
+def excused_late_reads(prof):
+    """An ordinary user's reader can be late for any number of samples on a busy machine. Such a
+    sample must say so, and `run` waits for enough of the others."""
+    return 0 if prof.is_root else prof.summary()["incomplete_stacks"].get("runtime-late", 0)
+
+
 def assert_nearly_all_complete(prof):
-    """An ordinary user's reader can be late for any number of samples on a busy machine."""
     summary = prof.summary()
-    late = 0 if prof.is_root else summary["incomplete_stacks"].get("runtime-late", 0)
     incomplete = sum(summary["incomplete_stacks"].values())
-    least = bounds.binomial(summary["samples"] - late, 0.99).low
+    least = bounds.binomial(summary["samples"] - excused_late_reads(prof), 0.99).low
     assert summary["samples"] - incomplete >= least, summary
 
 
@@ -102,12 +108,12 @@ def test_stacks_are_complete_and_small(public_folder, runtime, run, who):
 def test_zlib_stands_under_its_caller_alone(public_folder, runtime, run, who):
     prof = prof_for(runtime, who, public_folder)
     run(prof, "alternate", 400)
-    in_zlib = [(frames, 1) for frames, _ in samples_of(prof, "--filter=module~^libz")]
-    # An ordinary user's reader can be late for any number of samples on a busy machine.
-    if prof.is_root:
-        bounds.assert_mostly(in_zlib, lambda frames: "with_zlib" in frames, 0.98)
-    read = [frames for frames, _ in in_zlib if "alternate" in frames]
-    assert read and not [frames for frames in read if not calls(frames, "alternate", "with_zlib")]
+    in_zlib = [frames for frames, _ in samples_of(prof, "--filter=module~^libz")]
+    right = [frames for frames in in_zlib if calls(frames, "alternate", "with_zlib")]
+    unread = [frames for frames in in_zlib if "[incomplete]" in frames and "<module>" not in frames]
+    assert len(right) + len(unread) == len(in_zlib), in_zlib
+    excused = min(len(unread), excused_late_reads(prof))
+    assert len(right) >= bounds.binomial(len(in_zlib) - excused, 0.98).low > 0
     assert any(calls(frames, "without_zlib", "spin") for frames, _ in prof.stacks())
 
 
@@ -201,11 +207,13 @@ def test_a_wait_has_its_python_caller(prof, run):
 @each_python
 def test_with_the_jit_compiler(prof, runtime, run):
     script = "import sysconfig; print(sysconfig.get_config_var('PY_CORE_CFLAGS'))"
-    if b"-D_Py_JIT" not in subprocess.check_output([runtime.program(), "-c", script]):
-        pytest.skip("needs a build with the JIT compiler")
+    flags = subprocess.check_output([runtime.program(), "-c", script])
+    if b"-D_Py_JIT" not in flags or runtime.version.endswith("t"):
+        pytest.skip("needs a build with the JIT compiler and the GIL")
     run(prof, "split", 600, env={"PYTHON_JIT": "1"})
-    samples = samples_of(prof)
-    assert_split(samples)
+    assert_nearly_all_complete(prof)
+    assert_split(samples_of(prof))
+    assert prof.rows("--runtime-frames=off", "--filter=module=[jit]")
     assert prof.rows("--filter=stack=split")[0]["function"] == "spin"
 
 
@@ -287,6 +295,10 @@ def test_the_workers_of_gunicorn_with_flask(either_prof, subjects):
                     request()
             control(prof, "detach")
     assert_nearly_all_complete(prof)
+    # Each second's chunk states its threads and addresses anew, however few samples it has.
+    trace = Trace(Result(prof.folder / "r"))
+    size = sum(path.stat().st_size for path in prof.folder.glob("r/raw/trace-*"))
+    assert size <= 100 * len(trace.samples) + 3500 * len(trace.chunks)
     in_view = [frames for frames, _ in prof.stacks() if "table" in frames]
     assert any("deflate" in frames for frames in in_view)
     assert any("build_table" in frames for frames in in_view)

@@ -146,6 +146,7 @@ print(sum(compare(compile(source, "", "exec")) for source in (far, real)))
 """
 
 
+@pytest.mark.slow
 @each_version("python")
 def test_each_instruction_has_the_line_that_python_gives_it(runtime, subjects):
     library = subjects.build(READER / "line_table.c", f"-I{TOP}", "-shared", "-fPIC",
