@@ -262,7 +262,8 @@ def with_other_version(program, copy):
     return copy
 
 
-@pytest.mark.parametrize("kind", ["an unknown version", slow("a debug build")])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["an unknown version", "a debug build"])
 def test_a_refused_interpreter_has_native_frames_and_a_warning(user_prof, kind):
     prof = user_prof
     program = (need("python3-dbg") if kind == "a debug build"
