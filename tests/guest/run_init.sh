@@ -23,6 +23,8 @@ mount -o bind /uncovered /host
 mount -t proc proc /host/proc
 mount -t sysfs sysfs /host/sys
 mount -t cgroup2 cgroup2 /host/sys/fs/cgroup
+# As systemd does. Until some controller is enabled, new cgroups lack perf_event too.
+echo +pids >/host/sys/fs/cgroup/cgroup.subtree_control
 mount -t devtmpfs devtmpfs /host/dev
 mkdir /host/dev/pts /host/dev/shm
 ln -s /proc/self/fd /host/dev/fd

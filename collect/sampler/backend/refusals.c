@@ -77,7 +77,9 @@ struct error *explain_perf_error(int number, const struct target *target) {
     struct error *error = error_system(number, "perf_event_open failed");
     if (target && target->kind == TARGET_CGROUP)
         return error_advise(error, "give a cgroup of the hierarchy that has the perf_event "
-                                   "controller, on a kernel with CONFIG_CGROUP_PERF");
+                                   "controller, on a kernel with CONFIG_CGROUP_PERF; in cgroup v2, "
+                                   "some controller must be enabled at the top, as by echo +pids > "
+                                   "/sys/fs/cgroup/cgroup.subtree_control");
     return error_advise(error, "if a sandbox stands in for the kernel here, run outside it");
 }
 
