@@ -143,11 +143,12 @@ def test_names_are_those_of_the_profiler_of_v8(prof, run):
 def test_lines_end_as_they_do_for_node(prof, runtime):
     """The script is of two-byte characters, and long enough to be read in several pieces."""
     ends = "\r\n" * 9000 + " " + "\r\n" * 9000 + "\r\r\n\n\u2028\u2029"
+    ends += "".join(" " * width + end for end in "\n\u2028\u2029\r" for width in range(20))
     (prof.folder / "a.js").write_bytes(
         f"{ends}console.log('ready');\n(function far() {{ for (;;); }})()".encode())
     profile(prof, runtime, "a.js", way="attached", read=20, options=["--bundle=none"])
     assert prof.rows("--column=function_full")[0]["function_full"] == (
-        f"far {prof.folder}/a.js:18007:14")
+        f"far {prof.folder}/a.js:18087:14")
 
 
 @pytest.mark.slow

@@ -62,6 +62,13 @@ static bool read_characters(const struct v8_heap *heap, uint64_t characters, int
     const uint8_t *narrow = (const uint8_t *)units;
     if (!target_read(heap->memory, characters + from, units, count))
         return false;
+    while (count >= V8_GROUP_UNITS) {
+        uint8_t bytes __attribute__((vector_size(V8_GROUP_UNITS)));
+        count -= V8_GROUP_UNITS;
+        memcpy(&bytes, narrow + count, sizeof bytes);
+        v8_unit_group group = __builtin_convertvector(bytes, v8_unit_group);
+        memcpy(units + count, &group, sizeof group);
+    }
     while (count--)
         units[count] = narrow[count];
     return true;

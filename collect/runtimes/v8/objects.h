@@ -44,6 +44,14 @@ enum {
     V8_PAGE_SIZE = 1 << 18
 };
 
+/* A script can have megabytes, and the thread stands still while they are read. So code units are
+ * handled in groups. */
+enum {
+    V8_GROUP_UNITS = 8
+};
+
+typedef uint16_t v8_unit_group __attribute__((vector_size(V8_GROUP_UNITS * sizeof(uint16_t))));
+
 /* The number of UTF-16 code units; 0 for a value that is no string, or whose characters V8 can
  * reach only by a call. */
 uint32_t v8_string_length(const struct v8_heap *heap, uint64_t value);

@@ -12,7 +12,7 @@ enum {
     MAX_LINES = 1 << 21,
     /* Lines further into a script stay unknown, since one sample may not read more. */
     MAX_OFFSET = 12 << 20,
-    PIECE_UNITS = 8192,
+    PIECE_UNITS = 16384,
 
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
@@ -53,11 +53,28 @@ static struct error *find_lines(struct v8_scripts *scripts, uint64_t isolate, ui
     return NULL;
 }
 
+/* The index of the first unit from `at` on that ends a line, or that is in no whole group. */
+static uint32_t skip_text(const uint16_t *units, uint32_t at, uint32_t count) {
+    for (; at + V8_GROUP_UNITS <= count; at += V8_GROUP_UNITS) {
+        v8_unit_group group;
+        memcpy(&group, units + at, sizeof group);
+        group = (v8_unit_group)((group == '\n') | (group == '\r') |
+                                ((group | 1) == (uint16_t)PARAGRAPH_SEPARATOR));
+        uint64_t halves[2];
+        memcpy(halves, &group, sizeof halves);
+        if (halves[0] | halves[1])
+            return at + (uint32_t)(halves[0] ? __builtin_ctzll(halves[0])
+                                             : 64 + __builtin_ctzll(halves[1])) /
+                            16;
+    }
+    return at;
+}
+
 static struct error *count_piece(struct script_lines *lines, const uint16_t *units,
                                  uint32_t count) {
     struct error *error = NULL;
     uint32_t i = 0;
-    for (; i < count && !error; i++) {
+    for (; !error && (i = skip_text(units, i, count)) < count; i++) {
         uint16_t unit = units[i];
         if (unit != '\n' && unit != '\r' && unit != LINE_SEPARATOR && unit != PARAGRAPH_SEPARATOR)
             continue;
