@@ -6,7 +6,6 @@ enum {
     SEARCH_STEP = 4096,
     STREAM_CODE = 8,
     CODE_START = 40,
-    SHARED_DATA = 8,
     WRAPPED_OBJECT = 8, /* in InterpreterData and in SharedFunctionInfoWrapper */
 
     SHARED_INDEX = -1,  /* in deoptimization data, from the index of the inlining positions */
@@ -28,7 +27,7 @@ static uint64_t unwrap_bytecode(const struct v8_heap *heap, uint64_t value) {
 }
 
 uint64_t v8_bytecode_of(const struct v8_heap *heap, uint64_t shared) {
-    uint64_t data = v8_field(heap, shared, SHARED_DATA);
+    uint64_t data = v8_field(heap, shared, V8_SHARED_DATA);
     uint64_t baseline = v8_typed(heap, data, heap->layout->code_type);
     return unwrap_bytecode(
         heap, baseline ? v8_field(heap, baseline, heap->layout->version->code_data) : data);
@@ -43,7 +42,9 @@ static struct v8_code describe_code(const struct v8_heap *heap, uint64_t object,
     if (kind < layout->baseline_kind)
         return code;
     uint64_t data = v8_field(heap, object, version->code_data);
-    code.table = v8_untyped(heap, v8_field(heap, object, version->code_positions));
+    uint64_t table = v8_field(heap, object, version->code_positions);
+    v8_announce(heap, data, table, 0);
+    code.table = v8_untyped(heap, table);
     if (kind == layout->baseline_kind) {
         code.kind = V8_CODE_BASELINE;
         code.bytecode = unwrap_bytecode(heap, data);
@@ -70,7 +71,7 @@ static struct v8_code describe_if_holding(const struct v8_heap *heap, uint64_t o
 }
 
 struct v8_code v8_baseline_code_of(const struct v8_heap *heap, uint64_t shared, uint64_t pc) {
-    uint64_t data = v8_field(heap, shared, SHARED_DATA);
+    uint64_t data = v8_field(heap, shared, V8_SHARED_DATA);
     return describe_if_holding(heap, v8_typed(heap, data, heap->layout->code_type), pc);
 }
 
@@ -151,6 +152,7 @@ struct v8_position v8_bytecode_position(const struct v8_heap *heap, uint64_t byt
                                         int64_t offset) {
     const struct v8_layout *layout = heap->layout;
     uint64_t table = v8_field(heap, bytecode, layout->version->bytecode_positions);
+    v8_announce(heap, table, 0, 0);
     if (offset < -1 || offset >= v8_length(heap, bytecode))
         return no_position;
     return find_position(heap, v8_typed(heap, table, layout->positions_type), (uint64_t)offset);
@@ -175,6 +177,7 @@ static struct v8_position find_baseline_position(const struct v8_heap *heap,
                                                  const struct v8_code *code, uint64_t offset) {
     struct v8_bytes sizes;
     struct v8_bytes bytecodes;
+    v8_announce(heap, code->table + 1, code->bytecode + 1, 0);
     start_array(&sizes, heap, code->table, V8_ARRAY_DATA);
     start_array(&bytecodes, heap, code->bytecode, heap->layout->bytecode_data);
     uint64_t end = 0;
@@ -201,8 +204,11 @@ struct v8_position v8_code_position(const struct v8_heap *heap, const struct v8_
 uint64_t v8_inlined_call(const struct v8_heap *heap, const struct v8_code *code, int32_t inlining,
                          struct v8_position *call) {
     const struct v8_layout *layout = heap->layout;
-    uint64_t calls = v8_untyped(heap, v8_element(heap, code->data, layout->inlining_index));
-    uint64_t literals = v8_untyped(heap, v8_element(heap, code->data, layout->literals_index));
+    uint64_t calls_value = v8_element(heap, code->data, layout->inlining_index);
+    uint64_t literals_value = v8_element(heap, code->data, layout->literals_index);
+    v8_announce(heap, calls_value, literals_value, 0);
+    uint64_t calls = v8_untyped(heap, calls_value);
+    uint64_t literals = v8_untyped(heap, literals_value);
     if ((uint32_t)inlining >= v8_length(heap, calls) / INLINING_SIZE)
         return 0;
     int64_t entry = V8_ARRAY_DATA + (int64_t)inlining * INLINING_SIZE;

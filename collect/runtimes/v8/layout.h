@@ -33,6 +33,8 @@ enum {
     V8_STRING_ONE_BYTE = 8,
     V8_STRING_UNCACHED = 16, /* an external string that does not point to its characters */
 
+    V8_SHARED_DATA = 8, /* in a SharedFunctionInfo: its bytecode or baseline code */
+
     V8_SCRIPT_SOURCE = 8,
     V8_SCRIPT_NAME = 16,
     V8_SCRIPT_LINE_OFFSET = 24,

@@ -130,6 +130,9 @@ static struct v8_function function_of_shared(const struct v8_sample *sample, uin
         return slot->function;
     unsigned failures = target_failures(heap->memory);
     struct v8_function function = {v8_typed(heap, value, heap->layout->shared_type)};
+    v8_announce(heap, v8_field(heap, function.shared, V8_SHARED_DATA),
+                v8_field(heap, function.shared, heap->layout->shared_name),
+                v8_field(heap, function.shared, heap->layout->shared_script));
     function.script = script_of(heap, function.shared);
     function.bytecode = function.script ? v8_bytecode_of(heap, function.shared) : 0;
     if (!function.shared ||

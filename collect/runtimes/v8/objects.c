@@ -7,6 +7,7 @@ enum {
     MAX_STRING_DEPTH = 64,
     MAX_TEXT_UNITS = 1024,
     PAGE_METADATA = 8,
+    ANNOUNCED_SIZE = 512,
 };
 
 /* An object begins with a pointer to its map. The collector overwrites that with the plain address
@@ -30,6 +31,16 @@ uint64_t v8_typed(const struct v8_heap *heap, uint64_t value, int32_t type) {
 uint64_t v8_untyped(const struct v8_heap *heap, uint64_t value) {
     int32_t type = 0;
     return v8_object(heap, value, &type);
+}
+
+void v8_announce(const struct v8_heap *heap, uint64_t first, uint64_t second, uint64_t third) {
+    const uint64_t values[] = {first, second, third};
+    struct target_range ranges[COUNT_OF(values)] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (values[i] & 1)
+            ranges[count++] = (struct target_range){values[i] - 1, ANNOUNCED_SIZE};
+    target_announce(heap->memory, ranges, count);
 }
 
 uint64_t v8_page_owner(const struct v8_heap *heap, uint64_t address) {

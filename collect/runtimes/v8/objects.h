@@ -37,6 +37,10 @@ uint64_t v8_typed(const struct v8_heap *heap, uint64_t value, int32_t type);
 /* Likewise, for an object of any type. */
 uint64_t v8_untyped(const struct v8_heap *heap, uint64_t value);
 
+/* Fetches the starts of the objects that these values point to in one system call, before they are
+ * read. A value may be 0. */
+void v8_announce(const struct v8_heap *heap, uint64_t first, uint64_t second, uint64_t third);
+
 /* The address of V8's `Heap` that owns the page of this address; anything if there is none. */
 uint64_t v8_page_owner(const struct v8_heap *heap, uint64_t address);
 
