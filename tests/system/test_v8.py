@@ -10,6 +10,7 @@ import pytest
 
 import bounds
 from harness import ALONE, PROGRAMS, TOP, calls, line_with, need, needs_x86_64, slow
+from reader import Result, Trace
 from running import profile_samples
 from runtimes import (FIRST_NODE, Runtime, bytes_per_sample, debian, each_version, each_way,
                       node_version, prof_for, profile)
@@ -147,7 +148,7 @@ def test_lines_end_as_they_do_for_node(prof, runtime):
     (prof.folder / "a.js").write_bytes(
         f"{ends}console.log('ready');\n(function far() {{ for (;;); }})()".encode())
     profile(prof, runtime, "a.js", way="attached", read=20, options=["--bundle=none"])
-    assert prof.rows("--column=function_full")[0]["function_full"] == (
+    assert prof.rows("--column=function_full", "--filter=module=[js]")[0]["function_full"] == (
         f"far {prof.folder}/a.js:18087:14")
 
 
@@ -204,8 +205,11 @@ def test_objects_that_move_and_addresses_that_are_reused(prof, run):
     numbers = [int(found[1]) for frames, _ in stacks
                if (found := re.search(r";caller(\d+)", ";".join(frames)))]
     assert numbers == sorted(numbers)
-    collecting = [stack for stack in stacks if "v8::internal::Heap::CollectGarbage" in stack[0]]
-    assert_mostly(collecting, lambda frames: "churn" in frames, 0.9)
+    # On a busy machine any share of the reads can be late. Those that failed a check count.
+    collecting = [stack for stack in stacks if "v8::internal::Heap::CollectGarbage" in stack[0]
+                  and "[incomplete]" not in stack[0]]
+    failed = prof.summary()["incomplete_stacks"].get("runtime-inconsistent", 0)
+    assert_mostly(collecting + [Sample([], 0)] * failed, lambda frames: "churn" in frames, 0.9)
 
 
 @pytest.mark.slow
@@ -332,4 +336,7 @@ def test_a_sample_of_tsc_is_small(user_prof):
                     'while "$0" "$1" --project page; do :; done', debian("nodejs").program(),
                     need("tsc"))
     assert "[js]" in {row["module"] for row in prof.rows()}
+    trace = Trace(Result(prof.folder / "r"))
+    if len(trace.samples) < 200 * len(trace.chunks):
+        pytest.skip("needs an idle machine, since each second's chunk is compressed alone")
     assert bytes_per_sample(prof) <= 100
