@@ -30,20 +30,32 @@ static struct error *refuse_perf_data(const struct result *result, const char *h
                      result->path);
 }
 
+/* For a folder without a manifest. A collector replaces that now and then, and on SMB it is missing
+ * meanwhile. */
+static struct error *refuse_running_collection(const struct result *result) {
+    if (!collecting_is_locked(result->path))
+        return NULL;
+    return error_new(
+        "%s is still being collected; wait, or use prof-collect --command snapshot or stop",
+        result->path);
+}
+
 static struct error *open_directory(struct result *result) {
     SCOPED(memory) char *path = NULL;
     TRY(find_manifest(result->path, &path));
     if (!path) {
+        TRY(refuse_running_collection(result));
         TRY(text_format(&path, "%s/data", result->path));
         TRY(refuse_perf_data(result, path));
         return result_refuse(result, "it has no " MEMBER_MANIFEST);
     }
     TRY(result_list_directory(result));
-    if (!result_has_member(result, MEMBER_MANIFEST))
-        return error_new("%s is a link or a special file, and only regular files are read; copy "
-                         "the result with cp -RL",
-                         path);
-    return NULL;
+    if (result_has_member(result, MEMBER_MANIFEST))
+        return NULL;
+    TRY(refuse_running_collection(result));
+    return error_new("%s is a link or a special file, and only regular files are read; copy "
+                     "the result with cp -RL",
+                     path);
 }
 
 static struct error *explain_failed_stat(const char *path, int number) {

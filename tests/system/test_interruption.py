@@ -168,6 +168,8 @@ def test_a_running_collection_is_refused_and_goes_on(prof):
         for options in [], ["-o", "early"]:
             done = prof.finalize("live", *options, status=1)
             assert "still being collected" in error_line(done)
+        (prof.folder / "live/manifest.json").unlink()  # as on SMB, while it is being replaced
+        assert "still being collected" in error_line(prof.finalize("live", status=1))
         collector.communicate(b"\n", timeout=TIMEOUT)
     assert not collector.returncode and not (prof.folder / "live/final").exists()
     prof.finalize("--check", "live")
