@@ -98,7 +98,10 @@ def test_a_new_recording_has_the_counts_of_perf_script(prof, demo, options):
     if options.endswith("-o -"):
         (prof.folder / "perf.data").write_bytes(output)
     prof.finalize("perf.data", "-o", "r", "--annotate=none")
-    assert counts_of(prof.folder / "r") == counts_by_perf(prof, "perf.data")
+    # perf renames the event if it may not sample the kernel.
+    assert counts_of(prof.folder / "r") == {
+        event.removesuffix(":u"): counts
+        for event, counts in counts_by_perf(prof, "perf.data").items()}
     hot = [frames for frames, _ in prof.stacks() if frames[-1] == "checksum"]
     assert hot and ("dwarf" not in options or all(frames[-2] == "serve" for frames in hot))
 
