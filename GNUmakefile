@@ -293,8 +293,9 @@ $(BUILD)/amd64/root: | $(AFTER_DEPS)
 
 guest-amd64: $(PROGRAMS) | $(BUILD)/amd64/root
 
-GUEST_CPUS ?= 2
-IN_GUEST = PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/guest/run.py --cpus $(GUEST_CPUS)
+GUEST_CPUS ?= 1
+IN_GUEST = PROF_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/guest/run.py --cpus $(GUEST_CPUS) \
+	$(if $(filter 1,$(GUEST_CPUS)),--icount 0)
 test-guest: TEST_JOBS = 0
 test-guest: guest-amd64
 	$(IN_GUEST) env $(PYTEST) -m 'live and not slow' $(PYTEST_FLAGS)
