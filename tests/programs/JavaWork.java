@@ -3,6 +3,8 @@
 // the second argument.
 package app;
 
+import java.lang.instrument.ClassDefinition;
+import java.lang.instrument.Instrumentation;
 import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
 import java.util.concurrent.locks.LockSupport;
@@ -166,6 +168,50 @@ public class JavaWork {
         System.gc();
     }
 
+    // ---- redefine: the same, with two classes that stay and an agent that renews their methods
+
+    static Instrumentation agent;
+
+    public static void premain(String options, Instrumentation given) {
+        agent = given;
+    }
+
+    static class Left {
+        static void run() {
+            long value = 1;
+            for (long i = 0; i < 100000; i++) value = value * 31 + (value >>> 7) ^ i;
+            sink = value;
+        }
+    }
+
+    static class Peer {
+        static void run() {
+            long value = 1;
+            for (long i = 0; i < 100000; i++) value = value * 31 + (value >>> 7) ^ i;
+            sink = value;
+        }
+    }
+
+    static void renew(Class<?> type) throws Exception {
+        byte[] file = type.getResourceAsStream(type.getName().substring(4) + ".class").readAllBytes();
+        agent.redefineClasses(new ClassDefinition(type, file));
+    }
+
+    static void runLeft() {
+        for (int i = 0; i < scale / 10; i++) Left.run();
+    }
+
+    static void runPeer() {
+        for (int i = 0; i < scale / 10; i++) Peer.run();
+    }
+
+    static void redefine() throws Exception {
+        runLeft();
+        renew(Left.class);
+        runPeer();
+        renew(Peer.class);
+    }
+
     // ---- virtual: needs Java 21
 
     static void nested(int depth) {
@@ -253,6 +299,7 @@ public class JavaWork {
             case "jni": jni(); break;
             case "mixed": mixed(); break;
             case "unload": unload(); break;
+            case "redefine": redefine(); break;
             case "virtual": virtual(); break;
             case "block": block(); break;
             case "deep": descend(1500); break;

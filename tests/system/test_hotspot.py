@@ -4,6 +4,7 @@ import pathlib
 import re
 import struct
 import subprocess
+import zipfile
 
 import pytest
 
@@ -147,8 +148,9 @@ def test_zlib_stands_under_its_caller_alone(public_folder, runtime, run, who):
     assert under(stacks, "compute") and not under(in_zlib, "compute")
 
 
+@pytest.mark.slow
 @each_java
-@pytest.mark.parametrize("tier", [tier if tier == "adapters" else slow(tier) for tier in TIERS])
+@pytest.mark.parametrize("tier", TIERS)
 def test_prologues_adapters_and_stubs_have_their_callers(prof, run, tier):
     stacks = run(prof, "mixed", 3000, *TIERS[tier], options=["-F", 8000])
     assert_nearly_all_complete(stacks)
@@ -199,6 +201,21 @@ def test_an_unloaded_class_never_gets_the_name_of_the_next(prof, run, options):
     assert not under(under(stacks, "runX"), "$GenY.run")
     assert not under(under(stacks, "runY"), "$GenX.run")
     assert under(under(stacks, "runX"), "[unknown: code was unloaded]")
+
+
+@pytest.mark.slow
+@each_java
+@pytest.mark.parametrize("options", [["-Xint", "-Dscale=20"], [
+    "-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:StartAggressiveSweepingAt=100", "-Dscale=100"]],
+    ids=["interpreted", "swept"])
+def test_a_redefined_method_never_gets_the_name_of_the_next(prof, run, options):
+    with zipfile.ZipFile(prof.folder / "agent.jar", "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF",
+                     "Premain-Class: app.JavaWork\nCan-Redefine-Classes: true\n")
+    stacks = run(prof, "redefine", 1500, "-javaagent:agent.jar", *options, way="launched")
+    assert not under(under(stacks, "runLeft"), "$Peer.run")
+    assert not under(under(stacks, "runPeer"), "$Left.run")
+    assert under(under(stacks, "redefine"), "[unknown: code was unloaded]")
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
-/* The parts of the HotSpot reader that need no JVM: names, and the frames of built code. */
-#include "collect/runtimes/hotspot/frame_rule.h"
+/* The parts of the HotSpot reader that need no JVM: names, and built code and counters. */
 #include "collect/runtimes/hotspot/hotspot.h"
 #include "collect/runtimes/hotspot/names.h"
+#include "collect/runtimes/hotspot/sites.h"
 #include "format/support/scope.h"
 #include "tests/unit/testing.h"
 
@@ -119,6 +119,134 @@ TEST(a_stub_that_jumps_to_a_handler_has_no_caller_at_its_end) {
                                        {NULL}});
 }
 
+TEST(an_adapter_has_a_caller_while_it_calls_the_jvm) {
+    assert_rules((struct blob){.kind = BLOB_ADAPTER},
+                 (const struct line[]){{"\x48\x83\xc4\x40", {BASE_SP, 88}}, /* add rsp, 64 */
+                                       {"\x9d", {BASE_SP, 24}},             /* popf */
+                                       {"\x49\x8b\xe5", {BASE_SP, 16}},     /* mov rsp, r13 */
+                                       {NULL}});
+}
+
+/* ---- A compiled method of Java 17, whose blob is at BLOB */
+
+enum {
+    BLOB = START + 0x100,
+    CODE = 0x100, /* these are offsets from the blob */
+    DESCS = 0x200,
+    SCOPES = 0x300,
+    METADATA = 0x400,
+    HOTNESS = 64,
+    OUTER = 0x7000, /* the addresses of two Methods */
+    INNER = 0x7100,
+    /* The scopes. */
+    IN_OUTER = 1,
+    EARLY_IN_INNER = 6,
+    LATE_IN_INNER = 11,
+    NO_SAFEPOINT = 16,
+};
+
+static void store(uint64_t address, uint64_t value, size_t size) {
+    memcpy(target + (address - START), &value, size);
+}
+
+/* `descs` has pairs of an offset in the code and a scope, and ends with 0. */
+static struct jvm build_method(const char *code, const uint32_t *descs, struct blob *blob) {
+    static const uint8_t scopes[] = {0,        0, 1, 5, 0, 0, IN_OUTER, 2, 3, 1, 0,
+                                     IN_OUTER, 2, 9, 1, 0, 0, 1,        9, 0, 0};
+    struct jvm jvm = {.layout = {17,
+                                 {[SIZE_PC_DESC] = 8,
+                                  [PC_DESC_SCOPE] = 4,
+                                  [SIZE_HEAP_BLOCK] = 8,
+                                  [NMETHOD_METHOD] = 8,
+                                  [NMETHOD_SCOPES] = 16,
+                                  [NMETHOD_STUBS] = 24,
+                                  [NMETHOD_PC_DESCS] = 28,
+                                  [NMETHOD_PC_DESCS_END] = 32,
+                                  [NMETHOD_METADATA] = 36,
+                                  [NMETHOD_SWEEP_MARK] = HOTNESS - 8}}};
+    memset(target, 0, sizeof target);
+    (void)stpcpy((char *)target + (BLOB - START) + CODE, code);
+    memcpy(target + (BLOB - START) + SCOPES, scopes, sizeof scopes);
+    uint64_t descs_end = DESCS;
+    for (; *descs; descs++, descs_end += 4)
+        store(BLOB + descs_end, *descs, 4);
+    store(BLOB - 8, true, 1);
+    store(BLOB + 8, OUTER, 8);
+    store(BLOB + 16, BLOB + SCOPES, 8);
+    store(BLOB + 24, CODE + strlen(code), 4);
+    store(BLOB + 28, DESCS, 4);
+    store(BLOB + 32, descs_end, 4);
+    store(BLOB + 36, METADATA, 4);
+    store(BLOB + METADATA, OUTER, 8);
+    store(BLOB + METADATA + 8, INNER, 8);
+    *blob = (struct blob){
+        BLOB, 1, BLOB_COMPILED, 16, BLOB + CODE, BLOB + CODE, BLOB + CODE + strlen(code)};
+    return jvm;
+}
+
+static uint64_t method_at(const char *code, const uint32_t *descs, bool has_all_scopes,
+                          uint64_t offset) {
+    struct blob blob;
+    struct jvm jvm = build_method(code, descs, &blob);
+    SCOPED(target_memory) struct target_memory *memory = begin();
+    jvm.memory = memory;
+    jvm.has_all_scopes = has_all_scopes;
+    SCOPED(control_flow) struct control_flow flow = {0};
+    struct scope_chain chain;
+    control_flow_scope(&flow, &jvm, &blob, blob.code_start + offset, &chain);
+    return chain.count ? chain.scopes[chain.count - 1].method : 0;
+}
+
+/* call rax; nop; call rax; nop; jmp to the start */
+static const char loop_with_two_calls[] = "\xff\xd0\x90\xff\xd0\x90\xeb\xf8";
+
+TEST(a_callers_loop_is_not_counted_for_the_method_that_has_its_safepoints) {
+    const uint32_t descs[] = {2, EARLY_IN_INNER, 5, LATE_IN_INNER, 0};
+    assert_int_equal(method_at(loop_with_two_calls, descs, false, 2), INNER);
+    assert_int_equal(method_at(loop_with_two_calls, descs, false, 5), OUTER);
+}
+
+TEST(a_poll_does_not_claim_a_loop_with_safepoints_of_its_caller) {
+    /* nop; call rax; test [rax], eax, in 3 bytes; jmp to the start */
+    const char *code = "\x90\xff\xd0\x90\x85\x40\x01\xeb\xf7";
+    assert_int_equal(
+        method_at(code, (const uint32_t[]){3, EARLY_IN_INNER, 4, LATE_IN_INNER, 0}, false, 0),
+        INNER);
+    assert_int_equal(
+        method_at(code, (const uint32_t[]){3, IN_OUTER, 4, LATE_IN_INNER, 0}, false, 0), OUTER);
+}
+
+TEST(a_scope_between_safepoints_does_not_count_against_them) {
+    /* call rax; nop; nop; call rax; ret */
+    const uint32_t descs[] = {2, EARLY_IN_INNER, 3, NO_SAFEPOINT, 6, LATE_IN_INNER, 0};
+    assert_int_equal(method_at("\xff\xd0\x90\x90\xff\xd0\xc3", descs, true, 2), INNER);
+}
+
+/* Whether code that is first seen at `now` may have replaced that of a sample at the time 10. */
+static bool may_have_replaced(struct unloading *unloading, struct jvm *jvm, uint64_t now) {
+    SCOPED(target_memory) struct target_memory *memory = begin();
+    jvm->memory = memory;
+    jvm->sample_time = 10;
+    jvm->now = now;
+    return unloading_may_have_replaced(unloading, jvm, (struct sightings){now, now}, true);
+}
+
+TEST(new_code_is_doubted_after_two_sweeps) {
+    struct blob blob;
+    struct jvm jvm = build_method("", (const uint32_t[]){0}, &blob);
+    struct unloading unloading = {0};
+    store(BLOB + HOTNESS, 480, 4);
+    SCOPED(target_memory) struct target_memory *memory = begin();
+    jvm.memory = memory;
+    blob.identity = blob_identity(&jvm, &blob);
+    unloading_watch(&unloading, &jvm, &blob);
+    store(BLOB + HOTNESS, 479, 4);
+    assert_false(may_have_replaced(&unloading, &jvm, 20));
+    assert_false(may_have_replaced(&unloading, &jvm, 30));
+    store(BLOB + HOTNESS, 478, 4);
+    assert_true(may_have_replaced(&unloading, &jvm, 40));
+}
+
 /* Attaches to a JVM whose table describes nothing but its version. */
 static enum attach_outcome attach(unsigned version, char problem[RUNTIME_PROBLEM_SIZE]) {
     static const struct runtime_symbol symbols[] = {
@@ -156,6 +284,11 @@ int main(void) {
         cmocka_unit_test(a_method_has_a_rule_at_each_instruction),
         cmocka_unit_test(a_stub_that_aligns_sp_goes_by_fp),
         cmocka_unit_test(a_stub_that_jumps_to_a_handler_has_no_caller_at_its_end),
+        cmocka_unit_test(an_adapter_has_a_caller_while_it_calls_the_jvm),
+        cmocka_unit_test(a_callers_loop_is_not_counted_for_the_method_that_has_its_safepoints),
+        cmocka_unit_test(a_poll_does_not_claim_a_loop_with_safepoints_of_its_caller),
+        cmocka_unit_test(a_scope_between_safepoints_does_not_count_against_them),
+        cmocka_unit_test(new_code_is_doubted_after_two_sweeps),
         cmocka_unit_test(an_unknown_version_or_a_missing_field_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,6 +59,17 @@ static struct flow_node plain_node(const struct instruction *instruction, uint64
     return node;
 }
 
+/* Advances to the first safepoint after `pc`, or else to the end of the code. */
+static struct pc_desc next_safepoint(const struct jvm *jvm, const struct blob *blob,
+                                     const struct pc_desc_table *descs, size_t *next, uint64_t pc) {
+    while (*next < descs->count) {
+        struct pc_desc desc = pc_desc_read(jvm, descs, (*next)++);
+        if (desc.pc > pc && (!jvm->has_all_scopes || scope_has_values(jvm, blob, desc.scope)))
+            return desc;
+    }
+    return (struct pc_desc){blob->code_end};
+}
+
 /* The JVM patches its code, and not always with whole instructions. So decoding starts anew at each
  * safepoint. */
 static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
@@ -70,9 +81,8 @@ static struct error *decode(struct control_flow *flow, const struct jvm *jvm,
     for (size_t offset = blob->body_start - blob->code_start; offset < flow->code.size;) {
         uint64_t pc = blob->code_start + offset;
         uint32_t own_scope = desc.pc == pc ? desc.scope : 0;
-        while (desc.pc <= pc)
-            desc = next_desc < descs.count ? pc_desc_read(jvm, &descs, next_desc++)
-                                           : (struct pc_desc){blob->code_end};
+        if (desc.pc <= pc)
+            desc = next_safepoint(jvm, blob, &descs, &next_desc, pc);
         struct instruction instruction = instruction_decode(
             (struct bytes){flow->code.data + offset, flow->code.size - offset}, pc);
         if (pc + instruction.x86.size > desc.pc)
@@ -205,23 +215,27 @@ static struct nearest search(struct control_flow *flow, uint32_t start, bool is_
     return nearest;
 }
 
+/* Two safepoints of one inlined call do not always enclose only that call: a loop of its caller can
+ * lead from the end of one execution to the start of the next. So the bytecodes have to advance
+ * from each safepoint before the node to each one after it. */
 static void find_shared_scope(struct control_flow *flow, const struct jvm *jvm,
                               const struct blob *blob, uint32_t start, struct scope_chain *chain) {
-    const struct nearest sides[] = {search(flow, start, true, false),
-                                    search(flow, start, false, false)};
-    for (const struct nearest *side = sides; side < sides + COUNT_OF(sides); side++) {
-        for (size_t i = 0; i < side->count && chain->count != 1; i++) {
-            struct scope_chain other;
-            scope_chain_read(jvm, blob, flow->nodes.items[side->nodes[i]].scope, &other);
-            if (chain->count)
-                scope_chain_intersect(chain, &other);
-            else
-                *chain = other;
-        }
+    struct nearest after = search(flow, start, true, false);
+    struct nearest before = search(flow, start, false, false);
+    bool is_enclosed = !after.is_open && !before.is_open && after.count && before.count;
+    struct scope_chain earliest = {0};
+    for (size_t i = 0; i < after.count + before.count && chain->count != 1; i++) {
+        uint32_t node = i < after.count ? after.nodes[i] : before.nodes[i - after.count];
+        struct scope_chain other;
+        scope_chain_read(jvm, blob, flow->nodes.items[node].scope, &other);
+        if (!i)
+            *chain = earliest = other;
+        if (i >= after.count)
+            is_enclosed &= scope_chain_precedes(&other, &earliest);
+        else if (scope_chain_precedes(&other, &earliest))
+            earliest = other;
+        chain->count = chain->count && !is_enclosed ? 1 : scope_chain_shared(chain, &other);
     }
-    if (chain->count &&
-        (sides[0].is_open || sides[1].is_open || !sides[0].count || !sides[1].count))
-        chain->count = 1;
 }
 
 /* Visits all that can be reached from the pending nodes, in order of distance, and notes how. It
@@ -241,11 +255,28 @@ static unsigned visit_reachable(struct control_flow *flow) {
     return marks;
 }
 
+/* The compiler may have copied a loop's first round, with its poll, to before that loop. The way
+ * back to that poll is then an outer loop, with safepoints of other methods. */
+static void keep_shared_with_loop(const struct control_flow *flow, const struct jvm *jvm,
+                                  const struct blob *blob, struct scope_chain *chain) {
+    for (size_t i = 0; i < flow->nodes.count; i++) {
+        const struct flow_node *node = &flow->nodes.items[i];
+        if (node->mark != MARK_IN_LOOP || !node->scope)
+            continue;
+        struct scope_chain other;
+        scope_chain_read(jvm, blob, node->scope, &other);
+        chain->count = scope_chain_shared(chain, &other);
+    }
+}
+
 /* A loop around the poll's own may have no poll, so it is not enough that the two nodes lead to
  * each other. The shortest way from the poll back to itself is within its loop. A node belongs to
- * that loop too if it leads there, but not by way of what comes before the loop. */
+ * that loop too if it leads there, but not by way of what comes before the loop. The
+ * marks stay on the nodes. */
 static bool is_in_loop_of(struct control_flow *flow, uint32_t start, uint32_t poll) {
     struct flow_node *nodes = flow->nodes.items;
+    for (size_t i = 0; i < flow->nodes.count; i++)
+        nodes[i].mark = 0;
     visit(flow, poll + 1);
     (void)visit_reachable(flow);
     bool is_inside = nodes[poll].is_visited;
@@ -258,8 +289,6 @@ static bool is_in_loop_of(struct control_flow *flow, uint32_t start, uint32_t po
     visit(flow, start);
     is_inside &= visit_reachable(flow) & MARK_IN_LOOP;
     end_search(flow, 0);
-    for (size_t i = 0; i < flow->nodes.count; i++)
-        nodes[i].mark = 0;
     return is_inside;
 }
 
@@ -270,7 +299,10 @@ static void find_loop_scope(struct control_flow *flow, const struct jvm *jvm,
         const struct flow_node *node = &flow->nodes.items[after.nodes[i]];
         struct scope_chain loop;
         scope_chain_read(jvm, blob, node->scope, &loop);
-        if (loop.count > chain->count && is_in_loop_of(flow, start, after.nodes[i]))
+        if (loop.count <= chain->count || !is_in_loop_of(flow, start, after.nodes[i]))
+            continue;
+        keep_shared_with_loop(flow, jvm, blob, &loop);
+        if (loop.count > chain->count)
             *chain = loop;
     }
 }

@@ -2,9 +2,10 @@
  *
  * The next scope by address, which other profilers take, often belongs to another inlined method.
  * Here the jumps of the compiled method are followed instead, both ways, to the nearest points that
- * have a scope. The instruction is in the inlined calls that all of those share. In a loop it is at
- * least in the method of that loop. So the time of an inlined method that has no safepoint counts
- * for its caller. The line is that of a following safepoint. */
+ * have a scope. The instruction is in the inlined calls that all of those share, provided that the
+ * bytecodes advance between them. In a loop it is at least in the method of that loop. So the time
+ * of an inlined method that has no safepoint counts for its caller. The line is that of a following
+ * safepoint. */
 #pragma once
 
 #include "collect/runtimes/hotspot/scopes.h"

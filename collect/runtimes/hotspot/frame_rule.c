@@ -80,6 +80,14 @@ static bool is_in_body(const struct jvm *jvm, const struct blob *blob, const str
            path->steps_with_same_sp >= BODY_STEPS;
 }
 
+/* An adapter keeps sp in r13 while it has the JVM patch its caller. It has aligned sp for that
+ * call, which always takes one word below the return address. */
+static bool ends_call_of_adapter(const struct blob *blob, const struct instruction *instruction) {
+    unsigned from = 0;
+    return blob->kind == BLOB_ADAPTER &&
+           instruction_moved_register(instruction, &from) == ENCODED_RSP && from == ENCODED_R13;
+}
+
 /* The targets that have been followed, so that a loop is not followed twice. */
 struct targets {
     uint64_t followed[MAX_FOLLOWED];
@@ -108,6 +116,8 @@ struct frame_rule frame_rule_at(const struct jvm *jvm, const struct blob *blob, 
         struct instruction instruction = instruction_read(jvm, path.pc);
         if (is_in_body(jvm, blob, &path, &instruction))
             return plus(path.sp, blob->frame_size);
+        if (path.sp.base == BASE_SP && ends_call_of_adapter(blob, &instruction))
+            return plus(path.sp, 16);
         bool stays = blob_holds(blob, instruction.target);
         bool leaves = instruction.flow == FLOW_RETURN || (instruction.flow == FLOW_JUMP && !stays);
         if (leaves && path.sp.base != BASE_UNKNOWN) {

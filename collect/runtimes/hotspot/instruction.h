@@ -10,6 +10,7 @@ enum {
     ENCODED_RSP = 4,
     ENCODED_RBP = 5,
     ENCODED_RSI = 6,
+    ENCODED_R13 = 13,
 };
 
 enum flow {

@@ -131,6 +131,9 @@ static struct method *read_method(struct method_cache *cache, const struct jvm *
     uint64_t const_method = jvm_pointer(jvm, address, METHOD_CONST_METHOD);
     uint64_t bytecodes = const_method + jvm_offset(jvm, SIZE_CONST_METHOD);
     uint64_t size = jvm_number(jvm, const_method, CONST_METHOD_CODE_SIZE, 2);
+    /* The JVM does not describe this field, which follows the pool's length. */
+    uint64_t version =
+        jvm_number(jvm, jvm_pointer(jvm, const_method, CONST_METHOD_POOL) + 4, POOL_LENGTH, 4);
     if (target_failures(jvm->memory) != failures)
         return NULL;
     struct bytes table = read_line_table(&cache->scratch, jvm, const_method, bytecodes + size);
@@ -140,7 +143,8 @@ static struct method *read_method(struct method_cache *cache, const struct jvm *
     struct method *method = malloc(sizeof *method + table.size);
     if (!method)
         return NULL;
-    *method = (struct method){function, bytecodes, size, {jvm->now, jvm->now}, 0, table.size};
+    *method =
+        (struct method){function, bytecodes, size, version, {jvm->now, jvm->now}, 0, table.size};
     if (table.size)
         memcpy(method->line_table, table.data, table.size);
     return method;
@@ -154,8 +158,9 @@ static void forget_methods(struct method_cache *cache) {
     cache->bytes = 0;
 }
 
-/* A class's memory is reused somewhat after the class counts as unloaded. An agent that redefines
- * classes frees methods without any count, so each is read again after a second. */
+/* A class's memory is reused somewhat after the class counts as unloaded. A JVM without counters
+ * does not show that an agent has redefined a class, so each method is read again after a second.
+ */
 static bool is_current(const struct method *method, const struct unloading *unloading,
                        uint64_t time) {
     uint64_t seen = method->sightings.last;
@@ -179,6 +184,7 @@ static bool is_never_unloaded(const struct jvm *jvm, const struct method *method
 static bool was_there_all_along(const struct jvm *jvm, const struct method *old,
                                 const struct method *method) {
     return old->function == method->function && old->bytecodes == method->bytecodes &&
+           old->class_version == method->class_version &&
            (method->rounds - old->rounds < 2 || is_never_unloaded(jvm, method));
 }
 

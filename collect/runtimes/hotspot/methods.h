@@ -7,6 +7,7 @@ struct method {
     uint32_t function;  /* its id */
     uint64_t bytecodes; /* their address */
     uint64_t bytecode_size;
+    uint64_t class_version; /* each redefinition raises it */
     struct sightings sightings;
     uint64_t rounds; /* of unloading that it is known to have outlived */
     size_t line_table_size;

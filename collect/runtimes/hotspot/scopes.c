@@ -2,7 +2,9 @@
 
 enum {
     MAX_PC_DESCS = 1 << 17,
-    SCOPE_HEAD_SIZE = 15, /* three numbers: the outer scope, the method and the bytecode */
+    /* Five numbers: the outer scope, the method, the bytecode, and the offsets of the lists of
+     * locals and of operands. */
+    SCOPE_HEAD_SIZE = 25,
 };
 
 /* From Java 25 on, the tables of an nmethod are not in its blob. */
@@ -54,6 +56,17 @@ uint32_t scope_at(const struct jvm *jvm, const struct blob *blob, uint64_t pc) {
     return desc.pc == pc ? desc.scope : 0;
 }
 
+bool scope_has_values(const struct jvm *jvm, const struct blob *blob, uint32_t scope) {
+    uint8_t head[SCOPE_HEAD_SIZE];
+    if (!scope || !target_read(jvm->memory, scopes_address(jvm, blob) + scope, head, sizeof head))
+        return false;
+    struct cursor cursor = cursor_over((struct bytes){head, sizeof head});
+    for (unsigned skipped = 0; skipped < 3; skipped++)
+        (void)jvm_compressed_number(jvm, &cursor);
+    uint32_t locals = jvm_compressed_number(jvm, &cursor);
+    return locals || jvm_compressed_number(jvm, &cursor);
+}
+
 void scope_chain_read(const struct jvm *jvm, const struct blob *blob, uint32_t scope,
                       struct scope_chain *chain) {
     uint64_t scopes = scopes_address(jvm, blob);
@@ -78,11 +91,16 @@ void scope_chain_read(const struct jvm *jvm, const struct blob *blob, uint32_t s
     memmove(chain->scopes, chain->scopes + first, chain->count * sizeof *chain->scopes);
 }
 
-void scope_chain_intersect(struct scope_chain *chain, const struct scope_chain *other) {
+size_t scope_chain_shared(const struct scope_chain *chain, const struct scope_chain *other) {
     size_t shared = 1; /* both begin with the compiled method */
     while (shared < chain->count && shared < other->count &&
            chain->scopes[shared - 1].bytecode == other->scopes[shared - 1].bytecode &&
            chain->scopes[shared].method == other->scopes[shared].method)
         shared++;
-    chain->count = shared < chain->count ? shared : chain->count;
+    return shared < chain->count ? shared : chain->count;
+}
+
+bool scope_chain_precedes(const struct scope_chain *chain, const struct scope_chain *other) {
+    size_t shared = other->count ? scope_chain_shared(chain, other) : 0;
+    return shared && chain->scopes[shared - 1].bytecode < other->scopes[shared - 1].bytecode;
 }

@@ -29,6 +29,8 @@ struct pc_desc pc_desc_read(const struct jvm *jvm, const struct pc_desc_table *t
 struct pc_desc pc_desc_from(const struct jvm *jvm, const struct blob *blob, uint64_t pc);
 /* The scope of exactly that address. */
 uint32_t scope_at(const struct jvm *jvm, const struct blob *blob, uint64_t pc);
+/* True if the scope tells where locals or operands are, as only that of a safepoint does. */
+bool scope_has_values(const struct jvm *jvm, const struct blob *blob, uint32_t scope);
 
 /* A scope and those around it, outermost first. */
 struct scope_chain {
@@ -42,5 +44,7 @@ struct scope_chain {
 /* The chain is empty for scope 0, and if the data is not valid. */
 void scope_chain_read(const struct jvm *jvm, const struct blob *blob, uint32_t scope,
                       struct scope_chain *chain);
-/* Cuts `chain` down to the calls that it shares with `other`. It keeps its own last bytecode. */
-void scope_chain_intersect(struct scope_chain *chain, const struct scope_chain *other);
+/* How many of the methods of `chain` are in `other` too, and called from the same bytecodes. */
+size_t scope_chain_shared(const struct scope_chain *chain, const struct scope_chain *other);
+/* True if `chain` is at an earlier bytecode, in the innermost method that the two share. */
+bool scope_chain_precedes(const struct scope_chain *chain, const struct scope_chain *other);

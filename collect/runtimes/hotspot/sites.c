@@ -57,6 +57,7 @@ static uint32_t add_blob(struct site_cache *cache, const struct jvm *jvm, uint64
     }
     if (old)
         (void)is_still_there(cache, jvm, old, false);
+    unloading_watch(&cache->unloading, jvm, &blob);
     bool is_added =
         succeeds(array_push(&cache->blobs, (struct cached_blob){blob, {jvm->now, jvm->now}})) &&
         succeeds(map_put(&cache->blob_indexes, blob.address, 0, cache->blobs.count));
@@ -83,6 +84,21 @@ static uint32_t add_locations(struct site_cache *cache, const struct jvm *jvm,
             break;
     }
     return location;
+}
+
+/* With -XX:+DebugNonSafepoints the JVM has a scope for the instruction. But C2 gives an unrelated
+ * one to many that it has made up itself, such as address arithmetic. So that scope counts only if
+ * it lies within what the control flow shows. */
+static void find_scope_between_safepoints(struct site_cache *cache, const struct jvm *jvm,
+                                          const struct blob *blob, uint64_t address, bool is_return,
+                                          struct scope_chain *chain) {
+    control_flow_scope(&cache->control_flow, jvm, blob, address, chain);
+    if (!jvm->has_all_scopes)
+        return;
+    struct scope_chain stated;
+    scope_chain_read(jvm, blob, pc_desc_from(jvm, blob, address + !is_return).scope, &stated);
+    if (stated.count && scope_chain_shared(chain, &stated) == chain->count)
+        *chain = stated;
 }
 
 static bool describe_method_site(struct site_cache *cache, const struct jvm *jvm,
@@ -112,13 +128,11 @@ static bool describe_method_site(struct site_cache *cache, const struct jvm *jvm
         address >= blob->address + jvm_number(jvm, blob->address, NMETHOD_STUBS, 4))
         return true;
     struct scope_chain chain;
-    if (!scope && jvm->has_all_scopes)
-        scope = pc_desc_from(jvm, blob, address + !is_return).scope;
     scope_chain_read(jvm, blob, scope, &chain);
     if (scope && !chain.count)
         return false;
     if (!scope && is_compiled)
-        control_flow_scope(&cache->control_flow, jvm, blob, address, &chain);
+        find_scope_between_safepoints(cache, jvm, blob, address, is_return, &chain);
     bool is_prologue = address < blob->body_start;
     site->location = add_locations(cache, jvm, blob, &chain, is_prologue ? 0 : NO_BYTECODE);
     return site->location;

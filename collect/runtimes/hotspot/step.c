@@ -77,9 +77,9 @@ static bool has_java_caller(const struct step *step) {
 }
 
 static uint32_t unless_replaced(struct stack_walk *walk, uint32_t location,
-                                struct sightings sightings, bool any_code) {
+                                struct sightings sightings, bool is_blob) {
     return location && unloading_may_have_replaced(&walk->cache->unloading, walk->jvm, sightings,
-                                                   any_code)
+                                                   is_blob)
                ? jvm_add_label(walk->jvm, "[unknown: code was unloaded]")
                : location;
 }
@@ -96,8 +96,7 @@ static bool step_from_method(struct stack_walk *walk, const struct position *pos
             !site_find(walk->cache, walk->jvm, pc, true, &site, &blob))
             return false;
     }
-    step->frame.location =
-        unless_replaced(walk, site.location, position->blob.sightings, position->is_sampled);
+    step->frame.location = unless_replaced(walk, site.location, position->blob.sightings, true);
     return site.rule.base == BASE_SP && site.rule.offset >= 8 &&
            return_from(walk, position->own_sp + (uint64_t)site.rule.offset, step) &&
            has_java_caller(step);

@@ -1,5 +1,7 @@
 #include "collect/runtimes/hotspot/unloading.h"
 
+#include <sys/param.h>
+
 enum {
     MAX_COUNTERS = 2048,
     PAGE_BYTES = 4096,
@@ -9,10 +11,13 @@ enum {
     CLASSES,
     FULL_COLLECTIONS,
     PAUSES, /* of concurrent collections */
+    YOUNG_COLLECTIONS,
+    SAFEPOINTS,
 };
 
 static const char counter_names[UNLOADING_COUNTERS][32] = {
-    "java.cls.unloadedClasses", "sun.gc.collector.1.invocations", "sun.gc.collector.2.invocations"};
+    "java.cls.unloadedClasses", "sun.gc.collector.1.invocations", "sun.gc.collector.2.invocations",
+    "sun.gc.collector.0.invocations", "sun.rt.safepoints"};
 
 static void find_counters(struct unloading *unloading, const struct jvm *jvm) {
     uint64_t table = jvm_pointer(jvm, 0, STATIC_COUNTERS);
@@ -40,10 +45,49 @@ static uint64_t current_number(const struct jvm *jvm, uint64_t address, size_t s
     return bytes_load(page + offset, size);
 }
 
+/* The JVM does not describe this field, which follows a mark of 8 bytes. */
+static int32_t read_hotness(const struct jvm *jvm, const struct blob *blob) {
+    return (int32_t)jvm_number(jvm, blob->address + 8, NMETHOD_SWEEP_MARK, 4);
+}
+
+void unloading_watch(struct unloading *unloading, const struct jvm *jvm, const struct blob *blob) {
+    if (jvm->layout.version > 17 || blob->kind != BLOB_COMPILED)
+        return;
+    struct watched_method *entry = &unloading->watched[unloading->next_watched++ % WATCHED_METHODS];
+    if (!entry->has_cooled)
+        *entry = (struct watched_method){*blob, read_hotness(jvm, blob)};
+}
+
+/* How many sweeps there were since the last call, as far as the watched methods show it. */
+static int64_t count_sweeps(struct unloading *unloading, const struct jvm *jvm) {
+    int64_t sweeps = 0;
+    for (size_t i = 0; i < WATCHED_METHODS; i++) {
+        struct watched_method *entry = &unloading->watched[i];
+        if (!entry->blob.identity)
+            continue;
+        int32_t hotness = read_hotness(jvm, &entry->blob);
+        int64_t fall = (int64_t)entry->hotness - hotness;
+        entry->hotness = hotness;
+        entry->has_cooled = fall ? fall > 0 : entry->has_cooled;
+        if (blob_identity(jvm, &entry->blob) != entry->blob.identity) {
+            *entry = (struct watched_method){0};
+            /* Its hotness is lost, so assume the worst. */
+            fall = jvm_has_exited(jvm) ? 0 : 2;
+        }
+        sweeps = MAX(sweeps, fall);
+    }
+    return sweeps;
+}
+
 void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t time) {
     if (unloading->polled_at && unloading->polled_at >= time)
         return;
     unloading->polled_at = jvm->now;
+    int64_t sweeps = count_sweeps(unloading, jvm);
+    if (sweeps) {
+        unloading->swept_before_at = sweeps > 1 ? jvm->now : unloading->swept_at;
+        unloading->swept_at = jvm->now;
+    }
     find_counters(unloading, jvm);
     unsigned failures = target_failures(jvm->memory);
     uint64_t counts[UNLOADING_COUNTERS] = {0};
@@ -70,13 +114,18 @@ void unloading_poll(struct unloading *unloading, const struct jvm *jvm, uint64_t
         if (jvm->layout.version >= 21)
             unloading->code_freed_at = jvm->now;
     }
+    if (counts[SAFEPOINTS] - unloading->counts[SAFEPOINTS] >
+            counts[YOUNG_COLLECTIONS] - unloading->counts[YOUNG_COLLECTIONS] &&
+        jvm_number(jvm, 0, STATIC_CAN_REDEFINE, 1))
+        unloading->classes_freed_at = unloading->code_freed_at = jvm->now;
     memcpy(unloading->counts, counts, sizeof counts);
 }
 
 bool unloading_may_have_replaced(struct unloading *unloading, const struct jvm *jvm,
-                                 struct sightings sightings, bool any_code) {
+                                 struct sightings sightings, bool is_blob) {
     if (sightings.first <= jvm->sample_time)
         return false;
     unloading_poll(unloading, jvm, sightings.first + 1); /* also if that is now */
-    return (any_code ? unloading->code_freed_at : unloading->classes_freed_at) > jvm->sample_time;
+    return (is_blob ? MAX(unloading->code_freed_at, unloading->swept_before_at)
+                    : unloading->classes_freed_at) > jvm->sample_time;
 }
