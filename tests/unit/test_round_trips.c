@@ -104,8 +104,10 @@ TEST(manifests) {
 /* Spelt as docs/format.md does, and not by the code under test. */
 static void put_random_record(struct buffer *out) {
     static const char *const layouts[] = {
-        [1] = "nnnnnss", [2] = "nnns",   [3] = "nnsssbsnnn", [4] = "nnnnnnnnn", [5] = "nnns",
-        [6] = "nnnns",   [9] = "nnnnnn", [10] = "nn",        [11] = "nnnnn"};
+        [1] = "nnnnnss", [2] = "nnns",        [3] = "nnsssbsnnn", [4] = "nnnnnnnnn",
+        [5] = "nnns",    [6] = "nnnnsnsnsnb", [9] = "nnnnnn",     [10] = "nn",
+        [11] = "nnnnn",  [12] = "nnnnnnn",    [13] = "nnnnnn",    [14] = "nnsssn",
+        [15] = "nnnn",   [16] = "nb"};
     uint64_t type = 0;
     while (!layouts[type])
         type = random_below(COUNT_OF(layouts));
@@ -181,6 +183,14 @@ static void make_profile(struct profile *profile, bool is_large) {
     for (enum profile_table table = TABLE_OVERVIEW; table < TABLE_COUNT; table++)
         if (table != TABLE_SAMPLES)
             fill_table(profile, table);
+    /* These rows are sorted by their stack, which comes after its caller. */
+    size_t count = profile->stacks.count - 1;
+    profile->full_stacks.count =
+        profile->full_stacks.count < count ? profile->full_stacks.count : count;
+    for (uint32_t i = 0; i < profile->full_stacks.count; i++) {
+        profile->full_stacks.items[i].stack = i + 1;
+        profile->full_stacks.items[i].caller %= i + 1;
+    }
 }
 
 TEST(every_table_of_a_profile) {
