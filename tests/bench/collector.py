@@ -167,27 +167,27 @@ def slowdown():
              statistics.mean(excess) <= 1)
 
 
-def reading_trial(kilobytes):
+def reading_trial(kilobytes, order):
     """The slowdown in percent that reading stacks adds to sampling. The reader's time is not in the
     target's CPU time, so this takes wall-clock time. Two copies of the target, one of which is not
-    read, take turns of some 40 ms on one CPU."""
+    read, take turns of some 40 ms on one CPU. `order` is 1 or -1, for which of them goes first."""
     with contextlib.ExitStack() as stack:
         children = [stack.enter_context(subprocess.Popen(
             ["prof-collect", "-q", "-r", fresh(choice), "--deep-stacks", choice, "--", *on_cpu(-1),
              built("paced_stack.c"), str(kilobytes)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
-            for choice in ("auto", "none")]
+            for choice in ("auto", "none")[::order]]
 
         def turn(child):
             child.stdin.write(b"\n")
             return float(child.stdout.readline())
-        turns = [[turn(child) for child in children] for _ in range(READING_TURNS)]
+        turns = [[turn(child) for child in children][::order] for _ in range(READING_TURNS)]
     return 100 * (statistics.median(read / unread for read, unread in turns) - 1)
 
 
 def reading():
     for what, kilobytes, goal in (("1 MB", 1000, 5), ("100 KB", 100, 5), ("10 KB", 10, 0)):
-        slowdowns = [reading_trial(kilobytes) for _ in range(TRIALS)]
+        slowdowns = [reading_trial(kilobytes, (-1) ** number) for number in range(TRIALS)]
         margin = STUDENT_95 * statistics.stdev(slowdowns) / math.sqrt(TRIALS)
         show(f"slowdown by reading, with {what} of stack", f"{with_interval(slowdowns)}%",
              "--deep-stacks none", "", f"≤ +{goal}" if goal else "0, within the interval",
