@@ -11,6 +11,7 @@ enum {
     /* The threads run for so many samples at first, and so many after each that needs them. */
     FIRST_SAMPLES = 64,
     FOLLOWING_SAMPLES = 1000,
+    DEPTH_STEP = 1024,  /* a stack counts as deeper only by more than so many bytes */
     THOROUGH_EVERY = 8, /* while they do not run, one sample in so many is checked thoroughly */
     /* Once reads have been late for so many samples in a row, and for so many nanoseconds' worth,
      * their samples are kept. A reader that has lost its CPU waits for a few time slices. */
@@ -42,7 +43,9 @@ struct reader {
     struct reader_threads *threads; /* NULL while they do not run */
     bool is_stuck;                  /* a thread could not be stopped, so no more are started */
     struct carried_weights carried;
-    struct map processes; /* pid -> enum process_state */
+    struct map processes;  /* pid -> enum process_state */
+    struct map max_depths; /* pid -> about the size of its deepest stack that was nearly cut */
+    bool has_seen_cut;
 
     uint64_t samples; /* taken so far */
     uint64_t dropped; /* of those */
@@ -79,6 +82,7 @@ bool reader_destroy(struct reader *reader) {
         return false;
     carried_weights_cleanup(&reader->carried);
     map_cleanup(&reader->processes);
+    map_cleanup(&reader->max_depths);
     descriptor_cleanup(&reader->wakeup);
     free(reader);
     return true;
@@ -94,12 +98,22 @@ static void forget(struct reader *reader, uint32_t pid, uint32_t tid) {
     if (pid != tid)
         return;
     map_remove(&reader->processes, pid, 0);
+    map_remove(&reader->max_depths, pid, 0);
     carried_weights_forget(&reader->carried, pid);
 }
 
 static void keep_threads_running(struct reader *reader, uint32_t pid) {
     if (map_get(&reader->processes, pid, 0) != PROCESS_DENIED)
         reader->wanted_until = reader->samples + FOLLOWING_SAMPLES;
+}
+
+/* Such a stack may soon be cut. But a target that merely stays this deep must not pay for the
+ * threads, so until some copy is cut, only a process's deepest stack so far counts. */
+static struct error *take_nearly_cut(struct reader *reader, uint32_t pid, uint64_t size) {
+    bool is_deepest = size > map_get(&reader->max_depths, pid, 0) + DEPTH_STEP;
+    if (is_deepest || reader->has_seen_cut)
+        keep_threads_running(reader, pid);
+    return is_deepest ? map_put(&reader->max_depths, pid, 0, size) : NULL;
 }
 
 static struct error *note_drop(struct reader *reader) {
@@ -181,8 +195,8 @@ struct error *reader_take(struct reader *reader, struct kernel_record *record, b
         record->sample.unread = UNREAD_NONE;
     if (state == COPY_UNCHECKABLE)
         record->sample.unread = UNREAD_DENIED;
-    if (state == COPY_NEARLY_CUT)
-        keep_threads_running(reader, record->pid);
+    reader->has_seen_cut |= needs.is_cut;
+    TRY(state == COPY_NEARLY_CUT ? take_nearly_cut(reader, record->pid, size) : NULL);
     if (reader->inputs.stacks && state != COPY_CUT)
         stack_reader_trim(reader->inputs.stacks, record);
     return NULL;
