@@ -10,8 +10,9 @@ from answers import counted_seconds, raw_trace
 from golang import Go
 from harness import PROGRAMS, TIMEOUT, calls, need, prof_as, slow
 from locked import LockedProf
-from running import (Running, await_samples, catch_up, children_of, control, has_read_stacks,
-                     launch, process_fields, profile_samples, start, threads_of, wait_for)
+from running import (Running, await_samples, catch_up, children_of, control, cpu_seconds,
+                     has_read_stacks, launch, process_fields, profile_samples, start, threads_of,
+                     wait_for)
 
 FLAGS = ("-fomit-frame-pointer", "-fno-stack-clash-protection")
 FOREVER = 600
@@ -204,6 +205,18 @@ def test_a_target_with_short_stacks_is_left_alone(prof, subjects):
         catch_up(prof)
         assert reader_threads(run.pid) == 0
         run.finish()
+
+
+@slow
+def test_a_stack_that_stays_deep_and_is_never_cut_is_left_alone(prof, subjects):
+    """Its stack fills half of the copy, which keeps the readers for 1,000 samples."""
+    with Running(prof, [subjects.build("deep_work.c"), str(FOREVER)]) as target:
+        wait_for(lambda: cpu_seconds(target.pid) > 0.02)
+        with start(prof, "-r", "r", "-p", target.pid) as run:
+            wait_for((prof.folder / "r" / ".control").exists)
+            await_samples(prof, 1500)
+            catch_up(prof)
+            assert reader_threads(run.pid) == 0
 
 
 # ---- Without reading
