@@ -207,7 +207,7 @@ def test_a_target_with_short_stacks_is_left_alone(prof, subjects):
         run.finish()
 
 
-@slow
+@pytest.mark.slow
 def test_a_stack_that_stays_deep_and_is_never_cut_is_left_alone(prof, subjects):
     """Its stack fills half of the copy, which keeps the readers for 1,000 samples."""
     with Running(prof, [subjects.build("deep_work.c"), str(FOREVER)]) as target:
