@@ -101,6 +101,7 @@ static const struct field_name field_names[] = {
     {SOURCE_FILE_INDEX, 17, 0, "ConstantPool::_source_file_name_index"},
     {CLASS_NAME, 0, 0, "Klass::_name"},
     {CLASS_LOADER, 0, 0, "Klass::_class_loader_data"},
+    {CLASS_SUPER, 0, 0, "Klass::_super"},
     {LOADER_NEXT, 0, 0, "ClassLoaderData::_next"},
     {SYMBOL_LENGTH, 0, 0, "Symbol::_length"},
     {SYMBOL_TEXT, 0, 0, "Symbol::_body"},

@@ -76,6 +76,7 @@ enum jvm_field {
     SOURCE_FILE_INDEX, /* in the class up to Java 11, and later in its constant pool */
     CLASS_NAME,
     CLASS_LOADER,
+    CLASS_SUPER,
     LOADER_NEXT,
     SYMBOL_LENGTH,
     SYMBOL_TEXT,

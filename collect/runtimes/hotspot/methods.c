@@ -8,6 +8,7 @@ enum {
     MAX_CACHE_BYTES = 2 << 20,
     MAX_SYMBOL = 2048, /* a longer one is cut */
     MAX_LINE_TABLE = 1 << 16,
+    MAX_CLASS_DEPTH = 64,
     HAS_LINE_TABLE = 1, /* in ConstMethod::_flags */
     TAG_UTF8 = 1,
     LONG_ENTRY = 0xff,
@@ -169,15 +170,28 @@ static bool is_current(const struct method *method, const struct unloading *unlo
             (!unloading->classes_freed_at || seen > unloading->classes_freed_at + ONE_SECOND));
 }
 
-/* The JVM lists class loaders from the newest to the oldest. The oldest three are its own. */
+/* The JVM lists class loaders from the newest to the oldest. The oldest three are its own, and the
+ * last is that of Object. A loader that has been unloaded is on another list, which ends elsewhere.
+ */
 static bool is_never_unloaded(const struct jvm *jvm, const struct method *method) {
     uint64_t const_method = method->bytecodes - jvm_offset(jvm, SIZE_CONST_METHOD);
     uint64_t class =
         jvm_pointer(jvm, jvm_pointer(jvm, const_method, CONST_METHOD_POOL), POOL_CLASS);
     uint64_t loader = jvm_pointer(jvm, class, CLASS_LOADER);
-    for (unsigned i = 0; loader && i < 3; i++)
+    unsigned depth = 0;
+    for (uint64_t super; (super = jvm_pointer(jvm, class, CLASS_SUPER)); class = super)
+        if (++depth > MAX_CLASS_DEPTH)
+            return false;
+    char name[sizeof "java/lang/Object"];
+    uint64_t symbol = jvm_pointer(jvm, class, CLASS_NAME);
+    if (jvm_number(jvm, symbol, SYMBOL_LENGTH, 2) != sizeof name - 1 ||
+        !target_read(jvm->memory, symbol + jvm_offset(jvm, SYMBOL_TEXT), name, sizeof name - 1) ||
+        memcmp(name, "java/lang/Object", sizeof name - 1) != 0)
+        return false;
+    uint64_t oldest = jvm_pointer(jvm, class, CLASS_LOADER);
+    for (unsigned i = 0; loader && loader != oldest && i < 2; i++)
         loader = jvm_pointer(jvm, loader, LOADER_NEXT);
-    return !loader;
+    return loader && loader == oldest;
 }
 
 /* In two rounds of unloading, a class can give way to another and then be loaded there again. */
