@@ -308,7 +308,7 @@ test-filesystems: guest-amd64
 
 # As shared libraries, gcc's two would not both write their reports where they are told to.
 ONE_RUNTIME := -static-libasan -static-libubsan
-sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g $(2)' \
+sanitized = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g1 $(2)' \
 	COLLECT_LINKAGE= LDFLAGS='$(if $(findstring clang,$(CC)),,$(ONE_RUNTIME))'
 
 build-address: | $(AFTER_DEPS)

@@ -213,7 +213,7 @@ def test_a_stack_that_stays_deep_and_is_never_cut_is_left_alone(prof, subjects):
     with Running(prof, [subjects.build("deep_work.c"), str(FOREVER)]) as target:
         wait_for(lambda: cpu_seconds(target.pid) > 0.02)
         with start(prof, "-r", "r", "-p", target.pid) as run:
-            wait_for((prof.folder / "r" / ".control").exists)
+            wait_for(lambda: not control(prof, "status", status=None).returncode)
             await_samples(prof, 1500)
             catch_up(prof)
             assert reader_threads(run.pid) == 0
