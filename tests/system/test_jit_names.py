@@ -197,7 +197,8 @@ def test_a_function_has_one_row_wherever_each_process_has_its_code(prof, toy):
         name(slot, "shared")
         run(slot, "shared")
         if slot:
-            os.wait()"""))
+            os.wait()
+        ready()"""))
     assert [row["function"] for row in prof.rows()].count("shared") == 1
     assert [row["function"] for row in prof.rows("--group-by=pid,function")].count("shared") == 2
 
